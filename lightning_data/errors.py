@@ -1,0 +1,44 @@
+"""What the package raises and warns with when the data, rather than an option, is at fault."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class DataError(Exception):
+    """The data is missing, damaged or not what it should be. The message names the file or row, and the fix."""
+
+
+class DataWarning(UserWarning):
+    """The run goes on, but with data or batches that may differ from what was expected."""
+
+
+def warn(message: str) -> None:
+    """Issue a `DataWarning`."""
+    warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def listed(names: Sequence[Any], most: int = 8) -> str:
+    """Names for a message, as in ``"a", "b" and 3 more``."""
+    shown = ", ".join(f'"{name}"' for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A sentence that suggests the closest of `known`, or nothing if none is close."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f' Did you mean "{by_folded[close[0]]}"?' if close else ""
+
+
+def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    """Raise a `ValueError` that lists the choices unless `value` is one of them."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{option}={value!r} is not one of {listed(choices, 30)}.{did_you_mean(value, choices)}")
+
+
+def check_count(option: str, value: object, least: int = 1) -> None:
+    """Raise a `ValueError` unless `value` is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise ValueError(f"{option}={value!r} must be a whole number of at least {least}.")

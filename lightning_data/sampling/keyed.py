@@ -1,0 +1,99 @@
+"""Counter-based random numbers: each is a hash of where it is used, so none depends on what was drawn before it.
+
+Splits, orders and augmentations all come from here. The functions are part of the stored format and must not change.
+"""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+
+import numpy as np
+
+# SplitMix64 (Steele, Lea and Flood, 2014). Arrays of no dimensions are NumPy's cheapest operands.
+_GOLDEN, _FIRST, _SECOND = (
+    np.array(n, np.uint64) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
+_11, _27, _30, _31 = (np.array(n, np.uint64) for n in (11, 27, 30, 31))
+
+
+def digest(data: bytes) -> int:
+    """A 64-bit hash that is the same in every process and release."""
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), "little")
+
+
+@lru_cache(maxsize=4096)
+def _salt(purpose: tuple[int | str, ...]) -> np.ndarray:
+    return np.array(digest("/".join(map(str, purpose)).encode()), np.uint64)
+
+
+def keyed(counters: np.ndarray, *purpose: int | str) -> np.ndarray:
+    """A uint64 for each integer in `counters`. Distinct counters give distinct results, so sorting meets no ties."""
+    bits = counters.astype(np.uint64, copy=False) * _GOLDEN
+    bits += _salt(purpose)
+    bits ^= bits >> _30
+    bits *= _FIRST
+    bits ^= bits >> _27
+    bits *= _SECOND
+    bits ^= bits >> _31
+    return bits
+
+
+@dataclass
+class Draws:
+    """The random numbers of one op for the samples of a batch: every call gives one value for each sample.
+
+    The n-th call depends on the sample's key, the op's place in the stack and n, so an op must make its calls in an
+    order that does not depend on the other samples of the batch.
+
+    Attributes:
+        keys: (N,) uint64, from the seed, the epoch and the sample's position in the epoch.
+        slots: (N,) the place of each sample in the global batch.
+        batch_size: The number of samples in the global batch.
+        augmented: (N,) whether a coin came up for the sample, or an op drew for it without tossing one.
+    """
+
+    keys: np.ndarray
+    slots: np.ndarray
+    batch_size: int
+    augmented: np.ndarray
+    _op: tuple[int, ...] = ()
+    _calls: int = field(default=0, init=False)
+    _tossed: bool = field(default=False, init=False)
+
+    @classmethod
+    def of(cls, keys: np.ndarray) -> "Draws":
+        """The draws of samples that make up a whole batch."""
+        return cls(keys, np.arange(len(keys)), len(keys), np.zeros(len(keys), bool))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def for_op(self, *place: int) -> "Draws":
+        """Independent draws for the op at `place` within this one."""
+        return Draws(self.keys, self.slots, self.batch_size, self.augmented, self._op + place)
+
+    def select(self, chosen: np.ndarray) -> "Draws":
+        """The same draws for some samples, with a copy of their `augmented` flags."""
+        return Draws(self.keys[chosen], self.slots[chosen], self.batch_size, self.augmented[chosen], self._op)
+
+    def seeds(self) -> np.ndarray:
+        """(N,) uint64, to seed another generator."""
+        self._calls += 1
+        return keyed(self.keys, *self._op, "draw", self._calls)
+
+    def coin(self, p: float) -> np.ndarray:
+        """(N,) true with probability `p`. Only these samples count as augmented by the op."""
+        self._tossed = True
+        chosen = self.uniform() < p
+        self.augmented |= chosen
+        return chosen
+
+    def uniform(self, low: float | np.ndarray = 0.0, high: float | np.ndarray = 1.0) -> np.ndarray:
+        """(N,) float64, from `low` up to but without `high`."""
+        if not self._tossed:
+            self.augmented.fill(True)
+        return (self.seeds() >> _11).view(np.int64) * ((high - low) * 2.0**-53) + low
+
+    def integers(self, count: int | np.ndarray) -> np.ndarray:
+        """(N,) int64, from 0 up to but without `count`."""
+        return self.uniform(0.0, count).astype(np.int64)

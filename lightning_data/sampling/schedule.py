@@ -1,0 +1,195 @@
+"""Which rows make step s of epoch e on rank r. All of it is arithmetic, so any step can be had at once."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lightning_data.sampling.keyed import Draws, keyed
+from lightning_data.sampling.strata import ranks_in_class
+
+
+class Position(NamedTuple):
+    """A batch of a run. `step` counts the loader's batches within the epoch."""
+
+    epoch: int = 0
+    step: int = 0
+
+    def following(self, steps_per_epoch: int) -> "Position":
+        """The position of the next batch."""
+        return Position(self.epoch, self.step + 1) if self.step + 1 < steps_per_epoch else Position(self.epoch + 1, 0)
+
+
+@dataclass(frozen=True)
+class BatchSize:
+    """A number of rows, for each device or for all of them together, and the option that set it."""
+
+    rows: int
+    per_device: bool
+    option: str = "batch_size"
+
+    def over(self, world_size: int) -> int:
+        """The global batch size on that many devices."""
+        if self.per_device:
+            return self.rows * world_size
+        if self.rows % world_size:
+            below = self.rows - self.rows % world_size
+            choices = " or ".join(str(size) for size in (below, below + world_size) if size)
+            raise ValueError(f"{self.option}={self.rows} does not divide among {world_size} devices. Use {choices}.")
+        return self.rows
+
+
+@dataclass(frozen=True)
+class Step:
+    """The samples of one batch on one rank.
+
+    Attributes:
+        indices: (N,) their places in the split.
+        keys: (N,) uint64, from which all their random numbers come.
+        slots: (N,) their places in the global batch.
+        batch_size: The number of rows in the global batch.
+        substeps: How many batches of equal size these are, if they are to be stacked.
+    """
+
+    indices: np.ndarray
+    keys: np.ndarray
+    slots: np.ndarray
+    batch_size: int
+    substeps: int | None = None
+
+    @classmethod
+    def of(cls, indices: np.ndarray) -> "Step":
+        """Rows outside any epoch, as in evaluation: a random op gives each the same result every time."""
+        return cls(indices, keyed(indices, "evaluation"), np.arange(len(indices)), len(indices))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def select(self, chosen: np.ndarray) -> "Step":
+        """Some of the samples, unstacked."""
+        return Step(self.indices[chosen], self.keys[chosen], self.slots[chosen], self.batch_size)
+
+    def draws(self) -> Draws:
+        """The random numbers of these samples."""
+        return Draws(self.keys, self.slots, self.batch_size, np.zeros(len(self), bool))
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """Cuts one global order into global batches, and each of those into one contiguous slice for each rank.
+
+    Attributes:
+        indices: (N,) the places in the split that are served.
+        batch: The batch size.
+        world_size: The number of data-parallel ranks.
+        seed: Decides order and augmentation in training; `None` in evaluation, which has neither.
+        shuffle: Draw a new order for each epoch.
+        drop_last: Leave out the rows that do not fill a batch.
+        balance: (N,) classes that are to be served equally often.
+        substeps: Serve stacks of this many batches.
+        paired: Keep rows 2i and 2i + 1 on one rank, for ops that mix them.
+        frozen: Serve the first epoch every time.
+    """
+
+    indices: np.ndarray
+    batch: BatchSize
+    world_size: int = 1
+    seed: int | None = None
+    shuffle: bool = False
+    drop_last: bool = False
+    balance: np.ndarray | None = None
+    substeps: int | None = None
+    paired: bool = False
+    frozen: bool = False
+    _orders: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        size, rows = self.global_batch_size, len(self.indices)
+        if self.drop_last and rows < size:
+            raise ValueError(
+                f"The training split has {rows} rows, fewer than one batch of {size}, so an epoch would be empty. "
+                f"Lower {self.batch.option}, or pass drop_last=False."
+            )
+        if self.paired and size // self.world_size % 2:
+            raise ValueError(
+                f"Mixup and CutMix pair adjacent rows, but {self.batch.option}={self.batch.rows} gives each device "
+                f"{size // self.world_size}. Give each device an even number."
+            )
+
+    @cached_property
+    def global_batch_size(self) -> int:
+        """The rows of a full batch, over all ranks."""
+        return self.batch.over(self.world_size)
+
+    @cached_property
+    def _batches(self) -> int:
+        """How many batches an order is cut into. A last one without a row for every rank joins the one before."""
+        full, rest = divmod(len(self.indices), self.global_batch_size)
+        return max(1, full + (not self.drop_last and self._units(rest) >= self.world_size))
+
+    @cached_property
+    def largest_step(self) -> int:
+        """The most rows that any rank gets in one batch."""
+        last = self._slice(self._bounds(self._batches - 1)[1], 0)
+        return max(self.global_batch_size // self.world_size, last.stop - last.start)
+
+    def __len__(self) -> int:
+        return -(-self._batches // (self.substeps or 1))
+
+    def step(self, position: Position, rank: int | None = None) -> Step:
+        """The samples of `rank` at `position`, or those of all ranks."""
+        epoch = 0 if self.frozen else position.epoch
+        if self.substeps is None:
+            return self._batch(epoch, position.step, rank)
+        first = (epoch * len(self) + position.step) * self.substeps  # stacks run on across the orders
+        parts = [self._batch(*divmod(first + n, self._batches), rank) for n in range(self.substeps)]
+        indices, keys, slots = map(np.concatenate, zip(*((p.indices, p.keys, p.slots) for p in parts), strict=True))
+        return Step(indices, keys, slots, self.global_batch_size, self.substeps)
+
+    def _batch(self, epoch: int, number: int, rank: int | None) -> Step:
+        start, size = self._bounds(number)
+        part = self._slice(size, rank)
+        places = slice(start + part.start, start + part.stop)
+        if self.seed is None:
+            return Step.of(self.indices[places])
+        order, keys = self._order(epoch, self.seed)
+        return Step(order[places], keys[places], np.arange(part.start, part.stop), size)
+
+    def _bounds(self, number: int) -> tuple[int, int]:
+        """Where a global batch starts in the order, and its size."""
+        start = number * self.global_batch_size
+        takes_the_rest = number == self._batches - 1 and not self.drop_last
+        return start, len(self.indices) - start if takes_the_rest else self.global_batch_size
+
+    def _units(self, rows: int) -> int:
+        return (rows + 1) // 2 if self.paired else rows
+
+    def _slice(self, size: int, rank: int | None) -> slice:
+        """A rank's part of a global batch. If there is not a row for each rank, each takes all: means stay exact."""
+        each, extra = divmod(self._units(size), self.world_size)
+        if rank is None or not each:
+            return slice(0, size)
+        start, stop = ((r * each + min(r, extra)) * (1 + self.paired) for r in (rank, rank + 1))
+        return slice(start, min(stop, size))
+
+    def _order(self, epoch: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of an epoch in order, and the key of each position."""
+        if epoch not in self._orders:
+            self._orders.clear()
+            places = np.arange(len(self.indices))
+            rows = self.indices if self.balance is None else self.indices[_balanced(self.balance, seed, epoch)]
+            order = rows[np.argsort(keyed(places, "order", seed, epoch))] if self.shuffle else rows
+            self._orders[epoch] = order, keyed(places, "sample", seed, epoch)
+        return self._orders[epoch]
+
+
+def _balanced(classes: np.ndarray, seed: int, epoch: int) -> np.ndarray:
+    """As many places as there are rows, with the classes taking turns. No row repeats before its class has run out."""
+    places = np.arange(len(classes))
+    _, class_of, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    starts = np.cumsum(counts) - counts
+    members = np.empty_like(places)
+    members[starts[class_of] + ranks_in_class(class_of, keyed(places, "members", seed, epoch))[0]] = places
+    turns = np.argsort(keyed(np.arange(len(counts)), "turns", seed, epoch))[places % len(counts)]
+    return members[starts[turns] + places // len(counts) % counts[turns]]

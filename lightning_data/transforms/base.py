@@ -1,0 +1,67 @@
+"""The two kinds of op: those that change pixels, and those that only move them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms.images import Images
+from lightning_data.transforms.plan import Plan
+
+
+class Transform:
+    """An op in a stack. Subclasses are frozen dataclasses, whose fields are what a config or checkpoint stores.
+
+    A new op overrides `apply`, and takes all its random numbers from the `Draws` that it is given.
+
+    Attributes:
+        on_device: The op works on tensors of any device, and so runs on the trainer's if it follows the scaling op.
+        scales: The op gives the floats their units.
+        mixes: The op combines rows and their labels.
+    """
+
+    on_device: ClassVar[bool] = False
+    scales: ClassVar[bool] = False
+    mixes: ClassVar[bool] = False
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        """Transform a batch. Its ``pixels`` are one tensor: images of different sizes come one at a time."""
+        raise NotImplementedError
+
+    def parts(self) -> list["Transform"]:
+        """The simpler ops that run in this one's place."""
+        return [self]
+
+
+class PixelOp(Transform, ABC):
+    """An op that changes the values of pixels, and leaves boxes and labels alone."""
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        assert isinstance(images.pixels, Tensor)
+        return images._replace(pixels=self.change(images.pixels, images, draws))
+
+    @abstractmethod
+    def change(self, pixels: Tensor, images: Images, draws: Draws) -> Tensor:
+        """The new (N, C, H, W) pixels of `images`."""
+
+
+class Geometric(Transform, ABC):
+    """An op that crops, pads, flips, turns or resizes. Consecutive ones add up to one `Plan`, rendered once."""
+
+    @abstractmethod
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        """Add this op to the plan of each image."""
+
+    @property
+    def rendering(self) -> dict[str, Any]:
+        """The ``fill`` and ``interpolation`` that the op needs. Ops that disagree are rendered apart."""
+        return {
+            name: np.ravel(getattr(self, name)).tolist() for name in ("fill", "interpolation") if hasattr(self, name)
+        }
+
+
+Op = Transform | Callable[..., Any]
+"""What may stand in a stack: one of our ops, or any callable."""

@@ -1,0 +1,126 @@
+"""Ops that hold other ops."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import arguments
+from lightning_data.transforms.base import Geometric, Op, Transform
+from lightning_data.transforms.images import Images
+from lightning_data.transforms.plan import Plan
+from lightning_data.transforms.scaling import Flatten
+from lightning_data.transforms.sequence import expanded, run, staged
+
+
+@dataclass(frozen=True)
+class RandomApply(Transform):
+    """Apply a stack to some of the images.
+
+    Args:
+        transforms: The stack.
+        p: The share of images that get it.
+    """
+
+    transforms: Sequence[Op]
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        arguments.probability(self)
+        self.parts()
+
+    def parts(self) -> list[Transform]:
+        return [_fork(self, [[], self.transforms], self._choose)]
+
+    def _choose(self, draws: Draws) -> np.ndarray:
+        return draws.coin(self.p)
+
+
+@dataclass(frozen=True)
+class RandomChoice(Transform):
+    """Give each image one of several ops or stacks.
+
+    Args:
+        transforms: The choices: each an op, or a list of them.
+        p: Their weights. By default they are equal.
+    """
+
+    transforms: Sequence[Op | Sequence[Op]]
+    p: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.transforms or (
+            self.p is not None and not sum(arguments.numbers(self, "p", (len(self.transforms),), 0))
+        ):
+            raise ValueError("RandomChoice needs at least one choice with a weight above 0.")
+        self.parts()
+
+    def parts(self) -> list[Transform]:
+        return [_fork(self, [ops if isinstance(ops, Sequence) else [ops] for ops in self.transforms], self._choose)]
+
+    def _choose(self, draws: Draws) -> np.ndarray:
+        bounds = np.cumsum([1.0] * len(self.transforms) if self.p is None else self.p)
+        return np.searchsorted(bounds[:-1], draws.uniform(0.0, bounds[-1]), side="right")
+
+
+@dataclass(frozen=True, init=False)
+class Views(Transform):
+    """Make ``image`` a tuple: each stack draws independently from one decoding. Ops after this apply to every view.
+
+    Args:
+        views: A list of ops for each view.
+        stacks: The same as one list, as a config writes it.
+    """
+
+    stacks: Sequence[Sequence[Op]]
+
+    def __init__(self, *views: Sequence[Op], stacks: Sequence[Sequence[Op]] = ()) -> None:
+        object.__setattr__(self, "stacks", [*views, *stacks])
+        if not self.stacks or not all(isinstance(stack, Sequence) for stack in self.stacks):
+            raise ValueError("Views takes one list of ops for each view, as in Views([...], [...]).")
+
+
+def _fork(owner: Transform, stacks: Sequence[Sequence[Op]], choose: Callable[[Draws], np.ndarray]) -> Transform:
+    """The op that runs: part of the surrounding plan if all of it can be rendered at once."""
+    branches = [expanded(stack) for stack in stacks]
+    ops = [op for branch in branches for op in branch]
+    for op in ops:
+        if op.scales or op.mixes or isinstance(op, Flatten | Views):
+            raise ValueError(
+                f"{type(op).__name__} must treat a whole batch alike. Move it out of {type(owner).__name__}."
+            )
+    geometric = all(isinstance(op, Geometric) for op in ops) and len(staged(ops)) <= 1
+    return (_PlannedFork if geometric else _Fork)(branches, choose)
+
+
+@dataclass(frozen=True)
+class _Fork(Transform):
+    branches: list[list[Any]]
+    choose: Callable[[Draws], np.ndarray]
+
+    def _taken(self, draws: Draws) -> Iterator[tuple[list[Any], np.ndarray, Draws]]:
+        """Each branch that has samples, with their places and their draws."""
+        choices = self.choose(draws)
+        for number, branch in enumerate(self.branches):
+            if len(places := np.flatnonzero(choices == number)):
+                yield branch, places, draws.select(places).for_op(number)
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        taken = list(self._taken(draws))
+        parts = [run(staged(branch), images.select(places), own) for branch, places, own in taken]
+        return Images.join(parts, [places for _, places, _ in taken])
+
+
+class _PlannedFork(_Fork, Geometric):
+    @property
+    def rendering(self) -> dict[str, Any]:
+        return {name: value for branch in self.branches for op in branch for name, value in op.rendering.items()}
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        for branch, places, own in self._taken(draws):
+            part = plan[places]
+            for place, op in enumerate(branch):
+                op.plan(part, own.for_op(place))
+            plan[places] = part

@@ -1,0 +1,38 @@
+"""Recycled memory for batches. Touching fresh pages can cost more than the kernel that fills them."""
+
+import math
+import weakref
+from collections import deque
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+_ALIGNMENT = 64
+_SMALL = 1 << 16  # below this, the allocator recycles well enough
+_idle: deque[np.ndarray] = deque(maxlen=6)
+
+
+def empty(shape: tuple[int, ...], dtype: npt.DTypeLike) -> torch.Tensor:
+    """Like `torch.empty` on the CPU. The memory is reused only once no tensor or view of it is left."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _SMALL:
+        return torch.from_numpy(np.empty(shape, dtype))
+    block = _block(size)
+    view = np.ndarray(shape, dtype, buffer=block)
+    weakref.finalize(view, _idle.append, block).atexit = False  # the tensor's storage holds the only reference
+    return torch.from_numpy(view)
+
+
+def _block(size: int) -> np.ndarray:
+    for _ in range(len(_idle)):
+        try:
+            block = _idle.pop()  # the latest is the likeliest to be in the processor's cache
+        except IndexError:  # another thread took it
+            break
+        if size <= len(block) <= 3 * size:
+            return block
+        _idle.appendleft(block)
+    fresh = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -fresh.ctypes.data % _ALIGNMENT
+    return fresh[start : start + size]

@@ -1,0 +1,154 @@
+"""Ops that crop and pad."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, get_args
+
+import numpy as np
+import torch
+
+from lightning_data.errors import DataError, check_choice
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import arguments
+from lightning_data.transforms.arguments import Fill, Size
+from lightning_data.transforms.base import Geometric, Transform
+from lightning_data.transforms.images import Images
+from lightning_data.transforms.plan import Plan
+
+PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
+
+
+def random_corner(plan: Plan, size: np.ndarray, draws: Draws) -> np.ndarray:
+    """(2, N) a uniform place for a window of `size` within each image."""
+    places = plan.size - size + 1
+    return np.floor([draws.uniform(0.0, places[0]), draws.uniform(0.0, places[1])])
+
+
+@dataclass(frozen=True)
+class RandomCrop(Geometric):
+    """Pad, then crop at a random place.
+
+    Args:
+        size: The side of the crop, or its (height, width).
+        padding: Pixels to add first: on all sides, (left and right, top and bottom), or (left, top, right, bottom).
+        pad_if_needed: Pad an image that is smaller than the crop, instead of failing.
+        fill: The value of constant padding, or one for each channel.
+        padding_mode: What `padding` is made of, as in `numpy.pad`.
+    """
+
+    size: Size
+    padding: Size = 0
+    pad_if_needed: bool = False
+    fill: Fill = 0
+    padding_mode: PaddingMode = "constant"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "padding", 0 if self.padding is None else self.padding)  # torchvision's default
+        _ = self._size, self._margins, arguments.numbers(self, "fill")
+        check_choice("RandomCrop: padding_mode", self.padding_mode, get_args(PaddingMode))
+
+    @cached_property
+    def _size(self) -> np.ndarray:
+        return arguments.size(self)
+
+    @cached_property
+    def _margins(self) -> np.ndarray:
+        """(2, 2, 1): (top, left) and (bottom, right)."""
+        return np.resize(np.array(arguments.lengths(self, "padding", (1, 2, 4), 0), float), (2, 2, 1))[:, ::-1]
+
+    def parts(self) -> list[Transform]:
+        if self.padding_mode == "constant":
+            return [self]
+        return [_Extend(self._margins, self.padding_mode), replace(self, padding=0, padding_mode="constant")]
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        plan.pad(*self._margins)
+        if (plan.size < self._size).any():
+            missing = np.maximum(self._size - plan.size, 0)
+            if not self.pad_if_needed:
+                height, width = plan.size[:, missing.sum(0).argmax()]
+                raise DataError(
+                    f"An image of {height:.0f} x {width:.0f} pixels, padding included, is smaller than "
+                    f"RandomCrop(size={self.size}). Resize it first, or pass pad_if_needed=True."
+                )
+            plan.pad(missing, missing)
+        plan.crop(random_corner(plan, self._size, draws), self._size)
+
+
+@dataclass(frozen=True, eq=False)
+class _Extend(Transform):
+    """Pad with the image's own pixels, which a plan cannot express."""
+
+    margins: np.ndarray
+    mode: Literal["edge", "reflect", "symmetric"]
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        (top, left), (bottom, right) = self.margins[..., 0].astype(int)
+        pixels = np.pad(np.asarray(images.pixels), ((0, 0), (0, 0), (top, bottom), (left, right)), self.mode)
+        boxes = images.boxes
+        if boxes is not None:
+            boxes = replace(boxes, xyxy=boxes.xyxy + np.array([left, top, left, top]))
+        return images._replace(pixels=torch.from_numpy(pixels), boxes=boxes)
+
+
+@dataclass(frozen=True)
+class CenterCrop(Geometric):
+    """Crop the middle. An image that is too small is padded with 0.
+
+    Args:
+        size: The side of the crop, or its (height, width).
+    """
+
+    size: Size
+
+    def __post_init__(self) -> None:
+        arguments.size(self)
+
+    @property
+    def fill(self) -> float:
+        return 0
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        size = arguments.size(self)
+        spare = (plan.size - size) / 2
+        plan.crop(np.where(spare < 0, np.ceil(spare), np.round(spare)), size)  # torchvision's two roundings
+
+
+@dataclass(frozen=True)
+class RandomSizeCrop(Geometric):
+    """Crop a random height and width at a random place, as DETR does. No side exceeds the image's.
+
+    Args:
+        min_size: The least height and width.
+        max_size: The greatest height and width.
+    """
+
+    min_size: int
+    max_size: int
+
+    def __post_init__(self) -> None:
+        arguments.lengths(self, "min_size", (1,))
+        arguments.lengths(self, "max_size", (1,), least=self.min_size)
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        least, most = np.minimum(plan.size, self.min_size), np.minimum(plan.size, self.max_size)
+        size = least + np.array([draws.integers(choices) for choices in most - least + 1])
+        plan.crop(random_corner(plan, size, draws), size)
+
+
+@dataclass(frozen=True)
+class PadToSquare(Geometric):
+    """Pad the short side on both ends, until it is as long as the other.
+
+    Args:
+        fill: The value of the padding, or one for each channel.
+    """
+
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        arguments.numbers(self, "fill")
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        missing = plan.size.max(0) - plan.size
+        plan.pad(missing // 2, missing - missing // 2)

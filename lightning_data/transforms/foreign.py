@@ -1,0 +1,95 @@
+"""Callables from other libraries, run sample by sample under generators seeded from the sample's key."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import default_collate
+
+from lightning_data.errors import DataError
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms.base import Transform
+from lightning_data.transforms.images import Images
+
+
+@contextmanager
+def borrowed_generators() -> Iterator[Callable[[int], None]]:
+    """Yield a function that seeds Python's, NumPy's and torch's global generators, and put them back afterwards."""
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+    def seed(value: int) -> None:
+        random.seed(value)
+        np.random.seed([value >> 32, value & 0xFFFFFFFF, 1])  # the same two words alone would repeat Python's stream
+        torch.default_generator.manual_seed(value)
+
+    try:
+        yield seed
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+
+
+@dataclass(frozen=True)
+class Foreign(Transform):
+    """A callable as an op.
+
+    Args:
+        function: torchvision's, timm's or albumentations' transform, or any function of one image.
+        alone: It is the whole stack: it gets a PIL image, and may return anything that can be collated.
+    """
+
+    function: Callable[..., Any]
+    alone: bool = False
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        results = []
+        with borrowed_generators() as seed:
+            for image, value in zip(images.pixels, draws.seeds().tolist(), strict=True):
+                seed(value)
+                results.append(self._call(image, value))
+        if all(isinstance(result, Tensor) for result in results):
+            ragged = len({result.shape for result in results}) > 1
+            return images._replace(pixels=results if ragged else torch.stack(results))
+        try:
+            return images._replace(pixels=default_collate(results))
+        except (RuntimeError, TypeError) as error:
+            raise DataError(f"What {self.function!r} returns cannot be made into a batch: {error}") from error
+
+    def _call(self, image: Tensor, seed: int) -> Any:
+        if hasattr(self.function, "set_random_seed"):  # albumentations: its own generators, keywords and arrays
+            self.function.set_random_seed(seed)
+            result = self.function(image=np.ascontiguousarray(image.numpy().transpose(1, 2, 0)))["image"]
+            return self._checked(channels_first(result) if isinstance(result, np.ndarray) else result)
+        return self._checked(self.function(as_pil(image) if self.alone else image))
+
+    def _checked(self, result: Any) -> Any:
+        if isinstance(result, Image.Image):
+            result = channels_first(np.array(result))
+        if self.alone:
+            return result.as_subclass(Tensor) if isinstance(result, Tensor) else result
+        if not isinstance(result, Tensor):
+            raise ValueError(
+                f"{self.function!r} returned {type(result).__name__}, but in a list of ops a callable takes and "
+                "returns a C x H x W tensor. Pass it alone, without the list, to return anything else."
+            )
+        return result.as_subclass(Tensor).to(torch.uint8 if result.dtype == torch.uint8 else torch.float32)
+
+
+def channels_first(image: np.ndarray) -> Tensor:
+    """(C, H, W) from (H, W, C) or (H, W)."""
+    return torch.from_numpy(np.atleast_3d(image).transpose(2, 0, 1).copy())
+
+
+def as_pil(image: Tensor) -> Image.Image | Tensor:
+    """The image as torchvision's data sets give it. One that Pillow cannot hold without loss stays a tensor."""
+    if image.dtype != torch.uint8 or len(image) > 4:
+        return image
+    planes = [Image.fromarray(plane) for plane in image.numpy()]
+    return Image.merge(("L", "LA", "RGB", "RGBA")[len(planes) - 1], planes)

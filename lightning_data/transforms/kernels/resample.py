@@ -1,0 +1,196 @@
+"""Render a geometric plan: crop, pad, mirror, turn and resize in one pass, from H x W x C to C x H x W.
+
+A resize equals Pillow's antialiased ``Image.resize`` within rounding, and anything else equals slicing.
+"""
+
+import math
+
+import numpy as np
+from numba import types
+
+from lightning_data.transforms.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.transforms.kernels.lanes import LANES, load, splat, split_channels, store, transpose
+from lightning_data.transforms.plan import FRAME, KEPT, NEAREST, START, STEP, SUPPORT
+
+_TILE = LANES * LANES
+_SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
+
+
+@part
+def _filter(distance: float, radius: int) -> float:
+    """The tent of bilinear resampling (radius 1), or Keys's cubic with a = -0.5 (radius 2)."""
+    if distance >= radius:
+        return 0.0
+    if radius == 1:
+        return 1.0 - distance
+    if distance < 1.0:
+        return (1.5 * distance - 2.5) * distance * distance + 1.0
+    return ((-0.5 * distance + 2.5) * distance - 4.0) * distance + 2.0
+
+
+@part
+def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each of `size` outputs, its first input of `length`, the weights from there on, and what they add up to.
+
+    The rest of 1 belongs to the fill. Whatever the plan says, every weight lies on an input.
+    """
+    stretch = max(1.0, abs(axis[STEP]))
+    reach = 0.5 if radius == NEAREST else radius * stretch
+    low, high = max(0, math.floor(axis[SUPPORT] + _SLACK)), min(length, math.ceil(axis[SUPPORT + 1] - _SLACK))
+    frame_low, frame_high = math.floor(axis[FRAME] + _SLACK), math.ceil(axis[FRAME + 1] - _SLACK)
+    taps = max(0, min(math.ceil(2 * reach), high - low))
+    padded = (size + LANES - 1) // LANES * LANES
+    firsts = np.full(padded, min(low, length - 1), np.intp)
+    weights, sums = np.zeros((padded, taps), np.float32), np.zeros(padded, np.float32)
+    for output in range(max(0, int(axis[KEPT])), min(size, int(axis[KEPT + 1]))):
+        centre = axis[START] + (output + 0.5) * axis[STEP]
+        begin = math.floor(centre - reach + 0.5)
+        first = max(0, min(max(begin, low), high - taps))
+        total = inside = 0.0
+        for at in range(max(begin, frame_low), min(begin + math.ceil(2 * reach), frame_high)):
+            weight = 1.0 if radius == NEAREST else _filter(abs(at + 0.5 - centre) / stretch, radius)
+            total += weight
+            if first <= at < first + taps:
+                weights[output, at - first] = weight
+                inside += weight
+        if total != 0.0 and taps:
+            for tap in range(taps):
+                weights[output, tap] /= total
+            firsts[output], sums[output] = first, inside / total
+    return firsts, weights, sums
+
+
+@part
+def _blend_rows(
+    picture: np.ndarray, left: int, count: int, firsts: np.ndarray, weights: np.ndarray, top: int, band: np.ndarray
+) -> None:
+    """Resample `count` values of 16 rows vertically, into ``band[value, row]``."""
+    stride, taps = picture.shape[1] * picture.shape[2], weights.shape[1]
+    for chunk in range(0, count, LANES):
+        tile = chunk * LANES
+        for row in range(LANES):
+            at = firsts[top + row] * stride + left + chunk
+            if at + (taps - 1) * stride + LANES <= picture.size:
+                total = splat(0.0)
+                for tap in range(taps):
+                    total = total + splat(weights[top + row, tap]) * load(picture, at + tap * stride)
+                store(band, tile + row * LANES, total)
+            else:  # a vector would reach past the picture's last pixel
+                for lane in range(min(LANES, count - chunk)):
+                    value = np.float32(0.0)
+                    for tap in range(taps):
+                        value += weights[top + row, tap] * np.float32(picture.flat[at + tap * stride + lane])
+                    band[tile + row * LANES + lane] = value
+        transpose(band, tile)
+
+
+@part
+def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray, out: np.ndarray) -> None:
+    """Work on bands of 16 output rows, one row to a lane, so that both passes run on whole vectors."""
+    channels, height, width = out.shape
+    row_firsts, row_weights, row_sums = _weights(axes[0], height, picture.shape[0], radius)
+    firsts, weights, sums = _weights(axes[1], width, picture.shape[1], radius)
+    taps, left = weights.shape[1], firsts.min()
+    count = (firsts.max() + taps - left) * channels
+    band, tile = np.zeros((count + LANES) * LANES, np.float32), np.empty(_TILE, np.float32)
+    last = np.empty(LANES, out.dtype)
+    for top in range(0, height, LANES):
+        _blend_rows(picture, left * channels, count, row_firsts, row_weights, top, band)
+        covered = load(row_sums, top)
+        for x in range(0, width, LANES):
+            for channel in range(channels):
+                for column in range(LANES):
+                    at = ((firsts[x + column] - left) * channels + channel) * LANES
+                    total = splat(fill[channel]) * (splat(1.0) - covered * splat(sums[x + column]))
+                    for tap in range(taps):
+                        total = total + splat(weights[x + column, tap]) * load(band, at + tap * channels * LANES)
+                    store(tile, column * LANES, total)
+                transpose(tile, 0)
+                for row in range(min(LANES, height - top)):
+                    if x + LANES <= width:
+                        store(out, (channel * height + top + row) * width + x, load(tile, row * LANES))
+                    else:
+                        store(last, 0, load(tile, row * LANES))
+                        for column in range(width - x):
+                            out[channel, top + row, x + column] = last[column]
+
+
+@part
+def _copied(axis: np.ndarray, size: int, length: int) -> tuple[int, int, int, int]:
+    """The outputs `low` to `high` that show an input, which is ``origin + output * step``."""
+    step = 1 if axis[STEP] > 0 else -1
+    origin = int(axis[START]) - (step < 0)
+    first, last = max(0, int(axis[SUPPORT])), min(length, int(axis[SUPPORT + 1]))
+    low, high = (first - origin, last - origin) if step > 0 else (origin - last + 1, origin - first + 1)
+    return max(0, low, int(axis[KEPT])), min(size, high, int(axis[KEPT + 1])), origin, step
+
+
+@part
+def _copy(picture: np.ndarray, axes: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
+    channels, height, width = out.shape
+    top, bottom, y_origin, y_step = _copied(axes[0], height, picture.shape[0])
+    left, right, x_origin, x_step = _copied(axes[1], width, picture.shape[1])
+    if bottom - top < height or right - left < width:
+        for channel in range(channels):
+            out[channel].fill(fill[channel])
+    if right - left < LANES or channels not in (1, 3):
+        for channel in range(channels):
+            for y in range(top, bottom):
+                for x in range(left, right):
+                    out[channel, y, x] = picture[y_origin + y * y_step, x_origin + x * x_step, channel]
+        return
+    for y in range(top, bottom):
+        row = (y_origin + y * y_step) * picture.shape[1] + x_origin - (LANES - 1) * (x_step < 0)
+        for start in range(left, right, LANES):
+            x = min(start, right - LANES)  # the last vector overlaps the one before
+            if channels == 3:
+                split_channels(picture, (row + x * x_step) * 3, out, y * width + x, height * width, 3, x_step < 0)
+            else:
+                split_channels(picture, row + x * x_step, out, y * width + x, 0, 1, x_step < 0)
+
+
+@part
+def _whole_pixels(axis: np.ndarray) -> bool:
+    return abs(axis[STEP]) == 1.0 and axis[START] % 1.0 == axis[SUPPORT] % 1.0 == axis[SUPPORT + 1] % 1.0 == 0.0
+
+
+@kernel(
+    *(
+        (
+            reads(pixel, 4),
+            reads(types.float64, 3),
+            reads(types.boolean, 1),
+            types.intp,
+            reads(types.float32, 1),
+            writes(pixel, 4),
+        )
+        for pixel in PIXEL_TYPES
+    )
+)
+def render(
+    pictures: np.ndarray, axes: np.ndarray, turned: np.ndarray, radius: int, fill: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out` (N, C, h, w) from `pictures` (N, H, W, C).
+
+    Args:
+        axes: (N, 2, fields), a `Plan`'s numbers for the picture's rows and for its columns.
+        turned: (N,) whether the picture's rows become the output's columns.
+        radius: Of the filter, as in `plan.RADII`.
+        fill: (C,) the value of padding.
+    """
+    count, channels, height, width = out.shape
+    if not len(pictures) == len(axes) == len(turned) == count or not pictures.shape[3] == len(fill) == channels:
+        raise ValueError("The pictures, the plan and the output do not match.")
+    if pictures.size == 0:
+        raise ValueError("A picture has no pixels.")
+    for n in range(count):
+        target = np.empty((channels, width, height), out.dtype) if turned[n] else out[n]
+        if _whole_pixels(axes[n, 0]) and _whole_pixels(axes[n, 1]):
+            _copy(pictures[n], axes[n], fill, target)
+        else:
+            _resize(pictures[n], axes[n], radius, fill, target)
+        if turned[n]:
+            for channel in range(channels):
+                for y in range(height):
+                    for x in range(width):
+                        out[n, channel, y, x] = target[channel, x, y]

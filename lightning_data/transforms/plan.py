@@ -1,0 +1,109 @@
+"""The sum of consecutive crops, pads, flips, turns and resizes, worked out before any pixel is touched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_data.transforms.boxes import Boxes
+
+# The numbers that describe one axis of one output image. Those that are intervals take two places.
+SIZE = 0  # its length, in output pixels
+START = 1  # where its first edge lies in the picture
+STEP = 2  # picture pixels for each output pixel; negative if mirrored
+KEPT = 3  # the output pixels that no crop has cut off and no pad has added since the last resize
+SUPPORT = 5  # the part of the picture that was left at the last resize
+FRAME = 7  # the canvas at the last resize, in the picture's coordinates: the filter does not reach beyond it
+
+NEAREST = 0
+RADII = {"nearest": NEAREST, "bilinear": 1, "bicubic": 2}
+
+_FROM_SIZE = np.array([1.0, 0, 0, 0, 1, 0, 1, 0, 1])[:, None, None]
+
+
+@dataclass
+class Plan:
+    """Where every pixel of N output images comes from. Pairs are (height, width).
+
+    Attributes:
+        axes: (fields, 2, N) the numbers listed above, for the output's height and width.
+        turned: (N,) whether the output's rows run along the picture's columns.
+        cropped: (N,) whether a crop is among the ops.
+    """
+
+    axes: np.ndarray
+    turned: np.ndarray
+    cropped: np.ndarray
+
+    @classmethod
+    def of(cls, sizes: np.ndarray) -> "Plan":
+        """The plan that leaves pictures of `sizes` (2, N) as they are."""
+        axes = _FROM_SIZE * sizes
+        axes[STEP] = 1
+        return cls(axes, np.zeros(sizes.shape[1], bool), np.zeros(sizes.shape[1], bool))
+
+    def __getitem__(self, chosen: np.ndarray) -> "Plan":
+        return Plan(self.axes[..., chosen], self.turned[chosen], self.cropped[chosen])
+
+    def __setitem__(self, chosen: np.ndarray, plan: "Plan") -> None:
+        self.axes[..., chosen], self.turned[chosen], self.cropped[chosen] = plan.axes, plan.turned, plan.cropped
+
+    @property
+    def size(self) -> np.ndarray:
+        """(2, N) the size of each image after the ops so far."""
+        return self.axes[SIZE]
+
+    def crop(self, corner: np.ndarray, size: np.ndarray) -> None:
+        """Keep the window of `size` at `corner`. What it has outside the image is padding."""
+        self._window(corner, size)
+        self.cropped.fill(True)
+
+    def pad(self, before: np.ndarray, after: np.ndarray) -> None:
+        """Add padding above and to the left, and below and to the right."""
+        self._window(-before, self.size + (before + after))
+
+    def _window(self, corner: np.ndarray, size: np.ndarray) -> None:
+        self.axes[START] += corner * self.axes[STEP]
+        kept = self.axes[KEPT : KEPT + 2]
+        np.minimum(np.maximum(kept - corner, 0), size, out=kept)
+        self.axes[SIZE] = size
+
+    def resize(self, size: np.ndarray) -> None:
+        """Stretch each image to `size`."""
+        axes = self.axes
+        axes[SUPPORT : SUPPORT + 2] = self.visible()
+        axes[FRAME : FRAME + 2] = np.sort([axes[START], axes[START] + axes[SIZE] * axes[STEP]], axis=0)
+        axes[STEP] *= axes[SIZE] / size
+        axes[KEPT] = 0
+        axes[SIZE] = axes[KEPT + 1] = size
+
+    def flip(self, axis: int, chosen: np.ndarray) -> None:
+        """Reverse the rows (`axis` 0) or the columns (1) of the chosen images."""
+        axes = self.axes[:, axis]
+        kept = axes[KEPT : KEPT + 2]
+        axes[START] += axes[SIZE] * axes[STEP] * chosen
+        axes[STEP] = np.where(chosen, -axes[STEP], axes[STEP])
+        kept[:] = np.where(chosen, axes[SIZE] - kept[::-1], kept)
+
+    def transpose(self, chosen: np.ndarray) -> None:
+        """Swap the rows and columns of the chosen images."""
+        self.axes = np.where(chosen, self.axes[:, ::-1], self.axes)
+        self.turned ^= chosen
+
+    def visible(self) -> np.ndarray:
+        """(2, 2, N) from where to where each output axis still shows the picture, in the picture's coordinates."""
+        axes = self.axes
+        edges = np.sort(axes[START] + axes[KEPT : KEPT + 2] * axes[STEP], axis=0)
+        return np.minimum(np.maximum(edges, axes[SUPPORT]), axes[SUPPORT + 1])
+
+    def by_picture_axis(self) -> np.ndarray:
+        """(N, 2, fields) the numbers for each picture's own rows and columns."""
+        axes = np.where(self.turned, self.axes[:, ::-1], self.axes) if self.turned.any() else self.axes
+        return np.ascontiguousarray(axes.T)
+
+    def move(self, boxes: Boxes) -> Boxes:
+        """Take boxes from the pictures to the output images."""
+        plan = self[boxes.image]
+        corners = boxes.xyxy.T.reshape(2, 2, -1)  # low or high, x or y, box
+        corners = np.where(plan.turned, corners, corners[:, ::-1]).clip(*plan.visible())
+        corners = np.sort((corners - plan.axes[START]) / plan.axes[STEP], axis=0).clip(0, plan.size)
+        return boxes.moved(corners[:, ::-1].reshape(4, -1).T, 1 / np.abs(plan.axes[STEP].prod(0)), plan.cropped)

@@ -1,0 +1,57 @@
+"""Run ops in order, with consecutive geometric ones gathered into one rendering."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from torch import Tensor
+
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms.base import Geometric, Op, Transform
+from lightning_data.transforms.foreign import Foreign
+from lightning_data.transforms.images import Images
+from lightning_data.transforms.rendering import Rendering
+
+Stage = tuple[tuple[int, ...], Transform]
+"""An op, and the place in its stack that keys its draws."""
+
+
+def expanded(ops: Iterable[Op]) -> list[Transform]:
+    """The ops that really run: callables wrapped, and compound ops taken apart."""
+    parts: list[Transform] = []
+    for op in ops:
+        if isinstance(op, type):
+            raise ValueError(f"{op.__name__} in a list of transforms is a class. Call it: {op.__name__}(...).")
+        if not isinstance(op, Transform) and not callable(op):
+            raise ValueError(f"{op!r} in a list of transforms is neither an op nor a callable.")
+        parts += op.parts() if isinstance(op, Transform) else [Foreign(op)]
+    return parts
+
+
+def staged(ops: Sequence[Transform], places: Sequence[int] | None = None) -> list[Stage]:
+    """Gather runs of geometric ops. A rendering knows the places of its own ops."""
+    stages: list[Stage] = []
+    for place, op in zip(places or range(len(ops)), ops, strict=True):
+        if not isinstance(op, Geometric):
+            stages.append(((place,), op))
+            continue
+        rendering = stages[-1][1] if stages else None
+        if not (isinstance(rendering, Rendering) and rendering.accepts(op)):
+            rendering = Rendering()
+            stages.append(((), rendering))
+        rendering.append(place, op)
+    return stages
+
+
+def run(stages: Sequence[Stage], images: Images, draws: Draws) -> Images:
+    """Apply the stages to a batch, or to each image by itself while their sizes differ."""
+    for place, op in stages:
+        if isinstance(images.pixels, Tensor) or isinstance(op, Rendering | Foreign):
+            images = op.apply(images, draws.for_op(*place))
+            continue
+        parts, places = [], list(np.arange(len(draws))[:, None])
+        for one in places:
+            single, own = images.select(one), draws.select(one)
+            parts.append(op.apply(single._replace(pixels=single.pixels[0][None]), own.for_op(*place)))
+            draws.augmented[one] = own.augmented
+        images = Images.join(parts, places)
+    return images

@@ -1,0 +1,102 @@
+"""A list of ops, divided between the worker and the device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms.base import Op, Transform
+from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.branches import Views
+from lightning_data.transforms.foreign import Foreign
+from lightning_data.transforms.images import Images
+from lightning_data.transforms.rendering import Picture, Pictures, Rendering
+from lightning_data.transforms.scaling import Flatten
+from lightning_data.transforms.sequence import expanded, run, staged
+
+Ops = Sequence[Op] | Op
+"""A list of ops, or one callable that does everything."""
+
+
+class Stack:
+    """Runs ops on pictures: `start` in a worker, `finish` on the device. Each gives one `Images` for each view.
+
+    The device's share is the ops at the end that can run there, from the first that scales, mixes or flattens. In the
+    usual stack, pixels thus travel as bytes.
+
+    Args:
+        ops: The ops.
+        detection: Images may differ in size and are padded in between, so the device only scales.
+    """
+
+    def __init__(self, ops: Ops, *, detection: bool = False) -> None:
+        if isinstance(ops, Transform | Sequence):
+            parts = expanded(ops if isinstance(ops, Sequence) else [ops])
+        else:
+            parts = [Foreign(ops, alone=True)]
+        at = next((place for place, op in enumerate(parts) if isinstance(op, Views)), len(parts))
+        fork = parts[at] if at < len(parts) else None
+        self.has_views = fork is not None
+        stacks = [[*expanded(stack), *parts[at + 1 :]] for stack in fork.stacks] if isinstance(fork, Views) else [[]]
+        self.views = [_View(parts[:at], own, number, detection) for number, own in enumerate(stacks)]
+        self.ops = [op for view in self.views for op in view.ops]
+        self.mixes = any(op.mixes for op in self.ops)
+        if self.has_views and (self.mixes or detection or any(isinstance(op, Views) for op in self.ops)):
+            raise ValueError("Views cannot be nested, or be used with boxes, Mixup or CutMix.")
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the worker's share is no more than copying pixels."""
+        return not any(view.in_worker or "interpolation" in view.first.settings for view in self.views)
+
+    def start(self, pictures: Pictures, draws: Draws, boxes: Boxes | None = None) -> list[Images]:
+        """The worker's share."""
+        if self.has_views and not isinstance(pictures, np.ndarray):
+            pictures = [picture if isinstance(picture, np.ndarray) else _Shared(picture) for picture in pictures]
+        return [run(view.in_worker, view.first.render(pictures, boxes, draws), draws) for view in self.views]
+
+    def finish(self, views: Sequence[Images], draws: Draws) -> list[Images]:
+        """The device's share."""
+        return [run(view.on_device, images, draws) for view, images in zip(self.views, views, strict=True)]
+
+
+class _View:
+    """The stages of one view. The ops that all views have in front draw alike in each."""
+
+    _PLACES = 1000  # set aside for each view's own ops
+
+    def __init__(self, shared: list[Transform], own: list[Transform], number: int, detection: bool) -> None:
+        self.ops = ops = shared + own
+        places = [*range(len(shared)), *(self._PLACES * (number + 1) + place for place in range(len(own)))]
+        cut = len(ops)
+        for place in reversed(range(len(ops))):
+            op = ops[place]
+            if not (op.scales if detection else op.on_device):
+                break
+            if op.scales or op.mixes or isinstance(op, Flatten):
+                cut = place
+        for place, op in enumerate(ops):
+            name = type(op).__name__
+            if detection and (op.mixes or isinstance(op, Flatten)):
+                raise ValueError(f"{name} cannot be used with boxes.")
+            if isinstance(op, Flatten) and place < len(ops) - 1:
+                raise ValueError("Flatten must be the last op of its stack.")
+            if op.mixes and place < cut:
+                raise ValueError(
+                    f"{name} runs on the device, so it must come after every crop, colour op and callable."
+                )
+        self.in_worker, self.on_device = staged(ops[:cut], places[:cut]), staged(ops[cut:], places[cut:])
+        leading = self.in_worker[0][1] if self.in_worker else None
+        self.first = leading if isinstance(leading, Rendering) else Rendering()
+        self.in_worker = self.in_worker[self.first is leading :]
+
+
+class _Shared:
+    """A picture that several views read: it is decoded once, whole."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.shape = picture.shape
+        self._decoded = picture.decode(self.shape[0], 1.0)
+
+    def decode(self, rows: int, shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
+        return self._decoded

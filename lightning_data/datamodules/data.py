@@ -1,0 +1,235 @@
+"""A DataModule's data, apart from any loader or Trainer: its sources, splits, classes and batchers."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lightning_data import recipes
+from lightning_data.datamodules.options import CommonOptions, DecodeOptions, PathLike
+from lightning_data.datamodules.partition import Split, partition
+from lightning_data.datamodules.row_names import SPLITS
+from lightning_data.datamodules.stacks import as_recipe, overridden
+from lightning_data.errors import DataError, check_choice, listed
+from lightning_data.explore.info import Info
+from lightning_data.loading.batcher import Batcher, Returns
+from lightning_data.loading.dataset import SplitDataset
+from lightning_data.loading.failures import Failures
+from lightning_data.loading.images import ImageBatcher
+from lightning_data.recipes import Recipe
+from lightning_data.sources.arrays import ArraySource
+from lightning_data.sources.decoding import Decoding
+from lightning_data.sources.reader import PictureReader
+from lightning_data.sources.source import Source
+from lightning_data.sources.strings import Strings
+from lightning_data.transforms.specs import described
+from lightning_data.transforms.stack import Stack
+
+MAX_CLASSES = 10**7
+"""Labels without names are numbered from 0 up to the greatest, which must be below this."""
+
+_ROWS_TRIED = 10  # for one that is readable
+
+
+class Data(CommonOptions):
+    """A data set overrides `_read_sources`, and whichever of the other hooks at the top it needs."""
+
+    _image_shape: ClassVar[tuple[int, int, int] | None] = None
+    """A typical (H, W, C), if it is known without touching the disk."""
+
+    _given_classes: Sequence[str] | PathLike | None = None
+
+    def _download(self) -> None:
+        """Fetch what is missing. It must do nothing if the data is there, and be safe to call from many processes."""
+
+    def _read_sources(self) -> Mapping[str, Source]:
+        """The data set's own splits, by the names "train", "val", "test" and "predict"."""
+        raise NotImplementedError
+
+    def _known_classes(self) -> Sequence[str] | None:
+        """The class names, if they are known without reading the data."""
+        given = self._given_classes
+        if given is None or (isinstance(given, Sequence) and not isinstance(given, str)):
+            return None if given is None else [str(name) for name in given]
+        try:
+            lines = Path(given).read_text("utf-8-sig").splitlines()
+        except (OSError, UnicodeError) as error:
+            raise DataError(
+                f"classes={str(given)!r} must be a list of names, or a UTF-8 text file of them: {error}"
+            ) from None
+        return [line.strip() for line in lines if line.strip()]
+
+    def _usual_recipe(self) -> Recipe:
+        """What ``recipe=None`` stands for."""
+        return recipes.plain()
+
+    def _usual_returns(self) -> Returns:
+        """What ``returns=None`` stands for."""
+        return "image", "label"
+
+    def _batcher(self, source: Source, training: bool) -> Batcher:
+        """What makes batches of one of the sources."""
+        num_classes = self.num_classes if self._stack(training).mixes else 0
+        return ImageBatcher(self._reader(source), self._stack(training), self._returns, num_classes)
+
+    def _stack(self, training: bool) -> Stack:
+        return Stack(self._recipe.train if training else self._recipe.eval)
+
+    def _reader(self, source: Source) -> PictureReader:
+        return PictureReader(source, self._decode_options._decoding())
+
+    def _check(self) -> None:
+        """Raise `ValueError` for a wrong option. It runs at construction, and leaves the disk alone."""
+        super()._check()
+        self._decode_options._check()
+        for training in True, False:
+            self._stack(training)
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each label. Where the data has no names, its labels as text."""
+        return list(self._classes)
+
+    @classes.setter
+    def classes(self, given: Sequence[str] | PathLike | None) -> None:
+        self._given_classes = given
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes; 0 for data without labels."""
+        return len(self.classes)
+
+    @property
+    def dims(self) -> tuple[int | None, ...]:
+        """The shape of the model's input for one row, such as (3, 32, 32). `None` stands for a length that varies."""
+        return self._input[0]
+
+    def indices(self, split: str = "train") -> np.ndarray:
+        """(N,) the source row behind each ``index`` of a split."""
+        return self._split(split).rows.copy()
+
+    def targets(self, split: str = "train") -> np.ndarray:
+        """(N,) the label of each row of a split, without decoding anything."""
+        part = self._split(split)
+        column = part.source.table.get("label") if part.source.labels is None else part.source.labels
+        if column is None:
+            raise DataError(f"The {split} split has no label for each row.")
+        return np.array(column.take(part.rows)) if isinstance(column, Strings) else column[part.rows]
+
+    def info(self) -> Info:
+        """Sizes before and after subsetting, the input's shape and type, classes, ops, and what was left out."""
+        splits = {name: split for name, split in self._splits.items() if name != "predict" or self._predicts_apart()}
+        notes, told = {}, set()
+        for name, split in splits.items():
+            notes[name] = {**({} if id(split.source) in told else split.source.notes), **split.notes}
+            told.add(id(split.source))
+            if skipped := len(self._failures[name].reasons):
+                notes[name]["unreadable rows skipped so far"] = skipped
+        return Info(
+            name=type(self).__name__,
+            sizes={name: len(split.rows) for name, split in splits.items()},
+            full_sizes={name: split.full_size for name, split in splits.items()},
+            dims=self.dims,
+            dtype=self._input[1],
+            classes=self.classes,
+            transforms={"train": described(self._recipe.train), "eval": described(self._recipe.eval)},
+            notes=notes,
+        )
+
+    def _predicts_apart(self) -> bool:
+        predict = self._splits["predict"]
+        others = (split for name, split in self._splits.items() if name != "predict")
+        return not any(split.source is predict.source and np.array_equal(split.rows, predict.rows) for split in others)
+
+    @property
+    def _decode_options(self) -> DecodeOptions:
+        """The defaults stand in for those that a data set does not offer."""
+        return DecodeOptions(**{f.name: vars(self)[f.name] for f in fields(DecodeOptions) if f.name in vars(self)})
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        recipe = self._usual_recipe() if self.recipe is None else as_recipe(self.recipe)
+        return overridden(recipe, self.train_transforms, self.eval_transforms)
+
+    @property
+    def _returns(self) -> Returns:
+        return self._usual_returns() if self.returns is None else self.returns
+
+    @property
+    def _returns_labels(self) -> bool:
+        return "label" in (self._returns.values() if isinstance(self._returns, Mapping) else self._returns)
+
+    @cached_property
+    def _sources(self) -> Mapping[str, Source]:
+        self._download()
+        return self._read_sources()
+
+    @cached_property
+    def _classes(self) -> Sequence[str]:
+        if (known := self._known_classes()) is not None:
+            return known
+        named = [list(source.classes) for source in self._sources.values() if source.classes is not None]
+        if any(names != named[0] for names in named):
+            raise DataError(f"The splits number their classes differently: {' and '.join(map(listed, named))}.")
+        count = self._greatest_label() + 1
+        if not named and count > MAX_CLASSES:
+            raise DataError(
+                f"The greatest label is {count - 1:,}. Labels number the classes from 0, up to {MAX_CLASSES:,}."
+            )
+        return named[0] if named else [str(label) for label in range(count)]
+
+    def _greatest_label(self) -> int:
+        labels = (source.labels for source in self._sources.values())
+        return max((int(column.max(initial=-1)) for column in labels if column is not None), default=-1)
+
+    @cached_property
+    def _splits(self) -> dict[str, Split]:
+        if (greatest := self._greatest_label()) >= len(self._classes):
+            raise DataError(f"The data has the label {greatest}, but only {len(self._classes)} classes are named.")
+        return partition(self._sources, self, self._classes, self._returns_labels, str(getattr(self, "data_dir", "")))
+
+    @cached_property
+    def _failures(self) -> dict[str, Failures]:
+        return {name: Failures(name, len(split.rows)) for name, split in self._splits.items()}
+
+    def _split(self, name: str) -> Split:
+        check_choice("split", name, SPLITS)
+        if name in self._splits:
+            return self._splits[name]
+        source = self._sources.get(name)
+        if (
+            source is not None
+            and len(source)
+            and self._returns_labels
+            and not source.class_counts(np.arange(len(source))).any()
+        ):
+            first = next(iter(self._usual_returns()))
+            raise DataError(
+                f'The {name} split has no labels. Predict on it, or load it without them: returns=("{first}",).'
+            )
+        raise DataError(f"The data has no rows in a {name} split. Its splits are {listed(list(self._splits))}.")
+
+    def _dataset(self, split: str, training: bool) -> SplitDataset:
+        part = self._split(split)
+        skip = self._decode_options.on_error == "skip"
+        return SplitDataset(self._batcher(part.source, training), part.rows, skip)
+
+    @cached_property
+    def _input(self) -> tuple[tuple[int | None, ...], str]:
+        """The shape and type of the model's input, from a blank image if the data set has a known shape."""
+        if self._image_shape is not None:
+            blank = PictureReader(ArraySource(np.zeros((1, *self._image_shape), np.uint8)), Decoding())
+            return ImageBatcher(blank, self._stack(True), ["image"], 0).input(0)
+        dataset = self._dataset(next(iter(self._splits), "train"), "train" in self._splits)
+        for row in dataset.rows[:-1][:_ROWS_TRIED].tolist():
+            with suppress(DataError):
+                return dataset.batcher.input(row)
+        return dataset.batcher.input(int(dataset.rows[-1]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned rank finds the data for itself, rather than get a copy."""
+        return {name: value for name, value in vars(self).items() if name not in ("_sources", "_splits", "_failures")}

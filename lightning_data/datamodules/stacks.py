@@ -1,0 +1,59 @@
+"""From the options ``recipe``, ``train_transforms`` and ``eval_transforms`` to the ops of each side."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lightning_data import recipes
+from lightning_data.errors import check_choice, warn
+from lightning_data.recipes import Recipe
+from lightning_data.transforms import Flatten, Transform
+from lightning_data.transforms.foreign import Foreign
+from lightning_data.transforms.specs import from_spec
+from lightning_data.transforms.stack import Ops, Stack
+
+
+def as_recipe(value: str | Mapping[str, Any] | Recipe) -> Recipe:
+    """A recipe from any form that the option takes."""
+    if isinstance(value, Recipe):
+        return value
+    if not isinstance(value, str | Mapping):
+        hint = f" Call it: recipe={value.__name__}()." if inspect.isfunction(value) else ""
+        raise ValueError(
+            f"recipe={value!r} must be a Recipe or the name of one; transforms go in train_transforms.{hint}"
+        )
+    arguments: dict[str, Any] = {"name": value} if isinstance(value, str) else dict(value)
+    if arguments.keys() == {"train", "eval"}:
+        return Recipe(**{side: from_spec(ops) for side, ops in arguments.items()})
+    if "class_path" in arguments:  # as LightningCLI writes any other call
+        arguments = {"name": arguments["class_path"].rpartition(".")[2], **arguments.get("init_args", {})}
+    name = arguments.pop("name", "")
+    check_choice("recipe", name, [name for name in recipes.__all__ if name.islower()])
+    function = getattr(recipes, name)
+    for argument in arguments:
+        check_choice(f"recipe {name}: argument", argument, list(inspect.signature(function).parameters))
+    return function(**arguments)
+
+
+def overridden(recipe: Recipe, train: Ops | None, evaluation: Ops | None) -> Recipe:
+    """The recipe with the sides that are given replaced, and the model's input in the same units on both."""
+    train, evaluation = from_spec(train), from_spec(evaluation)
+    if train is None and evaluation is not None:
+        train = _scaled_like(recipe.train, evaluation, "eval_transforms", "train_transforms")
+    elif evaluation is None and train is not None:
+        evaluation = _scaled_like(recipe.eval, train, "train_transforms", "eval_transforms")
+    return recipe if train is None or evaluation is None else Recipe(train, evaluation)
+
+
+def _scaled_like(ops: Ops, model: Ops, given: str, missing: str) -> Ops:
+    theirs = Stack(model).views[0].ops
+    scaling = [op for op in theirs if op.scales][-1:]
+    if not isinstance(ops, Sequence) or (not scaling and any(isinstance(op, Foreign) for op in theirs)):
+        warn(
+            f"Only {given} is given, and a callable hides how one side scales pixels. The other side keeps the "
+            f"recipe's scaling, which may differ. Pass {missing} too."
+        )
+        return ops
+    at = next((place for place, op in enumerate(ops) if isinstance(op, Transform) and op.scales), len(ops))
+    rest = [op for op in ops[at:] if not (isinstance(op, Flatten) or (isinstance(op, Transform) and op.scales))]
+    return [*ops[:at], *scaling, *rest, *(op for op in theirs if isinstance(op, Flatten))]

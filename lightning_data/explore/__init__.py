@@ -1,0 +1,1 @@
+"""Looking at data: a summary, pictures, statistics and an audit."""

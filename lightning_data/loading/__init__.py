@@ -1,0 +1,1 @@
+"""The DataLoader: batches are assembled in workers and finished on the device."""

@@ -1,0 +1,98 @@
+"""A split as a PyTorch data set that makes whole batches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+from torch.utils._pytree import tree_map
+from torch.utils.data import Dataset
+
+from lightning_data.errors import DataError
+from lightning_data.loading.batcher import Batcher, Destination
+from lightning_data.sampling.keyed import keyed
+from lightning_data.sampling.schedule import Step
+
+_SUBSTITUTES = 32  # tried in turn for one unreadable row
+
+
+class Parcel(NamedTuple):
+    """What a worker hands over.
+
+    Attributes:
+        step: The samples that are in it, substitutes included.
+        payload: From `Batcher.assemble`.
+        failures: Why each skipped source row was unreadable.
+    """
+
+    step: Step
+    payload: Any
+    failures: dict[int, str]
+
+
+class SplitDataset(Dataset[Any]):
+    """The source rows of a split, and the batcher that loads them.
+
+    Args:
+        batcher: Makes the batches.
+        rows: (N,) the source row at each place of the split.
+        skip: Replace unreadable rows in training, and leave them out in evaluation.
+    """
+
+    def __init__(self, batcher: Batcher, rows: np.ndarray, skip: bool = False) -> None:
+        self.batcher = batcher
+        self.rows = rows
+        self.skip = skip
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Any:
+        """One finished sample, for a look. Loaders fetch whole batches."""
+        batch = self.finish(self.assemble([range(len(self))[index]]), Destination(capacity=1))
+        return tree_map(lambda value: value[0], batch, is_leaf=lambda value: isinstance(value, Tensor | list))
+
+    def __getitems__(self, step: Step | Sequence[int]) -> Parcel | DataError:
+        """A `DataError` is returned, for the loader to raise: PyTorch would bury its message in a traceback."""
+        try:
+            return self.assemble(step)
+        except DataError as error:
+            return error
+
+    def assemble(self, samples: Step | Sequence[int]) -> Parcel:
+        """The worker's half of a training step, or of the evaluation of some places of the split."""
+        step = samples if isinstance(samples, Step) else Step.of(np.array(samples, np.int64))
+        failures: dict[int, str] = {}
+        try:
+            return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures)
+        except DataError:
+            if not self.skip:
+                raise
+        alone = (step.select(place) for place in np.arange(len(step))[:, None])
+        if isinstance(samples, Step):
+            step = replace(step, indices=np.concatenate([self._substitute(one, failures) for one in alone]))
+        elif any(readable := [self._loads(one, failures) for one in alone]):
+            step = step.select(np.array(readable))
+        return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures)
+
+    def finish(self, parcel: Parcel, to: Destination) -> Any:
+        """The main process's half."""
+        return self.batcher.finish(parcel.payload, self.rows[parcel.step.indices], parcel.step, to)
+
+    def _substitute(self, sample: Step, failures: dict[int, str]) -> np.ndarray:
+        """The sample's own row if it loads, else the first that does of those that its key draws."""
+        for attempt in range(_SUBSTITUTES):
+            if self._loads(sample, failures):
+                break
+            sample = replace(sample, indices=(keyed(sample.keys, "substitute", attempt) % len(self)).astype(np.int64))
+        return sample.indices
+
+    def _loads(self, sample: Step, failures: dict[int, str]) -> bool:
+        rows = self.rows[sample.indices]
+        try:
+            self.batcher.assemble(rows, sample)
+        except DataError as error:
+            failures[int(rows[0])] = str(error)
+            return False
+        return True

@@ -1,0 +1,61 @@
+"""What ``on_error="skip"`` has skipped."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from lightning_data.errors import DataError, warn
+from lightning_data.loading.batcher import Batcher
+
+_ALWAYS_ALLOWED = 10
+_ALLOWED_SHARE = 0.01
+_CHUNK = 64
+
+
+class Failures:
+    """The unreadable rows of one split that this process has met. Each is named once, and too many stop the run.
+
+    Attributes:
+        reasons: The error's message for each source row.
+    """
+
+    def __init__(self, split: str, size: int) -> None:
+        self.split, self.size = split, size
+        self.reasons: dict[int, str] = {}
+        self._readable: np.ndarray | None = None
+
+    def add(self, reasons: dict[int, str]) -> None:
+        """Record failures."""
+        for row, reason in reasons.items():
+            if row not in self.reasons:
+                self.reasons[row] = reason
+                warn(f"Skipping a row of the {self.split} split. {reason}")
+            if len(self.reasons) > min(max(_ALWAYS_ALLOWED, _ALLOWED_SHARE * self.size), self.size / 2):
+                raise DataError(
+                    f"{len(self.reasons)} of the {self.size:,} rows of the {self.split} split are unreadable, too "
+                    f"many to skip. Repair them, or pass audit() as exclude=. The latest: {reason}"
+                )
+
+    def readable(self, batcher: Batcher, rows: np.ndarray) -> np.ndarray:
+        """The places of the readable rows. Evaluation finds them first, so that no rank is left a step short."""
+
+        def try_rows(chunk: np.ndarray) -> dict[int, str]:
+            reasons = {}
+            for row in chunk.tolist():
+                try:
+                    batcher.check(row)
+                except DataError as error:
+                    reasons[row] = str(error)
+            return reasons
+
+        if self._readable is None:
+            pool = ThreadPoolExecutor()
+            try:
+                chunks = np.array_split(rows, -(-len(rows) // _CHUNK))
+                for reasons in tqdm(pool.map(try_rows, chunks), f"Checking {self.split}", len(chunks), delay=2):
+                    self.add(reasons)
+            finally:
+                pool.shutdown(cancel_futures=True)
+            self._readable = np.flatnonzero(~np.isin(rows, list(self.reasons)))
+        return self._readable

@@ -1,0 +1,1 @@
+"""Small reference models, so that every config trains."""

@@ -1,0 +1,30 @@
+"""Images that are in memory, or memory-mapped."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lightning_data.sources.source import Source, checksum
+
+_FINGERPRINTED_ROWS = 256
+
+
+class ArraySource(Source):
+    """An N x H x W (x C) array of uint8, or of floats in 0..1. It is not copied."""
+
+    def __init__(
+        self, images: np.ndarray, columns: Mapping[str, Any] | None = None, classes: Sequence[str] | None = None
+    ) -> None:
+        self.images = images
+        self.columns = columns or {}
+        self.classes = classes
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        return self.images[rows]
+
+    def fingerprint(self) -> int:
+        return checksum([self.images[:: 1 + len(self) // _FINGERPRINTED_ROWS]], super().fingerprint())

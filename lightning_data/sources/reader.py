@@ -1,0 +1,44 @@
+"""From whatever a source's rows hold to pictures."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lightning_data.errors import DataError
+from lightning_data.sources.decoding import Decoding, open_picture
+from lightning_data.sources.source import Source
+
+
+class PictureReader:
+    """Reads rows as contiguous H x W x C arrays of uint8 or float32, or as pictures that are decoded on demand."""
+
+    def __init__(self, source: Source, decoding: Decoding) -> None:
+        self.source = source
+        self.decoding = decoding
+
+    def read(self, rows: np.ndarray) -> np.ndarray | list[Any]:
+        """One (N, H, W, C) array if the source gives one, else a list."""
+        items = self.source.read(rows)
+        if len(items) != len(rows):
+            raise ValueError(f"{type(self.source).__name__}.read gave {len(items)} images for {len(rows)} rows.")
+        if isinstance(items, np.ndarray) and items.dtype != object:
+            return self._pixels(items, rows[0], leading=1)
+        return [self._picture(item, row) for item, row in zip(items, rows.tolist(), strict=True)]
+
+    def _picture(self, item: Any, row: int) -> Any:
+        if isinstance(item, bytes | Image.Image):
+            return open_picture(item, self.source.describe(row), self.decoding)
+        if isinstance(item, bytearray | memoryview):
+            return self._picture(bytes(item), row)
+        return self._pixels(np.asarray(item), row, leading=0)
+
+    def _pixels(self, array: np.ndarray, row: int, leading: int) -> np.ndarray:
+        shape = array.shape[leading:]
+        if len(shape) not in (2, 3) or 0 in shape or not (array.dtype == np.uint8 or array.dtype.kind == "f"):
+            raise DataError(
+                f"{self.source.describe(row)} is {array.dtype} of shape {shape}, which is not an image. An image is "
+                "a file's bytes, a PIL image, or an H x W (x C) array of uint8 or of floats in 0..1."
+            )
+        pixels = np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
+        return pixels if len(shape) == 3 else pixels[..., None]

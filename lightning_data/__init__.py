@@ -4,12 +4,13 @@ The public names are listed in ``__init__.pyi`` and load on first use, so that `
 wait for torch.
 """
 
-import importlib
 import sys
 
 import lazy_loader
 
+from lightning_data import datamodules
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-if "lightning.pytorch" in sys.modules:  # LightningCLI knows a class by its short name only once it is defined
-    importlib.import_module("lightning_data.datamodules")
+if "lightning.pytorch" in sys.modules:  # the wait is over, and a LightningCLI may be about to look for our classes
+    datamodules.define_all()

@@ -1,6 +1,10 @@
 """The base class, and one small class for each data set."""
 
-from lightning_data.datamodules.arrays import ArrayDataModule
-from lightning_data.datamodules.base import DataModule
+import importlib
+import pkgutil
 
-__all__ = ["ArrayDataModule", "DataModule"]
+
+def define_all() -> None:
+    """Import every DataModule: LightningCLI knows a class by its short name only once it is defined."""
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")

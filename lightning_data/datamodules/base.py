@@ -12,7 +12,7 @@ from lightning.pytorch import LightningDataModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
 
 from lightning_data.datamodules import hyperparameters
-from lightning_data.datamodules.data import Data
+from lightning_data.datamodules.exploring import Exploring
 from lightning_data.datamodules.options import ClassOptions, CommonOptions, DecodeOptions, with_inherited_arguments
 from lightning_data.datamodules.row_names import SPLITS, as_exclusions
 from lightning_data.datamodules.run import Placement, Run, global_seed
@@ -52,7 +52,7 @@ class _OwnSources(ClassOptions, DecodeOptions, CommonOptions):
         """Stands for `DataModule`'s, so that the generated ``__init__`` calls it."""
 
 
-class DataModule(Data, LightningDataModule):
+class DataModule(Exploring, LightningDataModule):
     # Its constructor is borrowed, so that dataclasses derived from it do not inherit train=, val= and the rest.
     __doc__ = with_inherited_arguments(_OwnSources)
     if TYPE_CHECKING:
@@ -263,9 +263,3 @@ class DataModule(Data, LightningDataModule):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({hyperparameters.summary(self)})"
-
-    def __str__(self) -> str:
-        return str(self.info())
-
-    def _repr_html_(self) -> str:
-        return self.info()._repr_html_()

@@ -15,7 +15,6 @@ from lightning_data.datamodules.partition import Split, partition
 from lightning_data.datamodules.row_names import SPLITS
 from lightning_data.datamodules.stacks import as_recipe, overridden
 from lightning_data.errors import DataError, check_choice, listed
-from lightning_data.explore.info import Info
 from lightning_data.loading.batcher import Batcher, Returns
 from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.failures import Failures
@@ -26,7 +25,6 @@ from lightning_data.sources.decoding import Decoding
 from lightning_data.sources.reader import PictureReader
 from lightning_data.sources.source import Source
 from lightning_data.sources.strings import Strings
-from lightning_data.transforms.specs import described
 from lightning_data.transforms.stack import Stack
 
 MAX_CLASSES = 10**7
@@ -119,31 +117,6 @@ class Data(CommonOptions):
         if column is None:
             raise DataError(f"The {split} split has no label for each row.")
         return np.array(column.take(part.rows)) if isinstance(column, Strings) else column[part.rows]
-
-    def info(self) -> Info:
-        """Sizes before and after subsetting, the input's shape and type, classes, ops, and what was left out."""
-        splits = {name: split for name, split in self._splits.items() if name != "predict" or self._predicts_apart()}
-        notes, told = {}, set()
-        for name, split in splits.items():
-            notes[name] = {**({} if id(split.source) in told else split.source.notes), **split.notes}
-            told.add(id(split.source))
-            if skipped := len(self._failures[name].reasons):
-                notes[name]["unreadable rows skipped so far"] = skipped
-        return Info(
-            name=type(self).__name__,
-            sizes={name: len(split.rows) for name, split in splits.items()},
-            full_sizes={name: split.full_size for name, split in splits.items()},
-            dims=self.dims,
-            dtype=self._input[1],
-            classes=self.classes,
-            transforms={"train": described(self._recipe.train), "eval": described(self._recipe.eval)},
-            notes=notes,
-        )
-
-    def _predicts_apart(self) -> bool:
-        predict = self._splits["predict"]
-        others = (split for name, split in self._splits.items() if name != "predict")
-        return not any(split.source is predict.source and np.array_equal(split.rows, predict.rows) for split in others)
 
     @property
     def _decode_options(self) -> DecodeOptions:

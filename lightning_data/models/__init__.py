@@ -1,1 +1,5 @@
 """Small reference models, so that every config trains."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Speed and scale, each as a ratio to a peer in the same run."""

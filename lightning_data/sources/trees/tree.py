@@ -1,0 +1,101 @@
+"""What a folder, an archive and a URL have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lightning_data.errors import DataError
+
+
+class Listing(NamedTuple):
+    """The visible names in one folder. They are joined by slashes, so that a million cost no million objects."""
+
+    joined_folders: bytes
+    joined_files: bytes
+
+    @classmethod
+    def of(cls, folders: Iterable[str], files: Iterable[str]) -> "Listing":
+        """Sort names, and drop the hidden ones."""
+        return cls(*(encoded("/".join(sorted(filter(is_visible, names)))) for names in (folders, files)))
+
+    @property
+    def folders(self) -> list[str]:
+        """The names of its folders, sorted."""
+        return _split(self.joined_folders)
+
+    @property
+    def files(self) -> list[str]:
+        """The names of its files, sorted."""
+        return _split(self.joined_files)
+
+
+class Tree(ABC):
+    """Files under one root. Paths are relative to it, with forward slashes, and ``""`` is the root itself.
+
+    A tree can be pickled, survives a fork, and may be read from several threads at once.
+
+    Attributes:
+        location: The root's absolute path, or its URL without credentials.
+    """
+
+    location: str
+
+    @abstractmethod
+    def listing(self, folder: str = "") -> Listing:
+        """What a folder holds, apart from hidden names. One that does not exist holds nothing."""
+
+    @abstractmethod
+    def is_file(self, path: str) -> bool:
+        """Whether there is a file at `path`."""
+
+    @abstractmethod
+    def is_folder(self, path: str) -> bool:
+        """Whether there is a folder at `path`."""
+
+    @abstractmethod
+    def read(self, paths: Sequence[str]) -> list[bytes]:
+        """The contents of files. A `DataError` names the first that is missing or unreadable."""
+
+    @abstractmethod
+    def stamps(self, paths: Sequence[str]) -> np.ndarray:
+        """(N,) a uint64 for each file that changes when the file does; 0 for a missing one."""
+
+    def walk(self, top: str = "") -> dict[str, Listing]:
+        """The listings of `top` and of all folders below it, by their paths."""
+        found, waiting = {}, [top]
+        while waiting:
+            folder = waiting.pop()
+            found[folder] = self.listing(folder)
+            waiting += [join(folder, name) for name in found[folder].folders]
+        return found
+
+    def describe(self, path: str) -> str:
+        """What a message calls a file or folder."""
+        return join(self.location, path)
+
+    def unreadable(self, path: str, cause: object) -> DataError:
+        """The error for a file that cannot be read."""
+        if isinstance(cause, FileNotFoundError):
+            return DataError(f"{self.describe(path)} is missing.")
+        return DataError(f"{self.describe(path)} cannot be read: {getattr(cause, 'strerror', None) or cause}")
+
+
+def join(folder: str, name: str) -> str:
+    """A path within a tree. Either part may be empty."""
+    return f"{folder}/{name}" if folder and name else folder or name
+
+
+def is_visible(name: str) -> bool:
+    """Whether a file or folder is the user's, rather than hidden or left by an operating system."""
+    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
+
+
+def encoded(text: str) -> bytes:
+    """UTF-8, in which file names that are not valid Unicode survive."""
+    return text.encode(errors="surrogateescape")
+
+
+def _split(joined: bytes) -> list[str]:
+    return joined.decode(errors="surrogateescape").split("/") if joined else []

@@ -1,0 +1,66 @@
+"""The IMDB movie reviews."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import chain
+from pathlib import Path
+
+from lightning_data.datamodules.options import DownloadOptions, PathLike
+from lightning_data.datamodules.text import Text
+from lightning_data.sampling.subsets import SubsetMethod
+from lightning_data.sources.download import RemoteFile
+from lightning_data.sources.imdb import CLASSES, keras_orders, read_reviews
+from lightning_data.sources.text import TextSource
+
+_ARCHIVE = RemoteFile(
+    "aclImdb_v1.tar.gz",
+    ["https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz"],
+    "7c2ac02c03563afcf9b574c7e56c153a",
+)
+
+
+@dataclass(eq=False, repr=False)
+class IMDBDataModule(Text, DownloadOptions):  # type: ignore[misc]
+    """25,000 training and 25,000 test reviews, negative (0) or positive (1), as ``keras.datasets.imdb`` serves them.
+
+    A batch is ``(tokens, label)``. The last 20% of the training rows are for validation, unless `val_split`,
+    `num_folds` or `groups` draws them.
+
+    Args:
+        data_dir: The folder that holds ``aclImdb/`` or ``aclImdb_v1.tar.gz``, or either of these itself.
+        subset_method: ``"first"`` (the first rows), ``"stratified"`` (scikit-learn's rows), ``"nested"`` (stratified,
+            and a smaller subset lies inside a larger) or ``"per_class"`` (that many of each class).
+    """
+
+    data_dir: PathLike = "data"
+    _: KW_ONLY
+    subset_method: SubsetMethod = "first"
+
+    def _check(self) -> None:
+        self._refuse_transforms()
+        super()._check()
+
+    def _known_classes(self) -> Sequence[str]:
+        return CLASSES
+
+    def _download(self) -> None:
+        self._corpus()
+
+    def _corpus(self) -> Path:
+        root = Path(self.data_dir).expanduser()
+        for path in root / "aclImdb", root:
+            if path.is_file() or (path / "train" / "pos").is_dir():
+                return path
+        archives = [root / _ARCHIVE.name, *sorted(root.glob("aclImdb*.tar")), *sorted(root.glob("aclImdb*.tar.gz"))]
+        return next(filter(Path.is_file, archives), None) or _ARCHIVE.fetch(root, self.download, self.mirror)
+
+    def _read_texts(self) -> Mapping[str, TextSource]:
+        reviews = read_reviews(self._corpus())
+        orders = keras_orders(reviews)
+        if self.val_split is None and self.num_folds is None and self.groups is None:
+            cut = len(orders["train"]) * 4 // 5
+            orders |= {"train": orders["train"][:cut], "val": orders["train"][cut:]}
+        return {split: reviews.get(split, reviews["train"]).select(rows) for split, rows in orders.items()}
+
+    def _counted_texts(self) -> Iterable[str]:
+        return chain.from_iterable(source.texts for split, source in self._texts.items() if split != "test")

@@ -21,9 +21,9 @@ from lightning_data.loading.failures import Failures
 from lightning_data.loading.images import ImageBatcher
 from lightning_data.recipes import Recipe
 from lightning_data.sources.arrays import ArraySource
-from lightning_data.sources.decoding import Decoding
 from lightning_data.sources.reader import PictureReader
 from lightning_data.sources.source import Source
+from lightning_data.sources.stored import Decoding
 from lightning_data.sources.strings import Strings
 from lightning_data.transforms.stack import Stack
 

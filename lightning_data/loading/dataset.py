@@ -13,6 +13,7 @@ from lightning_data.errors import DataError
 from lightning_data.loading.batcher import Batcher, Destination
 from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Step
+from lightning_data.sources import notices
 
 _SUBSTITUTES = 32  # tried in turn for one unreadable row
 
@@ -24,11 +25,13 @@ class Parcel(NamedTuple):
         step: The samples that are in it, substitutes included.
         payload: From `Batcher.assemble`.
         failures: Why each skipped source row was unreadable.
+        notices: The worker's warnings, by topic.
     """
 
     step: Step
     payload: Any
     failures: dict[int, str]
+    notices: dict[str, str]
 
 
 class SplitDataset(Dataset[Any]):
@@ -65,7 +68,7 @@ class SplitDataset(Dataset[Any]):
         step = samples if isinstance(samples, Step) else Step.of(np.array(samples, np.int64))
         failures: dict[int, str] = {}
         try:
-            return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures)
+            return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
         except DataError:
             if not self.skip:
                 raise
@@ -74,10 +77,12 @@ class SplitDataset(Dataset[Any]):
             step = replace(step, indices=np.concatenate([self._substitute(one, failures) for one in alone]))
         elif any(readable := [self._loads(one, failures) for one in alone]):
             step = step.select(np.array(readable))
-        return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures)
+        return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
 
     def finish(self, parcel: Parcel, to: Destination) -> Any:
         """The main process's half."""
+        for topic, message in parcel.notices.items():
+            notices.notice(topic, message)
         return self.batcher.finish(parcel.payload, self.rows[parcel.step.indices], parcel.step, to)
 
     def _substitute(self, sample: Step, failures: dict[int, str]) -> np.ndarray:

@@ -14,7 +14,7 @@ from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.reader import PictureReader
 from lightning_data.transforms.foreign import borrowed_generators
 from lightning_data.transforms.images import Images
-from lightning_data.transforms.rendering import Pictures
+from lightning_data.transforms.rendering import Decoded, Pictures
 from lightning_data.transforms.stack import Stack
 
 
@@ -32,7 +32,7 @@ class PictureBatcher(Batcher):
     def check(self, row: int) -> None:
         for picture in self.reader.read(np.array([row])):
             if not isinstance(picture, np.ndarray):
-                picture.decode(picture.shape[0], np.inf)
+                Decoded(picture, shrink=np.inf)
 
     def pictures(self, rows: np.ndarray, step: Step) -> Pictures:
         """Read rows; under seeded generators, if the source draws from them."""

@@ -1,68 +1,84 @@
 """The content of an image file, as the picture that a viewer shows."""
 
-import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import math
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from lightning_data.errors import DataError
+from lightning_data.sources.formats import PillowImage
+from lightning_data.sources.jpeg import open_baseline
+from lightning_data.sources.orientation import UPRIGHT
+from lightning_data.sources.stored import Decoding, StoredImage
 
-MAX_PIXELS = 2**28
-"""Larger images are refused before they are decoded."""
+MAX_PIXELS = 178_956_970
+"""Larger images are refused before they are decoded. Pillow draws its line at the same number."""
 
-
-@dataclass(frozen=True)
-class Decoding:
-    """How files become pixels. The DataModules' options of the same names describe the fields."""
-
-    channels: int = 3
-    pixel_range: Sequence[float] | None = None
-    apply_exif: bool = True
-    reduced_decode: bool = True
+_FACTORS = (8, 4, 2)
+_SHRINK_LEFT = 2.0  # for the resampling after a reduced decode, whose filter then hides the cruder one of JPEG
 
 
-@contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    """Pillow's decoders raise almost any kind of exception for a damaged file."""
-    try:
-        yield
-    except DataError:
-        raise
-    except UnidentifiedImageError:
-        raise DataError(f"{name} is not an image in a format that Pillow reads.") from None
-    except Exception as error:
-        raise DataError(f"{name} cannot be decoded: {error}") from error
+def open_stored(content: bytes | Image.Image, name: str) -> StoredImage:
+    """Read a header; the format comes from the content. `name` is what errors call the file."""
+    stored = (isinstance(content, bytes) and open_baseline(content, name)) or PillowImage(content, name)
+    height, width = stored.size
+    if not 0 < width * height <= MAX_PIXELS:
+        raise DataError(f"{name} has {width:,} x {height:,} pixels. An image may have from 1 to {MAX_PIXELS:,} in all.")
+    return stored
 
 
-class PillowPicture:
-    """Any image that Pillow reads. Only its header is read before `decode`."""
+class FilePicture:
+    """A picture whose size is known and whose pixels are not yet decoded.
 
-    def __init__(self, content: bytes | Image.Image, name: str, decoding: Decoding) -> None:
-        self.name, self._decoding = name, decoding
-        with _blaming(name):
-            self._image = content if isinstance(content, Image.Image) else Image.open(io.BytesIO(content))
-            width, height = self._image.size
-            if not 0 < width * height <= MAX_PIXELS:
-                raise DataError(f"{name} has {width} x {height} pixels. The limit is {MAX_PIXELS:,} in all.")
-            self._orientation = self._image.getexif().get(ExifTags.Base.Orientation) if decoding.apply_exif else 1
-        turned = self._orientation in (5, 6, 7, 8)
-        self.shape = (width, height, decoding.channels) if turned else (height, width, decoding.channels)
+    Args:
+        content: The bytes of a file, or an image that Pillow has opened.
+        name: What errors call it.
+        decoding: The options.
+        size: The height and width that its annotations state. If they fit only with the EXIF orientation, or only
+            without, that decides in place of ``apply_exif``.
+    """
 
-    def decode(self, rows: int, shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
-        """All of the picture, at full size."""
-        with _blaming(self.name):
-            image = ImageOps.exif_transpose(self._image) if self._orientation in range(2, 9) else self._image
-            if image.mode.startswith("I"):
-                low, high = self._decoding.pixel_range or (0, 65535)
-                image = Image.fromarray(
-                    ((np.asarray(image) - float(low)) * (255 / (high - low))).clip(0, 255).round().astype(np.uint8)
-                )
-            return np.atleast_3d(np.asarray(image.convert("L" if self.shape[2] == 1 else "RGB"))), None
+    def __init__(
+        self, content: bytes | Image.Image, name: str, decoding: Decoding, size: tuple[int, int] | None = None
+    ) -> None:
+        self._stored = stored = open_stored(content, name)
+        self._decoding = decoding
+        choices = (stored.orientation, UPRIGHT) if decoding.apply_exif else (UPRIGHT, stored.orientation)
+        fitting = [choice for choice in choices if size in (None, choice.size(stored.size))]
+        if size is not None and not fitting:
+            height, width = choices[0].size(stored.size)
+            raise DataError(
+                f"{name} is {width} wide and {height} high, but its annotations say {size[1]} and {size[0]}, so its "
+                "boxes would be misplaced. Correct the annotations, or restore the image that they were made for."
+            )
+        self._orientation = fitting[0]
+        self.shape = (*self._orientation.size(stored.size), decoding.channels)
+
+    def decode(self, window: tuple[slice, slice], shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
+        """As `lightning_data.transforms.rendering.Picture` says."""
+        if isinstance(window, int):
+            window = slice(0, self.shape[0]), slice(0, self.shape[1])
+        orientation, (height, width, channels), factor = self._orientation, self.shape, self._factor(shrink)
+        size, grid = (-(-height // factor), -(-width // factor)), None
+        if factor > 1:
+            # The last stored row and column are only partly covered, and a reversed axis begins with them.
+            offsets = (size[0] - height / factor) * orientation[1], (size[1] - width / factor) * orientation[2]
+            grid = np.array([(1 / factor, offset) for offset in offsets])
+            window = _reduced(window[0], factor, offsets[0]), _reduced(window[1], factor, offsets[1])
+        if orientation == UPRIGHT:
+            return self._stored.pixels(window, factor, self._decoding), grid
+        stored = self._stored.pixels(orientation.stored_window(window, size), factor, self._decoding)
+        pixels, upright = np.empty((*size, channels), np.uint8), orientation.view(stored)[window]
+        for channel in range(channels):  # several times as fast as one copy, whose inner loop would be three long
+            pixels[(*window, channel)] = upright[..., channel]
+        return pixels, grid
+
+    def _factor(self, shrink: float) -> int:
+        if not (self._decoding.reduced_decode and self._stored.reducible):
+            return 1
+        most = min(shrink, *self._stored.size) / _SHRINK_LEFT
+        return next((factor for factor in _FACTORS if factor <= most), 1)
 
 
-def open_picture(content: bytes | Image.Image, name: str, decoding: Decoding) -> PillowPicture:
-    """A file's picture, with its size known and its pixels not yet decoded. `name` is what errors call it."""
-    return PillowPicture(content, name, decoding)
+def _reduced(span: slice, factor: int, offset: float) -> slice:
+    return slice(math.floor(span.start / factor + offset), math.ceil(span.stop / factor + offset))

@@ -6,8 +6,9 @@ import numpy as np
 from PIL import Image
 
 from lightning_data.errors import DataError
-from lightning_data.sources.decoding import Decoding, open_picture
+from lightning_data.sources.decoding import FilePicture
 from lightning_data.sources.source import Source
+from lightning_data.sources.stored import Decoding
 
 
 class PictureReader:
@@ -28,10 +29,14 @@ class PictureReader:
 
     def _picture(self, item: Any, row: int) -> Any:
         if isinstance(item, bytes | Image.Image):
-            return open_picture(item, self.source.describe(row), self.decoding)
+            return FilePicture(item, self.source.describe(row), self.decoding, self._stated_size(row))
         if isinstance(item, bytearray | memoryview):
             return self._picture(bytes(item), row)
         return self._pixels(np.asarray(item), row, leading=0)
+
+    def _stated_size(self, row: int) -> tuple[int, int] | None:
+        annotations = self.source.annotations
+        return None if annotations is None else (int(annotations.sizes[row, 0]), int(annotations.sizes[row, 1]))
 
     def _pixels(self, array: np.ndarray, row: int, leading: int) -> np.ndarray:
         shape = array.shape[leading:]

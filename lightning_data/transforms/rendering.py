@@ -12,7 +12,7 @@ from lightning_data.transforms import arguments, buffers
 from lightning_data.transforms.base import Geometric, Transform
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images
-from lightning_data.transforms.plan import FRAME, RADII, SIZE, START, STEP, SUPPORT, Plan
+from lightning_data.transforms.plan import FRAME, NEAREST, RADII, SIZE, START, STEP, SUPPORT, Plan
 
 _COORDINATES = [START, SUPPORT, SUPPORT + 1, FRAME, FRAME + 1]
 
@@ -24,13 +24,24 @@ class Picture(Protocol):
     def shape(self) -> tuple[int, int, int]:
         """Height, width and channels."""
 
-    def decode(self, rows: int, shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
-        """At least the top `rows` of the picture, for a reader that will make it `shrink` times smaller.
+    def decode(self, window: tuple[slice, slice], shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
+        """The pixels, for a reader that uses only the rows and columns of `window`, made `shrink` times smaller.
 
         Returns:
-            Contiguous (H, W, C) pixels. If they are on a smaller grid than the picture's, also a (2, 2) array with
-            the scale and the offset that take a y, and an x, from the picture to that grid.
+            Contiguous (H, W, C) pixels, with any values outside the window. If they are on a smaller grid than the
+            picture's, also a (2, 2) array with the scale and the offset that take a y, and an x, to that grid.
         """
+
+
+class Decoded:
+    """All of a picture, decoded once for several readers that each make it at least `shrink` times smaller."""
+
+    def __init__(self, picture: Picture, shrink: float = 1.0) -> None:
+        self.shape = height, width, _ = picture.shape
+        self.pixels, self.grid = picture.decode((slice(0, height), slice(0, width)), shrink)
+
+    def decode(self, window: tuple[slice, slice], shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.pixels, self.grid
 
 
 Pictures = np.ndarray | Sequence[np.ndarray | Picture]
@@ -82,19 +93,26 @@ class Rendering(Transform):
         else:
             outs = pixels.numpy() if isinstance(pixels, Tensor) else [image.numpy() for image in pixels]
             for n, picture in enumerate(pictures):
-                decoded = picture if isinstance(picture, np.ndarray) else _decode(picture, axes[n])
+                decoded = picture if isinstance(picture, np.ndarray) else _decode(picture, axes[n], radius)
                 render(decoded[None], axes[n : n + 1], plan.turned[n : n + 1], radius, fill, outs[n][None])
         return Images(pixels, None if boxes is None else plan.move(boxes))
 
 
-def _decode(picture: Picture, axes: np.ndarray) -> np.ndarray:
+def _decode(picture: Picture, axes: np.ndarray, radius: int) -> np.ndarray:
     """The pixels that `axes` (2, fields) reads. If they come on a smaller grid, `axes` is moved to it."""
     rows, columns = axes.tolist()
-    shrink = min(abs(rows[STEP]), abs(columns[STEP]))
-    reach = RADII["bicubic"] * max(1.0, abs(rows[STEP]))
-    bottom = min(rows[SUPPORT + 1], rows[START] + max(0.0, rows[SIZE] * rows[STEP]) + reach)
-    pixels, grid = picture.decode(max(1, math.ceil(bottom)), shrink)
+    shrink = 1.0 if radius == NEAREST else min(abs(rows[STEP]), abs(columns[STEP]))  # nearest blends nothing
+    window = _span(rows, radius, picture.shape[0]), _span(columns, radius, picture.shape[1])
+    pixels, grid = picture.decode(window, shrink)
     if grid is not None:
         axes[:, STEP] *= grid[:, 0]
         axes[:, _COORDINATES] = axes[:, _COORDINATES] * grid[:, :1] + grid[:, 1:]
     return pixels
+
+
+def _span(axis: list[float], radius: int, length: int) -> slice:
+    """The inputs of one axis that the filter gives any weight; at least one."""
+    low, high = sorted((axis[START], axis[START] + axis[SIZE] * axis[STEP]))
+    reach = max(1, radius) * max(1.0, abs(axis[STEP]))
+    start = min(max(0, math.floor(max(low - reach, axis[SUPPORT]))), length - 1)
+    return slice(start, max(start + 1, min(length, math.ceil(min(high + reach, axis[SUPPORT + 1])))))

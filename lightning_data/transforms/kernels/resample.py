@@ -9,10 +9,9 @@ import numpy as np
 from numba import types
 
 from lightning_data.transforms.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
-from lightning_data.transforms.kernels.lanes import LANES, load, splat, split_channels, store, transpose
+from lightning_data.transforms.kernels.lanes import LANES, SIDE, load, prefetch, splat, split_channels, store, transpose
 from lightning_data.transforms.plan import FRAME, KEPT, NEAREST, START, STEP, SUPPORT
 
-_TILE = LANES * LANES
 _SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
 
 
@@ -38,10 +37,9 @@ def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.
     reach = 0.5 if radius == NEAREST else radius * stretch
     low, high = max(0, math.floor(axis[SUPPORT] + _SLACK)), min(length, math.ceil(axis[SUPPORT + 1] - _SLACK))
     frame_low, frame_high = math.floor(axis[FRAME] + _SLACK), math.ceil(axis[FRAME + 1] - _SLACK)
-    taps = max(0, min(math.ceil(2 * reach), high - low))
-    padded = (size + LANES - 1) // LANES * LANES
-    firsts = np.full(padded, min(low, length - 1), np.intp)
-    weights, sums = np.zeros((padded, taps), np.float32), np.zeros(padded, np.float32)
+    taps = max(1, min(math.ceil(2 * reach), high - low))
+    firsts = np.full(size, min(low, length - 1), np.intp)
+    weights, sums = np.zeros((size, taps), np.float32), np.zeros(size, np.float32)
     for output in range(max(0, int(axis[KEPT])), min(size, int(axis[KEPT + 1]))):
         centre = axis[START] + (output + 0.5) * axis[STEP]
         begin = math.floor(centre - reach + 0.5)
@@ -50,10 +48,10 @@ def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.
         for at in range(max(begin, frame_low), min(begin + math.ceil(2 * reach), frame_high)):
             weight = 1.0 if radius == NEAREST else _filter(abs(at + 0.5 - centre) / stretch, radius)
             total += weight
-            if first <= at < first + taps:
+            if first <= at < first + taps and low <= at < high:
                 weights[output, at - first] = weight
                 inside += weight
-        if total != 0.0 and taps:
+        if total != 0.0 and low < high:
             for tap in range(taps):
                 weights[output, tap] /= total
             firsts[output], sums[output] = first, inside / total
@@ -61,58 +59,70 @@ def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.
 
 
 @part
+def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """Floats that begin on a cache line, so that no vector straddles two."""
+    floats = np.zeros(rows * columns + SIDE, np.float32)
+    start = -np.intp(floats.ctypes.data // 4) % SIDE
+    return floats[start : start + rows * columns].reshape(rows, columns)
+
+
+@part
 def _blend_rows(
-    picture: np.ndarray, left: int, count: int, firsts: np.ndarray, weights: np.ndarray, top: int, band: np.ndarray
+    picture: np.ndarray, left: int, firsts: np.ndarray, weights: np.ndarray, tile: np.ndarray, band: np.ndarray
 ) -> None:
-    """Resample `count` values of 16 rows vertically, into ``band[value, row]``."""
+    """Resample SIDE rows vertically, into ``band[value, row]``. `left` counts the values of a row that are not needed."""
     stride, taps = picture.shape[1] * picture.shape[2], weights.shape[1]
-    for chunk in range(0, count, LANES):
-        tile = chunk * LANES
-        for row in range(LANES):
-            at = firsts[top + row] * stride + left + chunk
+    span = firsts[SIDE - 1] - firsts[0]  # negative if the picture is upside down
+    for chunk in range(0, len(band) - SIDE, LANES):
+        for row in range(taps + abs(span)):  # the next band's rows are too many streams for the processor to foresee
+            prefetch(picture, (min(firsts[0], firsts[SIDE - 1]) + span + row) * stride + left + chunk)
+        for row in range(SIDE):
+            at = firsts[row] * stride + left + chunk
             if at + (taps - 1) * stride + LANES <= picture.size:
-                total = splat(0.0)
-                for tap in range(taps):
-                    total = total + splat(weights[top + row, tap]) * load(picture, at + tap * stride)
-                store(band, tile + row * LANES, total)
+                total = splat(weights, row * taps) * load(picture, at)
+                for tap in range(1, taps):
+                    total = total + splat(weights, row * taps + tap) * load(picture, at + tap * stride)
+                store(tile, row * LANES, total)
             else:  # a vector would reach past the picture's last pixel
-                for lane in range(min(LANES, count - chunk)):
-                    value = np.float32(0.0)
-                    for tap in range(taps):
-                        value += weights[top + row, tap] * np.float32(picture.flat[at + tap * stride + lane])
-                    band[tile + row * LANES + lane] = value
-        transpose(band, tile)
+                tile[row].fill(0)
+                for tap in range(taps):
+                    for lane in range(min(LANES, picture.size - at - tap * stride)):
+                        tile[row, lane] += weights[row, tap] * np.float32(picture.flat[at + tap * stride + lane])
+        for column in range(0, LANES, SIDE):
+            transpose(tile, column, band, (chunk + column) * SIDE, SIDE)
 
 
 @part
 def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray, out: np.ndarray) -> None:
-    """Work on bands of 16 output rows, one row to a lane, so that both passes run on whole vectors."""
+    """Work on bands of SIDE output rows, one row to a lane, so that both passes run on whole vectors.
+
+    `out` must have at least SIDE rows and columns: its last tiles overlap the ones before.
+    """
     channels, height, width = out.shape
     row_firsts, row_weights, row_sums = _weights(axes[0], height, picture.shape[0], radius)
     firsts, weights, sums = _weights(axes[1], width, picture.shape[1], radius)
     taps, left = weights.shape[1], firsts.min()
-    count = (firsts.max() + taps - left) * channels
-    band, tile = np.zeros((count + LANES) * LANES, np.float32), np.empty(_TILE, np.float32)
-    last = np.empty(LANES, out.dtype)
-    for top in range(0, height, LANES):
-        _blend_rows(picture, left * channels, count, row_firsts, row_weights, top, band)
-        covered = load(row_sums, top)
-        for x in range(0, width, LANES):
-            for channel in range(channels):
-                for column in range(LANES):
-                    at = ((firsts[x + column] - left) * channels + channel) * LANES
-                    total = splat(fill[channel]) * (splat(1.0) - covered * splat(sums[x + column]))
+    chunks = ((firsts.max() + taps - left) * channels + LANES - 1) // LANES
+    band = _aligned_zeros(chunks * LANES + SIDE, SIDE)  # with spare rows for the lanes beyond the last channel
+    tile, padding = _aligned_zeros(SIDE, LANES), _aligned_zeros(2, LANES)
+    for band_top in range(0, height, SIDE):
+        top = min(band_top, height - SIDE)
+        _blend_rows(picture, left * channels, row_firsts[top:], row_weights[top:], tile, band)
+        for first_channel in range(0, channels, 3):
+            group = min(3, channels - first_channel)
+            for lane in range(group * SIDE):
+                padding[0, lane] = fill[first_channel + lane // SIDE]
+                padding[1, lane] = padding[0, lane] * row_sums[top + lane % SIDE]
+            for tile_left in range(0, width, SIDE):
+                x = min(tile_left, width - SIDE)
+                for column in range(x, x + SIDE):
+                    at = ((firsts[column] - left) * channels + first_channel) * SIDE
+                    total = load(padding, 0) - load(padding, LANES) * splat(sums, column)
                     for tap in range(taps):
-                        total = total + splat(weights[x + column, tap]) * load(band, at + tap * channels * LANES)
-                    store(tile, column * LANES, total)
-                transpose(tile, 0)
-                for row in range(min(LANES, height - top)):
-                    if x + LANES <= width:
-                        store(out, (channel * height + top + row) * width + x, load(tile, row * LANES))
-                    else:
-                        store(last, 0, load(tile, row * LANES))
-                        for column in range(width - x):
-                            out[channel, top + row, x + column] = last[column]
+                        total = total + splat(weights, column * taps + tap) * load(band, at + tap * channels * SIDE)
+                    store(tile, (column - x) * LANES, total)
+                for channel in range(group):
+                    transpose(tile, channel * SIDE, out, ((first_channel + channel) * height + top) * width + x, width)
 
 
 @part
@@ -133,16 +143,16 @@ def _copy(picture: np.ndarray, axes: np.ndarray, fill: np.ndarray, out: np.ndarr
     if bottom - top < height or right - left < width:
         for channel in range(channels):
             out[channel].fill(fill[channel])
-    if right - left < LANES or channels not in (1, 3):
+    if right - left < SIDE or channels not in (1, 3):
         for channel in range(channels):
             for y in range(top, bottom):
                 for x in range(left, right):
                     out[channel, y, x] = picture[y_origin + y * y_step, x_origin + x * x_step, channel]
         return
     for y in range(top, bottom):
-        row = (y_origin + y * y_step) * picture.shape[1] + x_origin - (LANES - 1) * (x_step < 0)
-        for start in range(left, right, LANES):
-            x = min(start, right - LANES)  # the last vector overlaps the one before
+        row = (y_origin + y * y_step) * picture.shape[1] + x_origin - (SIDE - 1) * (x_step < 0)
+        for start in range(left, right, SIDE):
+            x = min(start, right - SIDE)  # the last vector overlaps the one before
             if channels == 3:
                 split_channels(picture, (row + x * x_step) * 3, out, y * width + x, height * width, 3, x_step < 0)
             else:
@@ -184,13 +194,17 @@ def render(
     if pictures.size == 0:
         raise ValueError("A picture has no pixels.")
     for n in range(count):
-        target = np.empty((channels, width, height), out.dtype) if turned[n] else out[n]
-        if _whole_pixels(axes[n, 0]) and _whole_pixels(axes[n, 1]):
+        rows, columns = (width, height) if turned[n] else (height, width)
+        copied = _whole_pixels(axes[n, 0]) and _whole_pixels(axes[n, 1])
+        direct = not turned[n] and (copied or min(rows, columns) >= SIDE)
+        target = out[n] if direct else np.empty((channels, max(rows, SIDE), max(columns, SIDE)), out.dtype)
+        if copied:
             _copy(pictures[n], axes[n], fill, target)
         else:
             _resize(pictures[n], axes[n], radius, fill, target)
-        if turned[n]:
+        if not direct:
             for channel in range(channels):
+                plane = target[channel].T if turned[n] else target[channel][:, :]
                 for y in range(height):
                     for x in range(width):
-                        out[n, channel, y, x] = target[channel, x, y]
+                        out[n, channel, y, x] = plane[y, x]

@@ -1,0 +1,50 @@
+"""The command ``lightning-data``. Nothing heavy is imported before the command is known."""
+
+import argparse
+import importlib
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from lightning_data.cli.configs import shipped
+from lightning_data.errors import DataError
+
+_COMMANDS = {
+    "fit": ("train", "Train a model. With no --config, a classifier on scikit-learn's digits."),
+    "validate": ("train", "Evaluate a model on the validation split."),
+    "test": ("train", "Evaluate a model on the test split."),
+    "predict": ("train", "Run a model on the prediction split."),
+    "info": ("explore", "Print the splits, classes and shapes of a config's data, or a folder's."),
+    "show": ("explore", "Write a picture of a batch."),
+    "audit": ("explore", "Look for unreadable files, duplicates, leaks and other faults."),
+    "bench": ("bench", "Measure how fast the data loads, and suggest a number of workers."),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status: 2 if the data or an option is at fault."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    command, arguments = _parser().parse_args(argv[:1] or ["--help"]).command, argv[1:]
+    try:
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[command][0]}")
+        return module.main(arguments) if command == "bench" else module.main(command, arguments)
+    except (DataError, ValueError) as error:
+        if os.environ.get("LIGHTNING_DATA_TRACEBACK"):
+            raise
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    configs = textwrap.fill(", ".join(shipped()), 100, initial_indent="  ", subsequent_indent="  ")
+    parser = argparse.ArgumentParser(
+        "lightning-data",
+        description="Train on a data set, or look at it. Each command has its own --help.",
+        epilog=f"configs that can be named, as in `lightning-data fit --config cifar10`:\n{configs}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
+    for name, (_, summary) in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

@@ -1,0 +1,68 @@
+"""Finding a config, and building the data that it describes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lightning_data import datamodules
+from lightning_data.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from lightning_data.datamodules.base import DataModule
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def shipped() -> dict[str, Path]:
+    """The configs that come with the package, by name. A wheel has them inside it, and a checkout beside it."""
+    folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
+
+
+def find_config(config: str | Path) -> Path:
+    """The file of that path, else the shipped config of that name, as in ``cifar10`` or ``configs/cifar10.yaml``."""
+    path, name = Path(config).expanduser(), str(config).removeprefix("configs/").removesuffix(".yaml")
+    if path.exists() and not path.is_dir():
+        return path
+    if name not in shipped():
+        hint = did_you_mean(name, shipped()) or " lightning-data --help lists those."
+        raise ValueError(f'"{config}" is neither a config file nor the name of a shipped config.{hint}')
+    return shipped()[name]
+
+
+def build_data(config: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> "DataModule":
+    """The DataModule that ``lightning-data fit`` would build, without the model.
+
+    Args:
+        config: What `find_config` takes, or the content of a config's ``data`` section.
+        overrides: Arguments such as ``--data.batch_size=8``.
+    """
+    from jsonargparse import ArgumentError, ArgumentParser
+    from lightning.pytorch import seed_everything
+
+    from lightning_data.datamodules.base import DataModule
+
+    datamodules.define_all()
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_subclass_arguments(DataModule, "data", fail_untyped=False, required=True)
+    sections = {"data": dict(config)} if isinstance(config, Mapping) else _sections(find_config(config))
+    try:
+        given = parser.parse_object({"data": sections.get("data")}, defaults=False, _skip_validation=True)
+        parsed = parser.parse_args(list(overrides), given)
+    except ArgumentError as error:
+        raise ValueError(str(error)) from None
+    if type(seed := sections.get("seed_everything")) is int:
+        seed_everything(seed, verbose=False)
+    return parser.instantiate_classes(parsed).data
+
+
+def _sections(path: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        sections = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise ValueError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(sections, dict) or not sections.get("data"):
+        raise ValueError(f'{path} has no "data" section.')
+    return sections

@@ -1,0 +1,87 @@
+"""Any map-style data set, such as torchvision's."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lightning_data.datamodules.arrays import _numbered
+from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.options import ClassOptions
+from lightning_data.datamodules.row_names import SPLITS
+from lightning_data.errors import warn
+from lightning_data.loading.dataset import SplitDataset
+from lightning_data.sources.decoding import Decoding
+from lightning_data.sources.reader import PictureReader
+from lightning_data.sources.source import Source
+from lightning_data.sources.torch_dataset import TorchDatasetSource, listed_classes
+from lightning_data.transforms.foreign import borrowed_generators
+
+
+@dataclass(eq=False, repr=False)
+class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
+    """Map-style data sets of ``(image, label)``, such as torchvision's.
+
+    Args:
+        train: Its images are PIL images, C x H x W tensors or H x W (x C) arrays. Its ``targets`` or ``labels`` are
+            used if it has them; otherwise every item is read once, for its label.
+        val: The same. Without it, some training rows are held out.
+        test: The same.
+        predict: The same. Without it, the test rows, else the validation rows.
+    """
+
+    train: Any = None
+    val: Any = None
+    test: Any = None
+    _: KW_ONLY
+    predict: Any = None
+
+    @property
+    def _datasets(self) -> dict[str, Any]:
+        return {split: dataset for split in SPLITS if (dataset := getattr(self, split)) is not None}
+
+    def _check(self) -> None:
+        super()._check()
+        if not self._datasets:
+            raise ValueError("TorchDatasetDataModule needs data: pass train=dataset.")
+        for split, dataset in self._datasets.items():
+            indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+            if not indexed or isinstance(dataset, str | tuple | type):
+                raise ValueError(
+                    f"{split}= must be a map-style data set, with a length and items by number, not a "
+                    f"{type(dataset).__name__}. For (images, labels), use ArrayDataModule."
+                )
+
+    def _read_sources(self) -> Mapping[str, Source]:
+        with borrowed_generators() as seed:
+            seed(0)
+            sources = {split: TorchDatasetSource(dataset) for split, dataset in self._datasets.items()}
+            targets = {split: source.targets for split, source in sources.items() if source.targets is not None}
+        names = sorted({str(name) for labels in targets.values() if labels.dtype.kind in "US" for name in labels})
+        for split, labels in targets.items():
+            classes = self._known_classes() or listed_classes(self._datasets[split]) or names or None
+            sources[split].columns, sources[split].classes = {"label": _numbered(split, labels, classes or [])}, classes
+        return sources
+
+    def _reader(self, source: Source) -> PictureReader:
+        assert isinstance(source, TorchDatasetSource)
+        return PictureReader(source, Decoding(channels=1 if source.grey else 3, apply_exif=False))
+
+    def _dataset(self, split: str, training: bool) -> SplitDataset:
+        if split == "val" and self._split(split).source is self._sources.get("train") and self._augments_by_itself:
+            warn(
+                "Validation rows are held out of a data set that augments by itself, so they are augmented too. "
+                "Move its transform to train_transforms, or pass val=."
+            )
+        return super()._dataset(split, training)
+
+    @cached_property
+    def _augments_by_itself(self) -> bool:
+        source = self._sources["train"]
+        assert isinstance(source, TorchDatasetSource)
+        with borrowed_generators() as seed:
+            seed(0)
+            rows = np.resize(source.probed, 16)
+            return not all(map(np.array_equal, source.read(rows), source.read(rows)))

@@ -1,9 +1,10 @@
 """Callables from other libraries, run sample by sample under generators seeded from the sample's key."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,14 @@ class Foreign(Transform):
                 "returns a C x H x W tensor. Pass it alone, without the list, to return anything else."
             )
         return result.as_subclass(Tensor).to(torch.uint8 if result.dtype == torch.uint8 else torch.float32)
+
+
+def members(op: Any) -> Iterator[Any]:
+    """An op and all that it holds, however deep: ours, torchvision's and albumentations' alike."""
+    yield op
+    held = [op.function] if isinstance(op, Foreign) else getattr(op, "transforms", ())
+    for member in chain(held if isinstance(held, Iterable) else (), *getattr(op, "branches", ())):
+        yield from members(member)
 
 
 def channels_first(image: np.ndarray) -> Tensor:

@@ -60,6 +60,32 @@ class Resize(_Resizing):
 
 
 @dataclass(frozen=True)
+class RandomResize(_Resizing):
+    """Resize the short side to a random length, with torchvision's rounding.
+
+    Args:
+        min_size: The least length.
+        max_size: The length stays below this, as in torchvision.
+        interpolation: ``"bilinear"``, ``"bicubic"`` or ``"nearest"``.
+        antialias: Always true.
+    """
+
+    min_size: int
+    max_size: int
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.lengths(self, "min_size", (1,))
+        arguments.lengths(self, "max_size", (1,), least=self.min_size + 1)
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        short = self.min_size + draws.integers(self.max_size - self.min_size)
+        plan.resize(short * plan.size // plan.size.min(0))
+
+
+@dataclass(frozen=True)
 class RandomShortestSize(_Resizing):
     """Resize the short side to one of several lengths, with DETR's rounding: at 800 and 1333, 360 x 640 is 750 x 1333.
 

@@ -1,0 +1,1 @@
+"""The shapes that a batch of images with boxes can take, one for each ``target_format``."""

@@ -1,7 +1,9 @@
 """Published preprocessing, each as a function that returns a `Recipe`. ``recipe="name"`` calls it with its defaults."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ import numpy as np
 from lightning_data import transforms as T
 from lightning_data.errors import check_choice
 from lightning_data.transforms.base import Op
+from lightning_data.transforms.erasing import EraseMode
+from lightning_data.weights import preprocessing
 
 __all__ = [
     "Recipe",
@@ -21,7 +25,10 @@ __all__ = [
     "imagenet",
     "mnist",
     "plain",
+    "pretrained",
+    "simclr",
     "vdm",
+    "vit",
 ]
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -42,6 +49,12 @@ class Recipe:
 
 def _augmented(augmentation: Sequence[Op], scaling: Op) -> Recipe:
     return Recipe(train=[*augmentation, scaling], eval=[scaling])
+
+
+def _middle(image_size: int, crop_pct: float) -> list[Op]:
+    if not 0 < crop_pct <= 1:
+        raise ValueError(f"crop_pct={crop_pct!r} must be a share of the short side, above 0 and at most 1.")
+    return [T.Resize(math.floor(image_size / crop_pct), "bicubic"), T.CenterCrop(image_size)]
 
 
 def plain() -> Recipe:
@@ -86,6 +99,51 @@ def imagenet(
         train=[T.RandomResizedCrop(image_size), T.RandomHorizontalFlip(), normalize],
         eval=[T.Resize(image_size * 256 // 224), T.CenterCrop(image_size), normalize],
     )
+
+
+def pretrained(name: str | Enum) -> Recipe:
+    """Evaluate as some pretrained weights were, and fine-tune on random resized crops and mirrors of that size.
+
+    Args:
+        name: timm's name for them, such as ``"resnet18.a1_in1k"``; or torchvision's, such as
+            ``"ResNet50_Weights.IMAGENET1K_V2"``, or its enum. The weights themselves are not downloaded.
+    """
+    their = preprocessing(name)
+    normalize = T.Normalize(their.mean, their.std)
+    return Recipe(
+        train=[T.RandomResizedCrop(their.crop, interpolation=their.interpolation), T.RandomHorizontalFlip(), normalize],
+        eval=[T.Resize(their.resize, their.interpolation), T.CenterCrop(their.crop), normalize],
+    )
+
+
+def simclr(
+    image_size: int = 224,
+    strength: float = 1.0,
+    blur: bool = True,
+    crop_pct: float = 0.875,
+    mean: Sequence[float] = _IMAGENET_MEAN,
+    std: Sequence[float] = _IMAGENET_STD,
+) -> Recipe:
+    """As in "A Simple Framework for Contrastive Learning of Visual Representations". Training gives two views.
+
+    Args:
+        image_size: The side of the images that the model gets.
+        strength: Of the colour jitter. The paper has 0.5 for CIFAR-10.
+        blur: Blur half of the views. The paper does not for CIFAR-10.
+        crop_pct: The share of the short side that evaluation's one view shows.
+        mean: Of each channel, on a scale of 0..1.
+        std: Likewise.
+    """
+    jitter = T.ColorJitter(0.8 * strength, 0.8 * strength, 0.8 * strength, 0.2 * strength)
+    view = [
+        T.RandomResizedCrop(image_size, interpolation="bicubic"),
+        T.RandomHorizontalFlip(),
+        T.RandomApply([jitter], p=0.8),
+        T.RandomGrayscale(p=0.2),
+        *([T.RandomApply([T.GaussianBlur(image_size // 10 | 1)], p=0.5)] if blur else []),
+    ]
+    normalize = T.Normalize(mean, std)
+    return Recipe(train=[T.Views(view, view), normalize], eval=[*_middle(image_size, crop_pct), normalize])
 
 
 def vdm(augment: bool = False, permute_channels: bool = False) -> Recipe:
@@ -168,3 +226,38 @@ def cold_posterior(augment: bool = True) -> Recipe:
         augment: Mirror, pad by 4 and crop.
     """
     return _augmented([T.RandomHorizontalFlip(), T.RandomCrop(32, padding=4)] if augment else [], T.ToRange(0, 1))
+
+
+def vit(
+    image_size: int = 224,
+    crop_pct: float = 0.875,
+    auto_augment: bool = True,
+    color_jitter: float | None = 0.4,
+    erase_prob: float = 0.25,
+    erase_mode: EraseMode = "pixel",
+    erase_count: int = 1,
+    erase_splits: int = 0,
+    mean: Sequence[float] = _IMAGENET_MEAN,
+    std: Sequence[float] = _IMAGENET_STD,
+) -> Recipe:
+    """For a Vision Transformer: a bicubic random resized crop, AutoAugment and random erasing, and no mirror.
+
+    Args:
+        image_size: The side of the images that the model gets.
+        crop_pct: The share of the short side that evaluation shows.
+        auto_augment: Apply AutoAugment's ImageNet policy.
+        color_jitter: Without `auto_augment`, change brightness, contrast and saturation by 1 +- this.
+        erase_prob: The share of images in which something is erased.
+        erase_mode: Erase with 0 (``"const"``), one normal colour (``"rand"``) or normal noise (``"pixel"``).
+        erase_count: The erased area is shared among 1 to this many rectangles.
+        erase_splits: If above 1, nothing is erased in the first 1 / `erase_splits` of the global batch.
+        mean: Of each channel, on a scale of 0..1.
+        std: Likewise.
+    """
+    crop = T.RandomResizedCrop(image_size, scale=(0.05, 1.0), interpolation="bicubic")
+    colour = T.AutoAugment(fill=128) if auto_augment else T.ColorJitter(color_jitter, color_jitter, color_jitter)
+    normalize = T.Normalize(mean, std)
+    erase = T.RandomErasing(
+        erase_prob, (0.02, 1 / 3), (0.3, 1 / 0.3), mode=erase_mode, count=erase_count, splits=erase_splits
+    )
+    return Recipe(train=[crop, colour, normalize, erase], eval=[*_middle(image_size, crop_pct), normalize])

@@ -3,19 +3,30 @@
 from lightning_data.transforms.affine import RandomAffine
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.branches import RandomApply, RandomChoice, Views
+from lightning_data.transforms.colour import ColorJitter, GaussianBlur, RandomGrayscale
 from lightning_data.transforms.crops import CenterCrop, PadToSquare, RandomCrop, RandomSizeCrop
+from lightning_data.transforms.erasing import RandomErasing
 from lightning_data.transforms.flips import RandomHorizontalFlip, RandomQuarterTurn, RandomVerticalFlip
 from lightning_data.transforms.light import RandomBrightness, RandomChannelPermutation, RandomContrast
+from lightning_data.transforms.mixing import CutMix, MixUp, Mixup
+from lightning_data.transforms.policies import AutoAugment, RandAugment, TrivialAugment, TrivialAugmentWide
 from lightning_data.transforms.resizes import LargeScaleJitter, RandomResizedCrop, RandomShortestSize, Resize
 from lightning_data.transforms.scaling import Clip, Flatten, Normalize, ToRange
 
 __all__ = [
+    "AutoAugment",
     "CenterCrop",
     "Clip",
+    "ColorJitter",
+    "CutMix",
     "Flatten",
+    "GaussianBlur",
     "LargeScaleJitter",
+    "MixUp",
+    "Mixup",
     "Normalize",
     "PadToSquare",
+    "RandAugment",
     "RandomAffine",
     "RandomApply",
     "RandomBrightness",
@@ -23,6 +34,8 @@ __all__ = [
     "RandomChoice",
     "RandomContrast",
     "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomQuarterTurn",
     "RandomResizedCrop",
@@ -32,5 +45,7 @@ __all__ = [
     "Resize",
     "ToRange",
     "Transform",
+    "TrivialAugment",
+    "TrivialAugmentWide",
     "Views",
 ]

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
 from lightning_data.transforms.base import Geometric, Op, Transform
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.mixing import in_pairs, one_hot
 from lightning_data.transforms.plan import Plan
 from lightning_data.transforms.scaling import Flatten
 from lightning_data.transforms.sequence import expanded, run, staged
@@ -40,7 +42,7 @@ class RandomApply(Transform):
 
 @dataclass(frozen=True)
 class RandomChoice(Transform):
-    """Give each image one of several ops or stacks.
+    """Give each image one of several ops or stacks; each pair of images, if one of them is `MixUp` or `CutMix`.
 
     Args:
         transforms: The choices: each an op, or a list of them.
@@ -87,12 +89,20 @@ def _fork(owner: Transform, stacks: Sequence[Sequence[Op]], choose: Callable[[Dr
     branches = [expanded(stack) for stack in stacks]
     ops = [op for branch in branches for op in branch]
     for op in ops:
-        if op.scales or op.mixes or isinstance(op, Flatten | Views):
+        if op.scales or isinstance(op, Flatten | Views):
             raise ValueError(
                 f"{type(op).__name__} must treat a whole batch alike. Move it out of {type(owner).__name__}."
             )
-    geometric = all(isinstance(op, Geometric) for op in ops) and len(staged(ops)) <= 1
-    return (_PlannedFork if geometric else _Fork)(branches, choose)
+    if any(op.mixes for op in ops):
+        if not all(op.on_device for op in ops):
+            raise ValueError(
+                f"MixUp and CutMix run on the device, so {type(owner).__name__} cannot hold them together with "
+                "a crop, a colour op or a callable. Move those out of it."
+            )
+        return _MixingFork(branches, choose)
+    if all(isinstance(op, Geometric) for op in ops) and len(staged(ops)) <= 1:
+        return _PlannedFork(branches, choose)
+    return (_DeviceFork if all(op.on_device for op in ops) else _Fork)(branches, choose)
 
 
 @dataclass(frozen=True)
@@ -102,7 +112,7 @@ class _Fork(Transform):
 
     def _taken(self, draws: Draws) -> Iterator[tuple[list[Any], np.ndarray, Draws]]:
         """Each branch that has samples, with their places and their draws."""
-        choices = self.choose(draws)
+        choices = self.choose(in_pairs(draws) if self.mixes else draws)
         for number, branch in enumerate(self.branches):
             if len(places := np.flatnonzero(choices == number)):
                 yield branch, places, draws.select(places).for_op(number)
@@ -111,6 +121,33 @@ class _Fork(Transform):
         taken = list(self._taken(draws))
         parts = [run(staged(branch), images.select(places), own) for branch, places, own in taken]
         return Images.join(parts, [places for _, places, _ in taken])
+
+
+class _DeviceFork(_Fork):
+    on_device = True
+
+
+class _MixingFork(_DeviceFork):
+    """Both rows of a pair take the same branch, and all labels become floats, whichever they take."""
+
+    mixes = True
+
+    @property
+    def num_classes(self) -> int:
+        return max(getattr(op, "num_classes", 0) or 0 for branch in self.branches for op in branch)
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        images = one_hot(images, self.num_classes)
+        pixels, labels = images.pixels, images.labels
+        assert isinstance(pixels, Tensor)
+        for branch, places, own in self._taken(draws):
+            part = images._replace(pixels=pixels[places], labels=None if labels is None else labels[places])
+            part = run(staged(branch), part, own)
+            assert isinstance(part.pixels, Tensor)
+            pixels[places] = part.pixels
+            if labels is not None and part.labels is not None:
+                labels[places] = part.labels
+        return images
 
 
 class _PlannedFork(_Fork, Geometric):

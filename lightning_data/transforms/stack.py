@@ -42,7 +42,7 @@ class Stack:
         self.ops = [op for view in self.views for op in view.ops]
         self.mixes = any(op.mixes for op in self.ops)
         if self.has_views and (self.mixes or detection or any(isinstance(op, Views) for op in self.ops)):
-            raise ValueError("Views cannot be nested, or be used with boxes, Mixup or CutMix.")
+            raise ValueError("Views cannot be nested, or be used with boxes, MixUp or CutMix.")
 
     @property
     def is_light(self) -> bool:
@@ -76,14 +76,13 @@ class _View:
             if op.scales or op.mixes or isinstance(op, Flatten):
                 cut = place
         for place, op in enumerate(ops):
-            name = type(op).__name__
             if detection and (op.mixes or isinstance(op, Flatten)):
-                raise ValueError(f"{name} cannot be used with boxes.")
+                raise ValueError("MixUp, CutMix and Flatten cannot be used with boxes.")
             if isinstance(op, Flatten) and place < len(ops) - 1:
                 raise ValueError("Flatten must be the last op of its stack.")
             if op.mixes and place < cut:
                 raise ValueError(
-                    f"{name} runs on the device, so it must come after every crop, colour op and callable."
+                    "MixUp and CutMix run on the device, so they must come after every crop, colour op and callable."
                 )
         self.in_worker, self.on_device = staged(ops[:cut], places[:cut]), staged(ops[cut:], places[cut:])
         leading = self.in_worker[0][1] if self.in_worker else None

@@ -1,0 +1,107 @@
+"""Colour jitter, greying and blur."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import arguments
+from lightning_data.transforms.arguments import Size
+from lightning_data.transforms.base import PixelOp
+from lightning_data.transforms.edits import Edit, Editing
+from lightning_data.transforms.images import Images
+
+_JITTERS = {"brightness": Edit.BRIGHTNESS, "contrast": Edit.CONTRAST, "saturation": Edit.COLOR, "hue": Edit.HUE}
+
+
+@dataclass(frozen=True)
+class ColorJitter(Editing):
+    """Change brightness, contrast, saturation and hue by uniform amounts, in a random order.
+
+    Args:
+        brightness: Multiply by 1 +- this (but no less than 0), or by a factor within a range.
+        contrast: Likewise for the distance from the image's mean grey.
+        saturation: Likewise for the distance from each pixel's grey.
+        hue: Turn the colour wheel by +- this share of a turn, or by one within a range. At most 0.5.
+    """
+
+    brightness: float | Sequence[float] | None = None
+    contrast: float | Sequence[float] | None = None
+    saturation: float | Sequence[float] | None = None
+    hue: float | Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        if np.abs(self._ranges.get(Edit.HUE, 0)).max() > 0.5:
+            raise ValueError(f"ColorJitter: hue={self.hue!r} must lie within -0.5 and 0.5, which are half a turn.")
+
+    @cached_property
+    def _ranges(self) -> dict[Edit, tuple[float, float]]:
+        """Of the edits that can change anything."""
+        ranges = {}
+        for name, edit in _JITTERS.items():
+            if getattr(self, name) is None:
+                continue
+            neutral, least = (0, -np.inf) if edit == Edit.HUE else (1, 0)
+            if len(values := arguments.numbers(self, name, (1, 2), least)) == 2 or edit == Edit.HUE:
+                low, high = arguments.interval(self, name, least)
+            else:
+                low, high = max(0, 1 - values[0]), 1 + values[0]
+            if not low == high == neutral:
+                ranges[edit] = low, high
+        return ranges
+
+    def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        if not self._ranges:
+            return []
+        amounts = np.array([draws.uniform(low, high) for low, high in self._ranges.values()])
+        order = np.argsort([draws.seeds() for _ in self._ranges], axis=0)
+        return list(zip(np.array(list(self._ranges))[order], np.take_along_axis(amounts, order, 0), strict=True))
+
+
+@dataclass(frozen=True)
+class RandomGrayscale(Editing):
+    """Make images grey. They keep their number of channels.
+
+    Args:
+        p: The share of images that this is done to.
+    """
+
+    p: float = 0.1
+
+    def __post_init__(self) -> None:
+        arguments.probability(self)
+
+    def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(np.where(draws.coin(self.p), Edit.COLOR, Edit.IDENTITY), np.zeros(len(draws)))]
+
+
+@dataclass(frozen=True)
+class GaussianBlur(PixelOp):
+    """Blur with a Gaussian. The image is reflected at its edges.
+
+    Args:
+        kernel_size: The odd side of the filter, or its (width, height).
+        sigma: The deviation in pixels, or a range to draw it from.
+    """
+
+    kernel_size: Size
+    sigma: float | Sequence[float] = (0.1, 2.0)
+
+    def __post_init__(self) -> None:
+        if not all(side % 2 for side in arguments.lengths(self, "kernel_size")):
+            raise ValueError(f"GaussianBlur: kernel_size={self.kernel_size!r} must be odd.")
+        if len(arguments.numbers(self, "sigma", (1, 2), 1e-6)) == 2:
+            arguments.interval(self, "sigma")
+
+    def change(self, pixels: Tensor, images: Images, draws: Draws) -> Tensor:
+        from lightning_data.transforms.kernels.blur import blur
+
+        pixels = pixels.contiguous()
+        width, height = np.resize(arguments.lengths(self, "kernel_size"), 2)
+        sigmas = draws.uniform(*np.resize(self.sigma, 2))
+        blur(pixels.numpy(), sigmas, height // 2, width // 2, 0.5 if pixels.dtype == torch.uint8 else 0)
+        return pixels

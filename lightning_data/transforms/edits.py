@@ -1,0 +1,84 @@
+"""The small edits that colour jitter and the augmentation policies are made of, each image getting its own."""
+
+from abc import ABC, abstractmethod
+from enum import IntEnum, auto
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import arguments
+from lightning_data.transforms.affine import _moved
+from lightning_data.transforms.base import Transform
+from lightning_data.transforms.images import Images, Scaling
+
+
+class Edit(IntEnum):
+    """Named as in torchvision's policies. Beside each stands what its amount is. The warps come last."""
+
+    IDENTITY = 0
+    BRIGHTNESS = auto()  # a factor
+    COLOR = auto()  # a factor, of saturation
+    CONTRAST = auto()  # a factor
+    SHARPNESS = auto()  # a factor
+    HUE = auto()  # turns of the colour wheel
+    POSTERIZE = auto()  # the bits to keep
+    SOLARIZE = auto()  # the grey level, of 255, from which values are inverted
+    INVERT = auto()
+    AUTOCONTRAST = auto()
+    EQUALIZE = auto()
+    SHEARX = auto()  # a slope, about the top left corner
+    SHEARY = auto()
+    TRANSLATEX = auto()  # pixels
+    TRANSLATEY = auto()
+    ROTATE = auto()  # degrees anticlockwise
+
+
+class Editing(Transform, ABC):
+    """An op that draws a few edits for each image. One that draws warps has a ``fill`` and an ``interpolation``."""
+
+    @abstractmethod
+    def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each step in turn, (N,) which `Edit` each image gets, and (N,) its amount."""
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        from lightning_data.transforms.kernels.adjust import adjust
+
+        pixels, scaling = images.pixels, images.scaling
+        assert isinstance(pixels, Tensor)
+        if pixels.shape[1] not in (1, 3):
+            raise ValueError(f"{type(self).__name__} needs grey or RGB images, not {pixels.shape[1]} channels.")
+        white = 255 if pixels.dtype == torch.uint8 else 1
+        scaled = white == 1 and scaling != Scaling()
+        pixels = (scaling.undo(pixels) if scaled else pixels).contiguous()
+        for edits, amounts in self.draw(draws, *pixels.shape[2:]):
+            adjust(pixels.numpy(), edits.astype(np.intp), amounts.astype(np.float32), white)
+            if (edits >= Edit.SHEARX).any():
+                images = self._warp(images._replace(pixels=pixels), edits, amounts, white)
+        if scaled:
+            pixels.mul_(pixels.new_tensor(scaling.gain)[:, None, None])
+            pixels.add_(pixels.new_tensor(scaling.offset)[:, None, None])
+        return images._replace(pixels=pixels)
+
+    def _warp(self, images: Images, edits: np.ndarray, amounts: np.ndarray, white: int) -> Images:
+        from lightning_data.transforms.kernels.warp import warp
+
+        pixels = np.asarray(images.pixels)
+        size = np.array(pixels.shape[:1:-1], float)
+        matrix, shift = _motion(edits, amounts, size)
+        inverse = np.linalg.inv(matrix)
+        origin = size / 2 - (inverse * (size / 2 + shift)[:, None]).sum(2)
+        levels = arguments.per_channel(arguments.numbers(self, "fill"), pixels.shape[1], f"{type(self).__name__}: fill")
+        smooth = vars(self)["interpolation"] == "bilinear"
+        warp(pixels, edits >= Edit.SHEARX, np.dstack([inverse, origin]), smooth, levels / (255 // white))
+        return images if images.boxes is None else images._replace(boxes=_moved(images.boxes, matrix, shift, size))
+
+
+def _motion(edits: np.ndarray, amounts: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (N, 2, 2) matrix about the centre, and the (N, 2) shift after it, of each edit; x before y."""
+    warps = Edit.SHEARX, Edit.SHEARY, Edit.TRANSLATEX, Edit.TRANSLATEY, Edit.ROTATE
+    shear_x, shear_y, right, down, degrees = (np.where(edits == edit, amounts, 0) for edit in warps)
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    matrix = np.stack([cos, sin - shear_x, -sin - shear_y, cos], axis=1).reshape(-1, 2, 2)
+    return matrix, np.stack([right - shear_x * size[1] / 2, down - shear_y * size[0] / 2], axis=1)

@@ -1,0 +1,127 @@
+"""MixUp and CutMix. Rows 2i and 2i + 1 are mixed with each other, so a pair never needs another device's rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_data.errors import check_count
+from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import arguments
+from lightning_data.transforms.base import Transform
+from lightning_data.transforms.images import Images
+
+
+def in_pairs(draws: Draws) -> Draws:
+    """An op's draws, before it has made any, with each odd row drawing what the row before it does."""
+    return replace(draws, keys=draws.keys[np.arange(len(draws)) & ~1])
+
+
+def one_hot(images: Images, num_classes: int = 0) -> Images:
+    """The batch with (N, classes) float labels, for at least `num_classes` classes."""
+    labels = images.labels
+    if labels is None:
+        return images
+    if not images.num_classes:
+        raise ValueError('MixUp and CutMix mix class labels, and this data has none. Leave "label" out of returns.')
+    if labels.ndim == 1:
+        labels = (labels[:, None] == torch.arange(images.num_classes, device=labels.device)).float()
+    return images._replace(labels=torch.nn.functional.pad(labels, (0, max(0, num_classes - labels.shape[1]))))
+
+
+@dataclass(frozen=True)
+class Mixing(Transform, ABC):
+    """Blends the images of each pair by some weights, and their labels by the mean of those."""
+
+    alpha: float = 1.0
+    num_classes: int | None = None
+    label_smoothing: float = 0.0
+    p: float = 1.0
+
+    on_device = True
+    mixes = True
+
+    def __post_init__(self) -> None:
+        arguments.numbers(self, "alpha", (1,), least=1e-6)
+        arguments.probability(self, "label_smoothing")
+        arguments.probability(self)
+        if self.num_classes is not None:
+            check_count(f"{type(self).__name__}: num_classes", self.num_classes)
+
+    @abstractmethod
+    def _weights(self, shares: np.ndarray, draws: Draws, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
+        """For (N,) shares that images are to keep: the weights of their own pixels, and the shares that result."""
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        from scipy.special import betaincinv
+
+        pixels, labels = images.pixels, self._smoothed(images)
+        assert isinstance(pixels, Tensor)
+        draws = in_pairs(draws)
+        mixed = draws.coin(self.p * (np.arange(len(draws)) | 1 < len(draws)))  # an odd last row has no partner
+        shares = np.where(mixed, betaincinv(self.alpha, self.alpha, draws.uniform()), 1)
+        weights, shares = self._weights(shares, draws, pixels)
+        blend = _blended(pixels.float(), weights)
+        return images._replace(
+            pixels=blend.round_().to(torch.uint8) if pixels.dtype == torch.uint8 else blend,
+            labels=None if labels is None else _blended(labels, labels.new_tensor(shares)[:, None]),
+        )
+
+    def _smoothed(self, images: Images) -> Tensor | None:
+        labels = one_hot(images, self.num_classes or 0).labels
+        if labels is None:
+            return None
+        if self.num_classes not in (None, labels.shape[1]):
+            raise ValueError(
+                f"{type(self).__name__}: num_classes={self.num_classes}, but there are {labels.shape[1]}. Leave it out."
+            )
+        return labels * (1 - self.label_smoothing) + self.label_smoothing / labels.shape[1]
+
+
+def _blended(values: Tensor, weights: Tensor) -> Tensor:
+    """Overwrites `values`. It takes no fused multiply-add, which would round differently from device to device."""
+    partners = (torch.arange(len(values), device=values.device) ^ 1).clamp_(max=len(values) - 1)
+    theirs = values.index_select(0, partners).mul_(1 - weights)
+    return values.mul_(weights).add_(theirs)
+
+
+@dataclass(frozen=True)
+class MixUp(Mixing):
+    """Blend each pair of images, and their labels, which become N x classes floats.
+
+    Args:
+        alpha: The share that the images of a pair keep is drawn from Beta(`alpha`, `alpha`).
+        num_classes: The width of the labels. By default the data's number of classes.
+        label_smoothing: The share of every label, mixed or not, that is spread over all classes.
+        p: The share of pairs that are mixed.
+    """
+
+    def _weights(self, shares: np.ndarray, draws: Draws, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
+        return pixels.new_tensor(shares, dtype=torch.float32)[:, None, None, None], shares
+
+
+class Mixup(MixUp):
+    """`MixUp`, as timm spells it."""
+
+
+@dataclass(frozen=True)
+class CutMix(Mixing):
+    """Swap a rectangle between each pair of images, and mix their labels by its area into N x classes floats.
+
+    Args:
+        alpha: The rectangle's share of the area, before the edges clip it, is drawn from Beta(`alpha`, `alpha`).
+        num_classes: The width of the labels. By default the data's number of classes.
+        label_smoothing: The share of every label, mixed or not, that is spread over all classes.
+        p: The share of pairs that are mixed.
+    """
+
+    def _weights(self, shares: np.ndarray, draws: Draws, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
+        spans = []
+        for side in pixels.shape[2:]:
+            length = (side * np.sqrt(1 - shares)).astype(int)
+            offsets = np.arange(side) - (draws.integers(side) - length // 2)[:, None]
+            spans.append((offsets >= 0) & (offsets < length[:, None]))
+        rows, columns = (pixels.new_tensor(span, dtype=torch.float32) for span in spans)
+        return 1 - rows[:, None, :, None] * columns[:, None, None], 1 - spans[0].mean(1) * spans[1].mean(1)

@@ -1,5 +1,7 @@
 """``fit``, ``validate``, ``test`` and ``predict``: a LightningCLI that knows our data sets, models and configs."""
 
+import importlib
+import pkgutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +25,7 @@ class _SaveConfigWithoutSecrets(SaveConfigCallback):
 
 class _CLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        for name in "num_classes", "dims":
+        for name in "num_classes", "dims", "vocab_size":
             parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -33,8 +35,8 @@ class _CLI(LightningCLI):
 def main(command: str, argv: Sequence[str]) -> int:
     """Run one of the Trainer's methods."""
     datamodules.define_all()
-    for name in models.__all__:  # a class is known by its short name once it is defined
-        getattr(models, name)
+    for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):  # likewise, for their short names
+        importlib.import_module(module.name)
     _CLI(
         args=[command, *_with_config_files(argv)],
         save_config_callback=_SaveConfigWithoutSecrets,

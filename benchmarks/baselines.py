@@ -1,0 +1,99 @@
+"""What users write today, with torchvision and timm. Each function gives a loader of finished float32 batches."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torchvision import datasets
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_DETR_SIDES = list(range(480, 801, 32))
+
+
+class _Arrays(Dataset[Any]):
+    """As torchvision's CIFAR10 serves its rows."""
+
+    def __init__(self, file: Path, transform: Callable[..., Any]) -> None:
+        with np.load(file) as arrays:
+            self.images, self.labels = arrays["images"], arrays["labels"].tolist()
+        self.transform = transform
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, row: int) -> Any:
+        return self.transform(Image.fromarray(self.images[row])), self.labels[row]
+
+
+def small(file: Path) -> Iterable[Any]:
+    ops = [v1.RandomCrop(32, padding=4), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(MEAN, STD)]
+    return DataLoader(_Arrays(file, v1.Compose(ops)), 256, shuffle=True, drop_last=True)
+
+
+def folder(root: Path, workers: int = 0) -> Iterable[Any]:
+    ops = [v1.RandomResizedCrop(224), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(MEAN, STD)]
+    images = datasets.ImageFolder(root, v1.Compose(ops))
+    return DataLoader(images, 64, shuffle=True, num_workers=workers, persistent_workers=workers > 0)
+
+
+def folder_v2(root: Path) -> Iterable[Any]:
+    ops = [v2.ToImage(), v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
+    ops += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
+    return DataLoader(datasets.ImageFolder(root, v2.Compose(ops)), 64, shuffle=True)
+
+
+def vit(root: Path) -> Iterable[Any]:
+    ops = [v1.RandomResizedCrop(224, (0.05, 1), interpolation=v1.InterpolationMode.BICUBIC)]
+    ops += [v1.AutoAugment(fill=[128] * 3), v1.ToTensor(), v1.Normalize(MEAN, STD)]
+    ops += [v1.RandomErasing(0.25, (0.02, 1 / 3), value="random")]
+    return DataLoader(datasets.ImageFolder(root, v1.Compose(ops)), 64, shuffle=True)
+
+
+def with_timm(root: Path, as_vit: bool = False) -> Iterable[Any]:
+    """timm's loader, which collates bytes and normalises whole batches."""
+    from timm.data import create_dataset, create_loader
+
+    options: dict[str, Any] = {"interpolation": "bilinear", "color_jitter": None}
+    if as_vit:
+        options = {"interpolation": "bicubic", "scale": (0.05, 1), "hflip": 0, "auto_augment": "original"}
+        options |= {"re_prob": 0.25, "re_mode": "pixel"}
+    images, cpu = create_dataset("", str(root)), torch.device("cpu")
+    return create_loader(
+        images, (3, 224, 224), 64, is_training=True, num_workers=0, persistent_workers=False, device=cpu, **options
+    )
+
+
+class _RandomSizeCrop(torch.nn.Module):
+    def forward(self, image: Any, target: Any) -> Any:
+        size = [int(torch.randint(min(side, 384), min(side, 600) + 1, ())) for side in v2.functional.get_size(image)]
+        return v2.RandomCrop(size)(image, target)
+
+
+def detr(root: Path, on_tensors: bool = False) -> Iterable[Any]:
+    """DETR's pipeline on PIL images, or on uint8 tensors, padded as transformers' model takes it."""
+    resize = v2.RandomShortestSize(_DETR_SIDES, 1333)
+    crop = v2.Compose([v2.RandomShortestSize([400, 500, 600]), _RandomSizeCrop(), resize])
+    ops = [v2.ToImage()] if on_tensors else []
+    ops += [v2.RandomHorizontalFlip(), v2.RandomChoice([resize, crop]), v2.SanitizeBoundingBoxes()]
+    ops += [v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
+    ops += [v2.ConvertBoundingBoxFormat("CXCYWH")]
+    file = root / "annotations" / "instances_train2017.json"
+    images = datasets.CocoDetection(root / "train2017", str(file), transforms=v2.Compose(ops))
+    images.ids = [number for number in images.ids if images.coco.getAnnIds(number)]  # the wrapper needs boxes
+    return DataLoader(datasets.wrap_dataset_for_transforms_v2(images), 2, True, collate_fn=_padded, drop_last=True)
+
+
+def _padded(samples: list[Any]) -> Any:
+    height, width = (max(image.shape[axis] for image, _ in samples) for axis in (1, 2))
+    pixels = torch.zeros(len(samples), 3, height, width)
+    mask = torch.zeros(len(samples), height, width, dtype=torch.int64)
+    for place, (image, _) in enumerate(samples):
+        pixels[place, :, : image.shape[1], : image.shape[2]] = image
+        mask[place, : image.shape[1], : image.shape[2]] = 1
+    return pixels, mask, [target for _, target in samples]

@@ -1,0 +1,36 @@
+"""The part of a workload that no loader can avoid: writing the output, and entropy-decoding down to the crop's end."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+import torch
+from torchvision.transforms import RandomResizedCrop
+
+from benchmarks.timing import Pass
+
+
+def floor(batch_size: int, batch_bytes: int, files: Sequence[Path] = (), rows_needed: float = 1.0) -> Pass:
+    """Fill a reused batch, and decode each file's brightness at 1/8 scale, which is little but entropy decoding."""
+    out, contents = np.empty(batch_bytes // 4, np.float32), [file.read_bytes() for file in files]
+
+    def one() -> float:
+        start = time.process_time()
+        for _ in range(50):
+            out.fill(1)
+        written = time.process_time()
+        for content in contents:
+            simplejpeg.decode_jpeg(content, "GRAY", min_height=1, min_width=1, min_factor=8)
+        decoding = (time.process_time() - written) / max(1, len(contents))
+        return 1 / ((written - start) / (50 * batch_size) + decoding * rows_needed)
+
+    return one
+
+
+def rows_needed(least_area: float) -> float:
+    """How far down a 4:3 picture a random resized crop ends, on average."""
+    picture = torch.empty(1, 375, 500)
+    crops = [RandomResizedCrop.get_params(picture, [least_area, 1], [3 / 4, 4 / 3]) for _ in range(1000)]
+    return float(np.mean([top + height for top, _, height, _ in crops])) / 375

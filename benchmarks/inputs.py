@@ -1,0 +1,42 @@
+"""The files that the workloads read, made from the sample data."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+SAMPLES = Path(os.environ.get("LIGHTNING_DATA_SAMPLES", Path(__file__).resolve().parents[2] / "shared" / "data"))
+
+
+def cifar(folder: Path) -> Path:
+    """50,000 CIFAR-10 images, by repeating the samples."""
+    with np.load(SAMPLES / "cifar" / "cifar10.npz") as sample:
+        rows = np.arange(50_000) % len(sample["labels"])
+        np.savez(folder / "cifar.npz", images=sample["images"][rows], labels=sample["labels"][rows])
+    return folder / "cifar.npz"
+
+
+def imagenet(folder: Path, count: int = 576) -> Path:
+    """A folder of `count` ImageNet JPEGs as they are, by repeating the samples."""
+    files = sorted((SAMPLES / "imagenet").glob("*/*.JPEG"))
+    return _linked(files, folder / f"imagenet{count}", count)
+
+
+def photos(folder: Path) -> Path:
+    """A folder of 64 JPEGs of 12 megapixels at quality 90, by enlarging 16 samples."""
+    files = []
+    for number, original in enumerate(sorted((SAMPLES / "imagenet").glob("*/*.JPEG"))[:16]):
+        with Image.open(original) as image:
+            size = (4000, 3000) if image.width >= image.height else (3000, 4000)
+            files.append(folder / f"photo{number}.jpg")
+            image.convert("RGB").resize(size, Image.Resampling.BICUBIC).save(files[-1], quality=90)
+    return _linked(files, folder / "photos", 64)
+
+
+def _linked(files: list[Path], root: Path, count: int) -> Path:
+    for number in range(0 if root.exists() else count):
+        link = root / f"class{number % 8}" / f"{number}.jpg"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(files[number % len(files)])
+    return root

@@ -1,0 +1,44 @@
+"""Loaders that need a virtual environment of their own. Each runs in a process that loads an epoch when told to."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from benchmarks.timing import Pass, passes
+
+_CHECKOUT = Path(__file__).resolve().parents[2]
+_ENVIRONMENTS = Path(os.environ.get("LIGHTNING_DATA_PEERS", _CHECKOUT / ".peers"))
+
+
+def is_installed(peer: str) -> bool:
+    """Whether the peer's environment exists."""
+    return (_ENVIRONMENTS / peer / "bin" / "python").exists()
+
+
+@contextmanager
+def started(peer: str, workload: str, data: Path) -> Iterator[Pass]:
+    """Passes over a workload in the peer's process."""
+    command = [_ENVIRONMENTS / peer / "bin" / "python", "-m", f"{__name__}.with_{peer}", workload, data]
+    with subprocess.Popen(command, cwd=_CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def one() -> float:
+            assert process.stdin is not None
+            assert process.stdout is not None
+            print(file=process.stdin, flush=True)
+            for line in process.stdout:
+                if line.startswith("rate "):
+                    return float(line.split()[1])
+            raise RuntimeError(f"{peer} failed on the workload {workload}; its error is above.")
+
+        yield one
+
+
+def serve(loader: Callable[[str, Path], Iterable[Any]]) -> None:
+    """The peer's side of `started`."""
+    one = passes(loader(sys.argv[1], Path(sys.argv[2])))
+    for _ in sys.stdin:
+        print("\nrate", one(), flush=True)

@@ -1,0 +1,120 @@
+"""The six workloads, each beside its baseline, its floor and the peers that are installed.
+
+``python -m benchmarks.workloads small folder`` measures some of them and prints the result.
+"""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import lightning_data as ld
+from benchmarks import baselines, inputs, peers
+from benchmarks.floors import floor, rows_needed
+from benchmarks.timing import Pass, passes, take_turns
+
+OURS, BASELINE, FLOOR = "lightning_data", "torchvision", "floor"
+_PEER_NAMES = {"dali": "DALI", "ffcv": "FFCV", "tfdata": "tf.data"}
+_BATCH_BYTES = 64 * 3 * 224 * 224 * 4
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What is loaded, from which input, by which contestants in this process, and by which in their own."""
+
+    work: str
+    make_input: Callable[[Path], Path]
+    contestants: Callable[[Path], dict[str, Pass]]
+    peers: tuple[str, ...] = ()
+
+
+def _small(file: Path) -> dict[str, Pass]:
+    with np.load(file) as arrays:
+        rows = arrays["images"], arrays["labels"]
+    data = ld.ArrayDataModule(rows, recipe="cifar10", batch_size=256, val_split=0, num_workers=0)
+    return {
+        OURS: passes(data.loader("train")),
+        BASELINE: passes(baselines.small(file)),
+        FLOOR: floor(256, 256 * 3 * 32 * 32 * 4),
+    }
+
+
+def _ours(root: Path, **options: Any) -> Pass:
+    return passes(ld.ImageFolderDataModule(root, batch_size=64, val_split=0, num_workers=0, **options).loader("train"))
+
+
+def _folder(root: Path) -> dict[str, Pass]:
+    return {
+        OURS: _ours(root),
+        BASELINE: passes(baselines.folder(root)),
+        "torchvision v2": passes(baselines.folder_v2(root)),
+        "timm": passes(baselines.with_timm(root)),
+        FLOOR: floor(64, _BATCH_BYTES, sorted(root.glob("*/*")), rows_needed(0.08)),
+    }
+
+
+def _cached(root: Path) -> dict[str, Pass]:
+    return {
+        OURS: _ours(root, cache=root.parent / "cache"),
+        BASELINE: passes(baselines.folder(root)),
+        FLOOR: floor(64, _BATCH_BYTES),
+    }
+
+
+def _vit(root: Path) -> dict[str, Pass]:
+    return {
+        OURS: _ours(root, recipe="vit"),
+        BASELINE: passes(baselines.vit(root)),
+        "timm": passes(baselines.with_timm(root, as_vit=True)),
+        FLOOR: floor(64, _BATCH_BYTES, sorted(root.glob("*/*")), rows_needed(0.05)),
+    }
+
+
+def _detr(root: Path) -> dict[str, Pass]:
+    loader = ld.CocoDataModule(root, target_format="huggingface", batch_size=2, num_workers=0).loader("train")
+    sizes = [batch["pixel_values"].nbytes + batch["pixel_mask"].nbytes for _ in range(4) for batch in loader]
+
+    def repeated(batches: Any) -> Pass:  # an epoch has only 12 batches
+        return lambda: passes((batch for _ in range(6) for batch in batches), size=lambda batch: 2)()
+
+    return {
+        OURS: repeated(loader),
+        BASELINE: repeated(baselines.detr(root)),
+        "torchvision v2": repeated(baselines.detr(root, on_tensors=True)),
+        FLOOR: floor(2, int(np.mean(sizes)), sorted(root.glob("train2017/*"))),
+    }
+
+
+_ALL = "dali", "ffcv", "tfdata"
+WORKLOADS = {
+    "small": Workload("50,000 CIFAR images in memory: pad, crop, mirror, normalise", inputs.cifar, _small, _ALL),
+    "folder": Workload("ImageNet JPEGs, `recipes.imagenet()`", inputs.imagenet, _folder, _ALL),
+    "cached": Workload("The same with `cache=True`, after the first epoch", inputs.imagenet, _cached, ("ffcv",)),
+    "photos": Workload("The same recipe on 12-megapixel JPEGs", inputs.photos, _folder, _ALL),
+    "vit": Workload("ImageNet JPEGs, `recipes.vit()`", inputs.imagenet, _vit),
+    "detr": Workload('COCO, `recipes.detr()`, `"huggingface"` format', lambda _: inputs.SAMPLES / "coco", _detr),
+}
+
+
+def rates(name: str) -> dict[str, float]:
+    """Images for each CPU-second, of every contestant in one workload."""
+    torch.set_num_threads(1)
+    workload = WORKLOADS[name]
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        data = workload.make_input(Path(folder))
+        contestants = workload.contestants(data)
+        for peer in filter(peers.is_installed, workload.peers):
+            contestants[_PEER_NAMES[peer]] = stack.enter_context(peers.started(peer, name, data))
+        return take_turns(contestants)
+
+
+if __name__ == "__main__":
+    for chosen in sys.argv[1:] or WORKLOADS:
+        measured = rates(chosen)
+        print(chosen, *(f"{who} {rate:,.0f} ({rate / measured[BASELINE]:.2f}x)" for who, rate in measured.items()), sep="\n  ")

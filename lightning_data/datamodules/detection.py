@@ -23,6 +23,7 @@ from lightning_data.sources.annotations import Annotations, id_number
 from lightning_data.sources.source import Source
 from lightning_data.transforms import RandomHorizontalFlip, ToRange
 from lightning_data.transforms.foreign import members
+from lightning_data.transforms.foreign_boxes import leaves_boxes_behind
 from lightning_data.transforms.stack import Stack
 
 TargetFormatName = Literal["torchvision", "huggingface", "padded"]
@@ -75,8 +76,13 @@ class Detection(DetectionOptions, Data):
             raise ValueError("Batches with boxes are chosen with target_format, not returns. Leave out returns.")
         if self._format.side is None and self.substeps is not None:
             raise ValueError('substeps stacks batches of one shape, so it needs target_format="padded".')
-        names = {type(member).__name__ for op in self._all_ops for member in members(op)}
-        if self.target_format == "torchvision" and "Normalize" in names:
+        ops = [member for training in (True, False) for op in self._stack(training).ops for member in members(op)]
+        for op in filter(leaves_boxes_behind, ops):
+            raise ValueError(
+                f"torchvision.transforms.{type(op).__name__} would move the pixels and leave their boxes behind. "
+                "Import it from torchvision.transforms.v2."
+            )
+        if self.target_format == "torchvision" and any(type(op).__name__ == "Normalize" for op in ops):
             warn(
                 "torchvision's detectors normalise images by themselves, so Normalize does it twice. Use "
                 "ToRange(0, 1) instead, or another target_format."
@@ -115,10 +121,6 @@ class Detection(DetectionOptions, Data):
     @property
     def _returns_labels(self) -> bool:
         return not self._detects and super()._returns_labels
-
-    @property
-    def _all_ops(self) -> list[object]:
-        return [*self._stack(True).ops, *self._stack(False).ops]
 
     @cached_property
     def _format(self) -> TargetFormat:

@@ -11,10 +11,12 @@ from lightning_data.datamodules.detection import Detection, annotations_of
 from lightning_data.datamodules.partition import Split
 from lightning_data.errors import check_choice, warn
 from lightning_data.loading.predictions import Frame, checked_xyxy
+from lightning_data.loading.targets.base import Sample, as_array
 from lightning_data.loading.targets.padded import NO_IMAGE
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.annotations import BOX_FORMATS, Annotations, id_number
 
+_TRANSFORMED = "xyxy_transformed"
 _SPLIT_OF_STAGE = {"train": "train", "sanity_check": "val", "validate": "val", "test": "test", "predict": "predict"}
 
 
@@ -33,6 +35,10 @@ class _Image(NamedTuple):
 
 class Scoring(Detection):
     """`Detection`, and the way back from its evaluation batches to the original pixels and ids."""
+
+    def samples(self, batch: Any) -> list[Sample]:
+        """A batch of any format, image by image: unpadded pixels, xyxy boxes in them, labels, crowd flags and id."""
+        return self._format.samples(batch)
 
     def to_coco(
         self,
@@ -55,7 +61,8 @@ class Scoring(Detection):
             scores: (N, M), or an (M,) for each image.
             labels: Likewise, numbered as the batch's are.
             box_format: By default that of the batch, in its transformed images. Else ``"xyxy"``, ``"xywh"`` or
-                ``"cxcywh"`` in the original pixels, or one of these with ``"_normalized"`` for shares of their size.
+                ``"cxcywh"`` in the original pixels, or one of these with ``"_normalized"`` for shares of their size;
+                or ``"xyxy_transformed"``, in the pixels of the transformed images.
             split: Where the images are, if splits share ids. By default the one that the running Trainer is on,
                 else the first of val, test, predict and train that has them.
         """
@@ -63,7 +70,7 @@ class Scoring(Detection):
         places = {label: place for place, label in enumerate(self._labels.tolist())}
         records = []
         for image, xyxy in zip(images, self._original_boxes(images, boxes, box_format), strict=True):
-            own_scores, own_labels = _array(scores[image.slot]), _array(labels[image.slot])
+            own_scores, own_labels = as_array(scores[image.slot]), as_array(labels[image.slot])
             if not own_scores.shape == own_labels.shape == (len(xyxy),):
                 raise ValueError(
                     f"{image.name} has {len(xyxy)} boxes, but scores of shape {own_scores.shape} and labels of shape "
@@ -113,19 +120,19 @@ class Scoring(Detection):
 
     def _original_boxes(self, images: Sequence[_Image], boxes: Any, box_format: str | None) -> Iterator[np.ndarray]:
         if box_format is not None:
-            check_choice("box_format", box_format, BOX_FORMATS)
-        stack = self._stack(False)
+            check_choice("box_format", box_format, [*BOX_FORMATS, _TRANSFORMED])
+        stack, in_frame = self._stack(False), "xyxy" if box_format == _TRANSFORMED else self._format.box_format
         for image in images:
-            own, size = _array(boxes[image.slot]), image.annotations.sizes[image.row]
+            own, size = as_array(boxes[image.slot]), image.annotations.sizes[image.row]
             if own.size and own.shape[1:] != (4,):
                 raise ValueError(f"The boxes of {image.name} have the shape {own.shape}. Give each image an (M, 4).")
             own = own.reshape(-1, 4)
-            if box_format is not None:
+            if box_format in BOX_FORMATS:
                 yield checked_xyxy(own, box_format, size, image.name)
                 continue
             shape = (*size.tolist(), self._decode_options.channels)
             frame = Frame.after(stack, shape, Step.of(np.array([image.place])))
-            yield frame.original(checked_xyxy(own, self._format.box_format, frame.size, image.name))
+            yield frame.original(checked_xyxy(own, in_frame, frame.size, image.name))
 
     def _find(self, image_ids: Any, split: str | None, **others: Any) -> list[_Image]:
         """The images of a batch that are not filler. Each of `others` must have an item for each id."""
@@ -160,7 +167,3 @@ def _places(split: Split, numbers: np.ndarray) -> list[int]:
     hits = np.flatnonzero(np.isin(own, numbers))
     places = dict(zip(own[hits].tolist(), hits.tolist(), strict=True))
     return [places[number] for number in numbers.tolist() if number in places]
-
-
-def _array(values: Any) -> np.ndarray:
-    return np.asarray(values.detach().cpu().double() if isinstance(values, Tensor) else values, np.float64)

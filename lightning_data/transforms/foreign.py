@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -16,6 +17,8 @@ from torch.utils.data import default_collate
 from lightning_data.errors import DataError
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms.base import Transform
+from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.foreign_boxes import takes_target, through_albumentations, through_torchvision
 from lightning_data.transforms.images import Images
 
 
@@ -42,7 +45,8 @@ class Foreign(Transform):
     """A callable as an op.
 
     Args:
-        function: torchvision's, timm's or albumentations' transform, or any function of one image.
+        function: torchvision's, timm's or albumentations' transform, or any function of one image. With boxes, a
+            function of ``(image, target)`` moves them, and one of the image alone must leave its pixels in place.
         alone: It is the whole stack: it gets a PIL image, and may return anything that can be collated.
     """
 
@@ -50,11 +54,17 @@ class Foreign(Transform):
     alone: bool = False
 
     def apply(self, images: Images, draws: Draws) -> Images:
-        results = []
+        results, boxes, places = [], [], list(np.arange(len(draws))[:, None])
         with borrowed_generators() as seed:
-            for image, value in zip(images.pixels, draws.seeds().tolist(), strict=True):
-                seed(value)
-                results.append(self._call(image, value))
+            for image, place, value in zip(images.pixels, places, draws.seeds().tolist(), strict=True):
+                if images.boxes is None:
+                    self._seed(seed, value)
+                    results.append(self._call(image))
+                else:
+                    result, moved = self._call_with(images.boxes.on(place), image, partial(self._seed, seed, value))
+                    results.append(result)
+                    boxes.append(moved)
+        images = images._replace(boxes=Boxes.join(boxes, places) if boxes else None)
         if all(isinstance(result, Tensor) for result in results):
             ragged = len({result.shape for result in results}) > 1
             return images._replace(pixels=results if ragged else torch.stack(results))
@@ -63,14 +73,47 @@ class Foreign(Transform):
         except (RuntimeError, TypeError) as error:
             raise DataError(f"What {self.function!r} returns cannot be made into a batch: {error}") from error
 
-    def _call(self, image: Tensor, seed: int) -> Any:
-        if hasattr(self.function, "set_random_seed"):  # albumentations: its own generators, keywords and arrays
-            self.function.set_random_seed(seed)
-            result = self.function(image=np.ascontiguousarray(image.numpy().transpose(1, 2, 0)))["image"]
-            return self._checked(channels_first(result) if isinstance(result, np.ndarray) else result)
-        return self._checked(self.function(as_pil(image) if self.alone else image))
+    @property
+    def _is_albumentations(self) -> bool:
+        """It has its own generators, takes keywords, and works on H x W x C arrays."""
+        return hasattr(self.function, "set_random_state")
+
+    def _seed(self, seed: Callable[[int], None], value: int) -> None:
+        seed(value)
+        if self._is_albumentations:
+            # Its set_random_seed gives every op the same stream, so that all their coins would fall alike.
+            generators = np.random.default_rng(value), random.Random(random.getrandbits(64))
+            self.function.set_random_state(*generators)  # type: ignore[attr-defined]
+
+    def _argument(self, image: Tensor) -> Any:
+        if self._is_albumentations:
+            return np.ascontiguousarray(image.numpy().transpose(1, 2, 0))
+        return as_pil(image) if self.alone else image
+
+    def _call(self, image: Tensor) -> Any:
+        given = self._argument(image)
+        return self._checked(self.function(image=given)["image"] if self._is_albumentations else self.function(given))
+
+    def _call_with(self, boxes: Boxes, image: Tensor, rewind: Callable[[], None]) -> tuple[Tensor, Boxes]:
+        rewind()
+        size, moved = (image.shape[1], image.shape[2]), None
+        if self._is_albumentations:
+            moved = through_albumentations(self.function, self._argument(image), boxes)
+        elif takes_target(self.function):
+            moved = through_torchvision(self.function, self._argument(image), size, boxes, rewind)
+        result = self._call(image) if moved is None else self._checked(moved.image)
+        if not isinstance(result, Tensor) or result.ndim != 3:
+            raise ValueError(f"With boxes, {self.function!r} must give a PIL image or a C x H x W tensor.")
+        if moved is None and result.shape[1:] != size:
+            raise ValueError(
+                f"{self.function!r} changes the size of an image, but does not take its boxes. Write it as a "
+                "function of (image, target), or use an op of lightning_data.transforms."
+            )
+        return result, boxes if moved is None else moved.boxes(boxes, *result.shape[1:])
 
     def _checked(self, result: Any) -> Any:
+        if self._is_albumentations and isinstance(result, np.ndarray):
+            result = channels_first(result)
         if isinstance(result, Image.Image):
             result = channels_first(np.array(result))
         if self.alone:

@@ -62,17 +62,19 @@ class Sample(NamedTuple):
         xyxy: (M, 4) pixels.
         labels: (M,) places in the DataModule's `classes`.
         crowd: (M,) bool.
+        image_id: As the batch has it.
     """
 
     pixels: Tensor
     xyxy: np.ndarray
     labels: np.ndarray
     crowd: np.ndarray
+    image_id: int
 
     @classmethod
-    def of(cls, pixels: Tensor, xyxy: np.ndarray, labels: Tensor, crowd: Tensor) -> "Sample":
+    def of(cls, pixels: Tensor, xyxy: np.ndarray, labels: Tensor, crowd: Tensor, image_id: Tensor) -> "Sample":
         """From the tensors of a batch."""
-        return cls(pixels, xyxy, labels.numpy(force=True), crowd.bool().numpy(force=True))
+        return cls(pixels, xyxy, labels.numpy(force=True), crowd.bool().numpy(force=True), int(image_id))
 
 
 class TargetFormat(ABC):
@@ -101,6 +103,11 @@ class TargetFormat(ABC):
     @abstractmethod
     def samples(self, batch: Any) -> list[Sample]:
         """The reverse of `batch`, for a look at it."""
+
+
+def as_array(values: Any) -> np.ndarray:
+    """float64, from a list, an array, or a tensor of any type on any device."""
+    return np.asarray(values.detach().cpu().double() if isinstance(values, Tensor) else values, np.float64)
 
 
 def on_canvas(images: list[Tensor], height: int, width: int) -> Tensor:

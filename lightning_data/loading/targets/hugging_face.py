@@ -10,6 +10,7 @@ from lightning_data.loading.targets.base import (
     Scale,
     TargetFormat,
     Targets,
+    as_array,
     clear_padding,
     on_canvas,
     padding_mask,
@@ -39,6 +40,7 @@ class HuggingFaceFormat(TargetFormat):
         samples = []
         for image, target in zip(batch["pixel_values"], batch["labels"], strict=True):
             size = target["size"].numpy(force=True)
-            xyxy = as_xyxy(target["boxes"].numpy(force=True), self.box_format, size)
-            samples.append(Sample.of(image[:, : size[0], : size[1]], xyxy, target["class_labels"], target["iscrowd"]))
+            xyxy = as_xyxy(as_array(target["boxes"]), self.box_format, size)
+            rest = (target[name] for name in ("class_labels", "iscrowd", "image_id"))
+            samples.append(Sample.of(image[:, : size[0], : size[1]], xyxy, *rest))
         return samples

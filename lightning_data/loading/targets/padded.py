@@ -14,6 +14,7 @@ from lightning_data.loading.targets.base import (
     Scale,
     TargetFormat,
     Targets,
+    as_array,
     clear_padding,
     on_canvas,
     padding_mask,
@@ -73,11 +74,11 @@ class PaddedFormat(TargetFormat):
 
     def samples(self, batch: dict[str, Any]) -> list[Sample]:
         real, samples = batch["batch_mask"] == 1, []
-        columns = (batch["label"][name][real] for name in ("size", "boxes", "labels", "is_crowd"))
-        for image, size, boxes, labels, crowd in zip(batch["inputs"][real], *columns, strict=True):
+        columns = (batch["label"][name][real] for name in ("size", "boxes", "labels", "is_crowd", "image/id"))
+        for image, size, boxes, labels, crowd, image_id in zip(batch["inputs"][real], *columns, strict=True):
             used = labels > 0
-            xyxy = as_xyxy(boxes[used].numpy(force=True), self.box_format, size.numpy(force=True))
-            samples.append(Sample.of(image[:, : size[0], : size[1]], xyxy, labels[used], crowd[used]))
+            xyxy = as_xyxy(as_array(boxes[used]), self.box_format, size.numpy(force=True))
+            samples.append(Sample.of(image[:, : size[0], : size[1]], xyxy, labels[used], crowd[used], image_id))
         return samples
 
 

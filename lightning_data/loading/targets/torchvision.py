@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lightning_data.loading.batcher import Destination
-from lightning_data.loading.targets.base import Sample, Scale, TargetFormat, Targets
+from lightning_data.loading.targets.base import Sample, Scale, TargetFormat, Targets, as_array
 from lightning_data.transforms import buffers
 
 Batch = tuple[list[Tensor], list[dict[str, Tensor]]]
@@ -35,6 +35,6 @@ class TorchvisionFormat(TargetFormat):
 
     def samples(self, batch: Batch) -> list[Sample]:
         return [
-            Sample.of(image, target["boxes"].numpy(force=True), target["labels"], target["iscrowd"])
+            Sample.of(image, as_array(target["boxes"]), target["labels"], target["iscrowd"], target["image_id"])
             for image, target in zip(*batch, strict=True)
         ]

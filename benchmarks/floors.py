@@ -14,7 +14,7 @@ from benchmarks.timing import Pass
 
 def floor(batch_size: int, batch_bytes: int, files: Sequence[Path] = (), rows_needed: float = 1.0) -> Pass:
     """Fill a reused batch, and decode each file's brightness at 1/8 scale, which is little but entropy decoding."""
-    out, contents = np.empty(batch_bytes // 4, np.float32), [file.read_bytes() for file in files]
+    out, contents = np.empty(batch_bytes, np.uint8), [file.read_bytes() for file in files]
 
     def one() -> float:
         start = time.process_time()

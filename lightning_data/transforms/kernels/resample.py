@@ -70,7 +70,7 @@ def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
 def _blend_rows(
     picture: np.ndarray, left: int, firsts: np.ndarray, weights: np.ndarray, tile: np.ndarray, band: np.ndarray
 ) -> None:
-    """Resample SIDE rows vertically, into ``band[value, row]``. `left` counts the values of a row that are not needed."""
+    """Resample SIDE rows vertically, into ``band[value, row]``. `left` values of each row are passed over."""
     stride, taps = picture.shape[1] * picture.shape[2], weights.shape[1]
     span = firsts[SIDE - 1] - firsts[0]  # negative if the picture is upside down
     for chunk in range(0, len(band) - SIDE, LANES):

@@ -1,0 +1,46 @@
+import numpy as np
+from scipy import stats
+
+from lightning_data.sampling.keyed import Draws, digest, keyed
+
+
+def splitmix(counter, salt):
+    """SplitMix64's output function in Python integers."""
+    z = (counter * 0x9E3779B97F4A7C15 + salt) % 2**64
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+    return z ^ z >> 31
+
+
+def draws(count=20_000, seed=0):
+    return Draws.of(keyed(np.arange(count), seed))
+
+
+def test_keys_are_splitmix64_of_a_salted_counter():
+    assert splitmix(1, 1234567) == 6457827717110365317  # the published first output for this seed
+    assert keyed(np.arange(5), "order", 3, 1).tolist() == [splitmix(n, digest(b"order/3/1")) for n in range(5)]
+
+
+def test_draws_are_uniform():
+    assert stats.kstest(draws().uniform(-2, 3), "uniform", (-2, 5)).pvalue > 0.01
+    assert stats.chisquare(np.bincount(draws().integers(9))).pvalue > 0.01
+
+
+def test_calls_ops_seeds_and_neighbours_are_uncorrelated():
+    one = draws()
+    series = [one.uniform(), one.uniform(), one.for_op(0).uniform(), one.for_op(1).uniform(), draws(seed=1).uniform()]
+    series.append(np.roll(series[0], 1))
+    assert np.abs(np.corrcoef(series) - np.eye(len(series))).max() < 0.03
+
+
+def test_a_sample_draws_the_same_in_any_batch():
+    chosen = np.array([7, 3])
+    assert np.array_equal(draws().for_op(2).select(chosen).uniform(), draws().for_op(2).uniform()[chosen])
+
+
+def test_a_coin_marks_only_its_own_samples_as_augmented():
+    tossing, always = draws(), draws()
+    chosen = tossing.coin(0.3)
+    tossing.uniform(), always.uniform()
+    assert np.array_equal(tossing.augmented, chosen)
+    assert always.augmented.all()

@@ -1,6 +1,7 @@
 """The files that the workloads read, made from the sample data."""
 
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,16 @@ def cifar(folder: Path) -> Path:
         rows = np.arange(50_000) % len(sample["labels"])
         np.savez(folder / "cifar.npz", images=sample["images"][rows], labels=sample["labels"][rows])
     return folder / "cifar.npz"
+
+
+def cifar_layout(folder: Path) -> None:
+    """CIFAR-10's unpacked files at their real size."""
+    with np.load(cifar(folder)) as arrays:
+        planar, labels = arrays["images"][:10_000].transpose(0, 3, 1, 2), arrays["labels"][:10_000]
+    content = pickle.dumps({"data": planar.reshape(10_000, -1), "labels": labels.tolist()})
+    (folder / "cifar-10-batches-py").mkdir()
+    for name in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
+        (folder / "cifar-10-batches-py" / name).write_bytes(content)
 
 
 def imagenet(folder: Path, count: int = 576) -> Path:

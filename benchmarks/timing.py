@@ -8,6 +8,7 @@ Pass = Callable[[], float]
 """Loads one epoch, and returns its images for each CPU-second."""
 
 ROUNDS = 3
+OURS, BASELINE, FLOOR = "lightning_data", "torchvision", "floor"
 
 
 def passes(batches: Iterable[Any], size: Callable[[Any], int] = lambda batch: len(batch[0])) -> Pass:

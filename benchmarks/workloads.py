@@ -17,29 +17,31 @@ import torch
 import lightning_data as ld
 from benchmarks import baselines, inputs, peers
 from benchmarks.floors import floor, rows_needed
-from benchmarks.timing import Pass, passes, take_turns
+from benchmarks.timing import BASELINE, FLOOR, OURS, Pass, passes, take_turns
 
-OURS, BASELINE, FLOOR = "lightning_data", "torchvision", "floor"
 _PEER_NAMES = {"dali": "DALI", "ffcv": "FFCV", "tfdata": "tf.data"}
 _BATCH_BYTES = 64 * 3 * 224 * 224 * 4
 
 
 @dataclass(frozen=True)
 class Workload:
-    """What is loaded, from which input, by which contestants in this process, and by which in their own."""
+    """An input, the contestants that load it in this process, and the peers that do so in their own."""
 
-    work: str
     make_input: Callable[[Path], Path]
     contestants: Callable[[Path], dict[str, Pass]]
     peers: tuple[str, ...] = ()
 
 
-def _small(file: Path) -> dict[str, Pass]:
+def small_module(file: Path) -> ld.DataModule:
+    """The DataModule of the workload ``small``."""
     with np.load(file) as arrays:
         rows = arrays["images"], arrays["labels"]
-    data = ld.ArrayDataModule(rows, recipe="cifar10", batch_size=256, val_split=0, num_workers=0)
+    return ld.ArrayDataModule(rows, recipe="cifar10", batch_size=256, val_split=0, num_workers=0)
+
+
+def _small(file: Path) -> dict[str, Pass]:
     return {
-        OURS: passes(data.loader("train")),
+        OURS: passes(small_module(file).loader("train")),
         BASELINE: passes(baselines.small(file)),
         FLOOR: floor(256, 256 * 3 * 32 * 32 * 4),
     }
@@ -93,12 +95,12 @@ def _detr(root: Path) -> dict[str, Pass]:
 
 _ALL = "dali", "ffcv", "tfdata"
 WORKLOADS = {
-    "small": Workload("50,000 CIFAR images in memory: pad, crop, mirror, normalise", inputs.cifar, _small, _ALL),
-    "folder": Workload("ImageNet JPEGs, `recipes.imagenet()`", inputs.imagenet, _folder, _ALL),
-    "cached": Workload("The same with `cache=True`, after the first epoch", inputs.imagenet, _cached, ("ffcv",)),
-    "photos": Workload("The same recipe on 12-megapixel JPEGs", inputs.photos, _folder, _ALL),
-    "vit": Workload("ImageNet JPEGs, `recipes.vit()`", inputs.imagenet, _vit),
-    "detr": Workload('COCO, `recipes.detr()`, `"huggingface"` format', lambda _: inputs.SAMPLES / "coco", _detr),
+    "small": Workload(inputs.cifar, _small, _ALL),
+    "folder": Workload(inputs.imagenet, _folder, _ALL),
+    "cached": Workload(inputs.imagenet, _cached, ("ffcv",)),
+    "photos": Workload(inputs.photos, _folder, _ALL),
+    "vit": Workload(inputs.imagenet, _vit),
+    "detr": Workload(lambda _: inputs.SAMPLES / "coco", _detr),
 }
 
 
@@ -117,4 +119,8 @@ def rates(name: str) -> dict[str, float]:
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or WORKLOADS:
         measured = rates(chosen)
-        print(chosen, *(f"{who} {rate:,.0f} ({rate / measured[BASELINE]:.2f}x)" for who, rate in measured.items()), sep="\n  ")
+        print(
+            chosen,
+            *(f"{who} {rate:,.0f} ({rate / measured[BASELINE]:.2f}x)" for who, rate in measured.items()),
+            sep="\n  ",
+        )

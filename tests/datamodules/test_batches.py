@@ -79,7 +79,9 @@ def test_the_seed_follows_seed_everything_else_is_0(arrays):
 
 @pytest.mark.parametrize("split", ["train", "val"])
 def test_evaluation_gives_every_row_in_order_and_unaugmented(arrays, split):
-    data = module(arrays, eval_batch_size=7, train_subset=0.5, returns=("image", "label", "index", "source_index", "augmented"))
+    data = module(
+        arrays, eval_batch_size=7, train_subset=0.5, returns=("image", "label", "index", "source_index", "augmented")
+    )
     images, labels, index, rows, augmented = map(torch.cat, zip(*data.loader(split, mode="eval"), strict=True))
     assert index.tolist() == list(range(len(data.indices(split))))
     assert np.array_equal(rows, data.indices(split))

@@ -58,7 +58,9 @@ def test_a_training_split_smaller_than_a_batch_is_an_error(arrays):
 
 
 def test_one_given_side_lends_its_scaling_to_the_other(arrays):
-    data = ld.ArrayDataModule(arrays, recipe=ld.recipes.imagenet(14), train_transforms=[T.Resize(14), T.ToRange(-1, 1), T.Flatten()])
+    data = ld.ArrayDataModule(
+        arrays, recipe=ld.recipes.imagenet(14), train_transforms=[T.Resize(14), T.ToRange(-1, 1), T.Flatten()]
+    )
     bytes_only = ld.ArrayDataModule(arrays, recipe=ld.recipes.imagenet(14), train_transforms=[T.Resize(14)])
     pixels = bytes_only.batch("val")[0]
     assert (pixels.dtype, pixels.shape[1:]) == (torch.uint8, (3, 14, 14))
@@ -75,4 +77,10 @@ def test_every_argument_is_documented_and_options_are_keyword_only(name):
     cls = getattr(ld, name)
     for parameter in inspect.signature(cls).parameters.values():
         assert f"\n    {parameter.name}: " in cls.__doc__
-        assert parameter.kind is parameter.KEYWORD_ONLY or parameter.name in ("train", "val", "test", "data_dir", "dataset")
+        assert parameter.kind is parameter.KEYWORD_ONLY or parameter.name in (
+            "train",
+            "val",
+            "test",
+            "data_dir",
+            "dataset",
+        )

@@ -104,7 +104,12 @@ def test_nested_subsets_are_stratified_and_lie_inside_each_other(labels):
 
 
 def test_per_class_and_first_subsets(labels):
-    assert np.bincount(module(labels, val_split=0, train_subset=15, subset_method="per_class").targets()).tolist() == [15, 15, 15, 10]
+    assert np.bincount(module(labels, val_split=0, train_subset=15, subset_method="per_class").targets()).tolist() == [
+        15,
+        15,
+        15,
+        10,
+    ]
     assert module(labels, val_split=0, train_subset=50, subset_method="first").indices().tolist() == list(range(50))
     assert len(module(labels, val_split=0, train_subset=500, subset_method="first").indices()) == 120
 

@@ -24,7 +24,9 @@ def noise(height, width, channels=3):
 
 
 def smooth(height, width):
-    return ndimage.gaussian_filter(noise(height, width).astype(float) * 8 - 896, (4, 4, 0)).clip(0, 255).astype(np.uint8)
+    return (
+        ndimage.gaussian_filter(noise(height, width).astype(float) * 8 - 896, (4, 4, 0)).clip(0, 255).astype(np.uint8)
+    )
 
 
 def planar(image):
@@ -70,7 +72,9 @@ def test_flips_and_turns_are_torchvisions(shape):
     image = noise(*shape)
     assert_uniform_over(apply([T.RandomHorizontalFlip()], image, 200), [planar(image), F.hflip(planar(image))])
     assert_uniform_over(apply([T.RandomVerticalFlip()], image, 200), [planar(image), F.vflip(planar(image))])
-    assert_uniform_over(apply([T.RandomQuarterTurn(1)], image, 200), [planar(image).rot90(k, (1, 2)) for k in (1, 2, 3)])
+    assert_uniform_over(
+        apply([T.RandomQuarterTurn(1)], image, 200), [planar(image).rot90(k, (1, 2)) for k in (1, 2, 3)]
+    )
 
 
 @given(sides, sides, sides, sides)
@@ -90,7 +94,9 @@ def test_a_bilinear_resize_is_pillows_within_rounding(height, width, rows, colum
 @given(sides, sides, sides, sides, st.sampled_from(["bilinear", "bicubic"]), st.integers(1, 5))
 def test_a_resize_of_floats_is_torchs(height, width, rows, columns, mode, channels):
     image = noise(height, width, channels).astype(np.float32) / 255
-    expected = torch.nn.functional.interpolate(planar(image)[None].contiguous().double(), (rows + 1, columns + 1), mode=mode, antialias=True)
+    expected = torch.nn.functional.interpolate(
+        planar(image)[None].contiguous().double(), (rows + 1, columns + 1), mode=mode, antialias=True
+    )
     assert distance(apply([T.Resize((rows + 1, columns + 1), mode)], image), expected).max() < 1e-5
 
 
@@ -106,7 +112,10 @@ def test_the_other_filters_are_pillows(mode, size):
 @given(st.integers(20, 300), st.integers(20, 300), st.integers(16, 60), st.none() | st.integers(61, 90))
 def test_resizing_the_short_side_rounds_as_torchvision_does(height, width, size, max_size):
     image = noise(height, width)
-    assert apply([T.Resize(size, max_size=max_size)], image)[0].shape == v1.Resize(size, max_size=max_size)(planar(image)).shape
+    assert (
+        apply([T.Resize(size, max_size=max_size)], image)[0].shape
+        == v1.Resize(size, max_size=max_size)(planar(image)).shape
+    )
 
 
 EXACT_OPS = st.one_of(
@@ -127,7 +136,9 @@ def one_by_one(ops, image):
 
 
 @settings(max_examples=200)
-@given(sides, sides, st.lists(EXACT_OPS, max_size=3), st.none() | st.tuples(sides, sides), st.lists(EXACT_OPS, max_size=3))
+@given(
+    sides, sides, st.lists(EXACT_OPS, max_size=3), st.none() | st.tuples(sides, sides), st.lists(EXACT_OPS, max_size=3)
+)
 def test_a_plan_means_its_ops_in_order(height, width, before, size, after):
     ops, image = [*before, *([T.Resize(size)] if size else []), *after], noise(height, width)
     assert distance(apply(ops, image)[0], one_by_one(ops, image)).max() <= (1 if size else 0)
@@ -149,7 +160,9 @@ def test_padding_to_a_square_and_resizing_blends_the_edge_as_pillow_does():
 @pytest.mark.parametrize("shape", [(375, 500), (40, 400)], ids=["usual", "mostly the fallback"])
 def test_random_resized_crops_have_torchvisions_distribution(shape):
     torch.manual_seed(0)
-    expected = np.array([v1.RandomResizedCrop.get_params(torch.empty(1, *shape), [0.08, 1], [3 / 4, 4 / 3]) for _ in range(2000)])
+    expected = np.array(
+        [v1.RandomResizedCrop.get_params(torch.empty(1, *shape), [0.08, 1], [3 / 4, 4 / 3]) for _ in range(2000)]
+    )
     plan = Plan.of(np.full((2000, 2), shape, float).T)
     T.RandomResizedCrop(8).plan(plan, Draws.of(keyed(np.arange(2000), 0)))
     low, high = plan.visible()

@@ -1,0 +1,68 @@
+"""Figures as Markdown tables and a chart."""
+
+import importlib
+import os
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.timing import BASELINE, FLOOR, OURS
+
+Rates = Mapping[str, Mapping[str, float]]
+
+
+def section(name: str, chart_file: Path) -> str:
+    """Run one benchmark module, and give its figures."""
+    module = importlib.import_module(f"benchmarks.{name}")
+    if name != "workloads":
+        return _table([("Measured", "Result"), *module.measure()])
+    rates = {workload: module.rates(workload) for workload in module.WORKLOADS}
+    _chart(rates).savefig(chart_file, dpi=110)
+    return f"{_comparison(rates)}\n\n{_machine()}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x"
+
+
+def _comparison(rates: Rates) -> str:
+    peers = [
+        who for who in dict.fromkeys(who for row in rates.values() for who in row) if who not in (OURS, BASELINE, FLOOR)
+    ]
+    rows = [["Workload", f"{BASELINE}, images/s", "Ours, images/s", "Ours", *peers, "Floor"]]
+    for workload, row in rates.items():
+        ours, *others = (_times(row[who] / row[BASELINE]) if who in row else "" for who in (OURS, *peers, FLOOR))
+        rows.append([f"`{workload}`", f"{row[BASELINE]:,.0f}", f"{row[OURS]:,.0f}", f"**{ours}**", *others])
+    return _table(rows)
+
+
+def _machine() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "torchvision", "pillow", "timm", "numba"))
+    processor = named[1] if named else platform.processor()
+    return f"Measured on {os.cpu_count()} cores of an {processor}, with Python {platform.python_version()}, {packages}."
+
+
+def _chart(rates: Rates) -> Figure:
+    figure = Figure((11, 5.2), layout="constrained")
+    figure.supxlabel("Images for each CPU-second, as a multiple of torchvision on Pillow", fontsize=11)
+    for axes, (workload, row) in zip(figure.subplots(2, 3).flat, rates.items(), strict=True):
+        ratios = {who: row[who] / row[BASELINE] for who in sorted(row, key=row.__getitem__) if who != FLOOR}
+        bars = axes.barh(
+            list(ratios), list(ratios.values()), color=["#6d3ad6" if who == OURS else "#b8bcc6" for who in ratios]
+        )
+        axes.bar_label(bars, list(map(_times, ratios.values())), padding=3)
+        axes.set_title(workload, loc="left", fontweight="bold")
+        axes.set(xticks=[], xlim=(0, 1.2 * max(ratios.values())), ylim=(len(ratios) - 7.5, len(ratios) - 0.5))
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+    return figure

@@ -5,7 +5,8 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 .PHONY: demo test bench
 
 demo: .venv/.installed  ## Train and test a classifier on scikit-learn's digits.
-	$(BIN)/python -m lightning_data.demo
+	$(BIN)/lightning-data fit
+	$(BIN)/lightning-data test --ckpt_path "$$(ls -t lightning_logs/*/checkpoints/*.ckpt | head -n 1)"
 
 test: .venv/.installed-dev  ## Lint, check types and run the tests.
 	$(BIN)/ruff check .

@@ -37,23 +37,20 @@ def build_data(config: str | Path | Mapping[str, Any], overrides: Sequence[str] 
         config: What `find_config` takes, or the content of a config's ``data`` section.
         overrides: Arguments such as ``--data.batch_size=8``.
     """
-    from jsonargparse import ArgumentError, ArgumentParser
     from lightning.pytorch import seed_everything
 
+    from lightning_data.cli.parsing import Parser, constructors_errors
     from lightning_data.datamodules.base import DataModule
 
     datamodules.define_all()
-    parser = ArgumentParser(exit_on_error=False)
+    parser = Parser()
     parser.add_subclass_arguments(DataModule, "data", fail_untyped=False, required=True)
     sections = {"data": dict(config)} if isinstance(config, Mapping) else _sections(find_config(config))
-    try:
-        given = parser.parse_object({"data": sections.get("data")}, defaults=False, _skip_validation=True)
-        parsed = parser.parse_args(list(overrides), given)
-    except ArgumentError as error:
-        raise ValueError(str(error)) from None
+    parsed = parser.parse_args(list(overrides), parser.parse_object({"data": sections["data"]}, _skip_validation=True))
     if type(seed := sections.get("seed_everything")) is int:
         seed_everything(seed, verbose=False)
-    return parser.instantiate_classes(parsed).data
+    with constructors_errors():
+        return parser.instantiate_classes(parsed).data
 
 
 def _sections(path: Path) -> dict[str, Any]:

@@ -3,17 +3,24 @@
 import importlib
 import pkgutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
+from lightning.pytorch.plugins import TorchCheckpointIO
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from lightning_data import datamodules, models
 from lightning_data.cli.configs import find_config
+from lightning_data.cli.parsing import Parser, constructors_errors
 from lightning_data.datamodules.hyperparameters import _USER_IN_URL
 
+_CONFIG_FLAGS = "--config", "-c"
+_EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class, such as CIFAR10DataModule."
 
-class _SaveConfigWithoutSecrets(SaveConfigCallback):
+
+class _SaveConfigWithoutCredentials(SaveConfigCallback):
     def __init__(self, parser: LightningArgumentParser, config: Namespace, **options: Any) -> None:
         config = config.clone()
         config.pop("data.init_args.storage_options", None)
@@ -25,11 +32,23 @@ class _SaveConfigWithoutSecrets(SaveConfigCallback):
 
 class _CLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        for name in "num_classes", "dims", "vocab_size":
+        for name in "num_classes", "dims", "vocab_size":  # a link is ignored where either side lacks the name
             parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)  # without Lightning's warning that sys.argv is ignored: these are from it
+
+    def instantiate_classes(self) -> None:
+        with constructors_errors():
+            super().instantiate_classes()
+
+    def predict(self, **arguments: Any) -> None:
+        """Save what each device predicts, which LightningCLI would throw away."""
+        outputs = self.trainer.predict(**arguments)
+        if outputs is not None:
+            path = f"{self.trainer.log_dir}/predictions_{self.trainer.global_rank}.pt"
+            TorchCheckpointIO().save_checkpoint(outputs, path)  # type: ignore[arg-type]
+            print(f"Saved a list of {len(outputs)} batches of predictions as {path}")
 
 
 def main(command: str, argv: Sequence[str]) -> int:
@@ -37,23 +56,34 @@ def main(command: str, argv: Sequence[str]) -> int:
     datamodules.define_all()
     for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):  # likewise, for their short names
         importlib.import_module(module.name)
-    _CLI(
-        args=[command, *_with_config_files(argv)],
-        save_config_callback=_SaveConfigWithoutSecrets,
-        seed_everything_default=0,
-        parser_kwargs={"prog": "lightning-data"},
-    )
+    try:
+        _CLI(
+            args=[command, *_with_config_files(argv)],
+            save_config_callback=_SaveConfigWithoutCredentials,
+            seed_everything_default=0,
+            parser_class=Parser,
+            parser_kwargs={"prog": "lightning-data", command: {"epilog": _EPILOG}},
+        )
+    except (MisconfigurationException, FileNotFoundError) as error:  # a wrong option of the Trainer, or --ckpt_path
+        raise ValueError(str(error)) from error
     return 0
 
 
 def _with_config_files(argv: Sequence[str]) -> list[str]:
-    """The arguments in their order, with each config's name replaced by its path. No config means the digits."""
-    words = [
-        part for word in argv for part in (word.split("=", 1) if word.startswith(("--config=", "-c=")) else [word])
-    ]
-    if not {"--config", "-c"} & set(words):
-        words = ["--config", "digits", *words]
-    return [
-        str(find_config(word)) if before in ("--config", "-c") else word
-        for before, word in zip(["", *words], words, strict=False)
-    ]
+    """The arguments in their order, with each config's name replaced by its path, and with a config if none is given."""
+    flags = tuple(f"{flag}=" for flag in (*_CONFIG_FLAGS, "--ckpt_path"))
+    words = [part for word in argv for part in (word.split("=", 1) if word.startswith(flags) else [word])]
+    pairs = list(zip(["", *words], words, strict=False))
+    if set(words).isdisjoint(_CONFIG_FLAGS):
+        return ["--config", str(_usual_config(dict(pairs).get("--ckpt_path"))), *words]
+    return [str(find_config(word)) if flag in _CONFIG_FLAGS else word for flag, word in pairs]
+
+
+def _usual_config(checkpoint: str | None) -> Path:
+    """The one that was saved with the checkpoint, else the digits."""
+    if checkpoint is None:
+        return find_config("digits")
+    saved = Path(checkpoint).absolute().parent.parent / "config.yaml"
+    if not saved.is_file():
+        raise ValueError(f"--ckpt_path {checkpoint} needs --config: there is no {saved} from its run.")
+    return saved

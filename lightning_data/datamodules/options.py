@@ -178,6 +178,11 @@ class DownloadOptions(OptionGroup):
     download: bool = True
     mirror: str | None = None
 
+    def _check(self) -> None:
+        super()._check()
+        if self.mirror is not None and not str(self.mirror).startswith(("http://", "https://", "ftp://", "file://")):
+            raise ValueError("mirror must begin with http://, https://, ftp:// or file://. A folder goes in data_dir.")
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DecodeOptions(OptionGroup):

@@ -30,8 +30,12 @@ def as_recipe(value: str | Mapping[str, Any] | Recipe) -> Recipe:
     name = arguments.pop("name", "")
     check_choice("recipe", name, [name for name in recipes.__all__ if name.islower()])
     function = getattr(recipes, name)
+    parameters = inspect.signature(function).parameters
     for argument in arguments:
-        check_choice(f"recipe {name}: argument", argument, list(inspect.signature(function).parameters))
+        check_choice(f"recipe {name}: argument", argument, list(parameters))
+    for argument, parameter in parameters.items():
+        if parameter.default is parameter.empty and argument not in arguments:
+            raise ValueError(f'recipe {name} needs an argument: recipe={{"name": "{name}", "{argument}": ...}}.')
     return function(**arguments)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from lightning_data.errors import check_count
-from lightning_data.models.batches import images_of
+from lightning_data.models.batches import as_floats, images_of
 
 
 class Autoencoder(LightningModule):
@@ -43,7 +43,7 @@ class Autoencoder(LightningModule):
     def training_step(self, batch: Any) -> None:
         """One step of the optimiser on the mean squared error, for each substep."""
         optimizer: Any = self.optimizers()
-        stack = images_of(batch, self.dims, self.dtype)
+        stack = images_of(batch, self.dims)
         for images in stack if stack.ndim > len(self.dims) + 1 else [stack]:
             loss = self._errors(images).mean()
             optimizer.zero_grad()
@@ -61,17 +61,18 @@ class Autoencoder(LightningModule):
 
     def predict_step(self, batch: Any) -> Tensor:
         """(N, latent_size) codes."""
-        return self.encoder(images_of(batch, self.dims, self.dtype))
+        return self.encoder(as_floats(images_of(batch, self.dims), self.dtype))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Adam, at a constant rate."""
         return torch.optim.Adam(self.parameters(), self.learning_rate)
 
     def _errors(self, images: Tensor) -> Tensor:
+        images = as_floats(images, self.dtype)
         return (self(images) - images).square().flatten(1).mean(1)
 
     def _evaluate(self, name: str, batch: Any) -> None:
-        images = images_of(batch, self.dims, self.dtype)
+        images = images_of(batch, self.dims)
         mean: Any = self.means[name]
         mean.update(self._errors(images))
         self.log(name, mean, prog_bar=True, batch_size=len(images))

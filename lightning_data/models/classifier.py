@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from torchmetrics import MeanMetric
 
 from lightning_data.errors import check_count
-from lightning_data.models.batches import images_of
+from lightning_data.models.batches import as_floats, images_of
 
 _RISE = 0.2  # the share of the run over which the learning rate rises
 
@@ -59,7 +59,7 @@ class Classifier(LightningModule):
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, classes) logits."""
-        return self.network(images_of(images, self.dims, self.dtype).reshape(-1, *self.dims))
+        return self.network(as_floats(images, self.dtype).reshape(-1, *self.dims))
 
     def training_step(self, batch: Any) -> Tensor:
         """The mean cross-entropy."""
@@ -78,7 +78,7 @@ class Classifier(LightningModule):
 
     def predict_step(self, batch: Any) -> Tensor:
         """(N, classes) probabilities."""
-        return self(images_of(batch, self.dims, self.dtype)).softmax(1)
+        return self(images_of(batch, self.dims)).softmax(1)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         """AdamW. Its rate rises and then falls in straight lines, unless the run has no end."""
@@ -92,8 +92,13 @@ class Classifier(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 
     def _logits_and_labels(self, batch: Any) -> tuple[Tensor, Tensor]:
-        logits = self(images_of(batch, self.dims, self.dtype))
-        labels = batch["label"] if isinstance(batch, Mapping) else batch[1]
+        logits = self(images_of(batch, self.dims))
+        try:
+            labels = batch["label" if isinstance(batch, Mapping) else 1]
+        except LookupError:
+            raise ValueError(
+                'Classifier needs returns=("image", "label"), or a mapping with the key "label".'
+            ) from None
         return logits, labels.reshape(logits.shape if labels.is_floating_point() else -1)
 
     def _evaluate(self, stage: str, batch: Any) -> None:

@@ -1,0 +1,18 @@
+# A stratified tenth of CIFAR-10's training and test sets, with affine augmentation.
+# A batch is (the rows' numbers within the subset, flat images in -1..1).
+model:
+  class_path: lightning_data.models.Autoencoder
+data:
+  class_path: lightning_data.CIFAR10DataModule
+  init_args:
+    data_dir: data
+    recipe: {name: affine, scale: standard}
+    returns: [index, image]
+    batch_size: 32
+    drop_last: true
+    val_split: test
+    train_subset: 0.1
+    eval_subset: 0.1
+    subset_method: stratified
+trainer:
+  max_epochs: 20

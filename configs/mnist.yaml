@@ -1,0 +1,10 @@
+# A small CNN on MNIST, with its usual recipe. A stratified tenth of the training rows is for validation.
+model:
+  class_path: lightning_data.models.Classifier
+data:
+  class_path: lightning_data.MNISTDataModule
+  init_args:
+    data_dir: data
+    batch_size: 128
+trainer:
+  max_epochs: 3

@@ -1,0 +1,17 @@
+# The data of "Variational Diffusion Models": CIFAR-10 with mirrors and quarter turns.
+# A training batch has uint8 images of substeps x rows on the device x 3 x 32 x 32. A small autoencoder stands in.
+model:
+  class_path: lightning_data.models.Autoencoder
+data:
+  class_path: lightning_data.CIFAR10DataModule
+  init_args:
+    data_dir: data
+    recipe: {name: vdm, augment: true}
+    returns: {images: image, conditioning: augmented}
+    global_batch_size: 128
+    substeps: 10
+    val_split: test
+trainer:
+  max_epochs: -1  # the stream is endless
+  max_steps: 10000  # of the optimiser, which takes one for each substep
+  log_every_n_steps: 10

@@ -1,0 +1,17 @@
+# The Vision Transformer pipeline on CIFAR-10, enlarged.
+model:
+  class_path: lightning_data.models.Classifier
+  init_args:
+    backbone: null  # a small CNN; with timm installed, vit_tiny_patch16_224 or any other of its models
+    learning_rate: 0.001
+data:
+  class_path: lightning_data.CIFAR10DataModule
+  init_args:
+    data_dir: data
+    recipe: {name: vit, image_size: 224}
+    batch_size: 64
+    eval_batch_size: 128
+    drop_last: false
+    val_split: test
+trainer:
+  max_epochs: 30

@@ -1,0 +1,57 @@
+"""Short messages from jsonargparse, which reports a fault once for each type that a value might have had.
+
+Its messages also quote whole sections of the config, credentials included.
+"""
+
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+import jsonargparse
+from lightning.pytorch.cli import LightningArgumentParser
+
+_UNION = "Does not validate against any of the Union subtypes"
+_PADDING = _UNION, "Subtypes:", "Errors:", "Expected a <class 'collections.abc.Sequence'>"
+_PLACE = re.compile(r"""(?:Parser key|Problem with given class_path) ["'](.*)["']:""")
+
+
+class Parser(LightningArgumentParser):
+    """Raises a `ValueError` of one line, in place of printing the usage and exiting."""
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        raise ValueError(_first_complaint(message)) from None
+
+
+def _first_complaint(message: str) -> str:
+    """The way to the first value that was refused, and why it was."""
+    if _UNION not in message:
+        return message
+    places = []
+    for line in (line.strip().removeprefix("- ") for line in message.splitlines()):
+        if place := _PLACE.fullmatch(line):
+            places.append(place[1])
+        elif line and not line.startswith(_PADDING):
+            break
+    if unknown := re.fullmatch(r"Expected a dot import path string: (.*)", line):
+        line = f'No class is known as "{unknown[1]}". Check its spelling, or give its full import path.'
+    return ": ".join([*places, line])
+
+
+@contextmanager
+def constructors_errors() -> Iterator[None]:
+    """Let what a constructor raises through as it is, without jsonargparse's errors around it."""
+    try:
+        yield
+    except ValueError as wrapper:
+        error: BaseException = wrapper
+        while error.__cause__ is not None and _is_from_jsonargparse(error):
+            error = error.__cause__
+        raise ValueError(_first_complaint(str(wrapper))) if _is_from_jsonargparse(error) else error from None
+
+
+def _is_from_jsonargparse(error: BaseException) -> bool:
+    raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+    return raised_in.is_relative_to(Path(jsonargparse.__file__).parent)

@@ -1,0 +1,54 @@
+import lightning as L
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import accuracy_score, log_loss
+
+import lightning_data as ld
+from lightning_data import transforms as T
+from lightning_data.models import Classifier
+
+
+def trainer(**options):
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    return L.Trainer(accelerator="cpu", **quiet | options)
+
+
+@pytest.mark.parametrize("dims", [(1, 8, 8), (3, 5, 9), (3, 65, 131), (3, 224, 224), (1, 1, 1), (64,), (4, 4)])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_any_shape_and_type_gives_logits(dims, dtype):
+    assert Classifier(7, dims)(torch.ones(2, *dims, dtype=dtype)).shape == (2, 7)
+
+
+def test_a_timm_backbone_is_fitted_to_the_channels_and_classes():
+    assert Classifier(7, (1, 32, 32), "resnet10t")(torch.ones(2, 1, 32, 32)).shape == (2, 7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"train_transforms": [T.ToRange(0, 1), T.MixUp(0.2)]},
+        {"train_transforms": [T.Flatten()], "returns": {"x": "image", "label": "label"}},
+        {"substeps": 2, "batch_size": 16},
+    ],
+)
+def test_it_learns_from_mixed_flat_and_stacked_batches(options):
+    L.seed_everything(0)
+    data = ld.DigitsDataModule(**options)
+    model = Classifier(data.num_classes, data.dims, width=8, learning_rate=0.02)
+    trainer(max_epochs=3).fit(model, data)
+    assert trainer().test(model, data, verbose=False)[0]["test_accuracy"] > 0.85
+
+
+def test_metrics_over_uneven_batches_are_scikit_learns():
+    data, model = ld.DigitsDataModule(batch_size=100), Classifier(10, (1, 8, 8))
+    logged = trainer().test(model, data, verbose=False)[0]
+    probabilities, labels = np.concatenate(trainer().predict(model, data)), data.targets("test")
+    assert logged["test_accuracy"] == pytest.approx(accuracy_score(labels, probabilities.argmax(1)))
+    assert logged["test_loss"] == pytest.approx(log_loss(labels, probabilities), rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"num_classes": 0}, {"pretrained": True}, {"backbone": "resnet"}])
+def test_a_wrong_option_is_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        Classifier(**{"num_classes": 2, "dims": (3, 8, 8)} | options)

@@ -1,14 +1,34 @@
 """The members of a DataModule that look at its data."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from lightning_data.datamodules.data import Data
+from lightning_data.errors import check_count
+from lightning_data.explore import samples
 from lightning_data.explore.info import Info
+from lightning_data.explore.parts import Part
+from lightning_data.explore.report import Report
+from lightning_data.explore.statistics import Statistics, measure
+from lightning_data.loading.dataset import SplitDataset
+from lightning_data.loading.images import PictureBatcher
+from lightning_data.loading.workers import usable_cores
+from lightning_data.sampling.schedule import Position, Schedule, Step
 from lightning_data.transforms.specs import described
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Exploring(Data):
     """Hands splits to the functions of `lightning_data.explore`."""
+
+    if TYPE_CHECKING:
+        decode: Callable[..., Any]  # of text
+
+        def _global_schedule(self, split: str, dataset: SplitDataset, world_size: int | None = None) -> Schedule: ...
 
     def info(self) -> Info:
         """Sizes before and after subsetting, the input's shape and type, classes, ops, and what was left out."""
@@ -29,6 +49,84 @@ class Exploring(Data):
             transforms={"train": described(self._recipe.train), "eval": described(self._recipe.eval)},
             notes=notes,
         )
+
+    def show(
+        self, split: str = "train", *, index: int | None = None, count: int | None = None, epoch: int = 0, step: int = 0
+    ) -> "Figure":
+        """A matplotlib figure of the front of a batch, as the model gets it but unscaled, with names and boxes.
+
+        Args:
+            split: ``"train"``, ``"val"``, ``"test"`` or ``"predict"``.
+            index: Show this row of the split instead: its original, then what the split's transforms make of it.
+            count: The most rows, or augmentations of one row. By default, what fills a screen.
+            epoch: As in `batch`.
+            step: As in `batch`.
+        """
+        from lightning_data.explore import figures
+
+        check_count("epoch", epoch, 0)
+        check_count("step", step, 0)
+        if count is not None:
+            check_count("count", count)
+        dataset, part = self._dataset(split, split == "train"), self._part(split)
+        if index is None:
+            chosen = samples.front(self._step(split, dataset, Position(epoch, step)), dataset.batcher, count)
+            title = f"{split}, epoch {epoch}, step {step}" if split == "train" else f"{split}, step {step}"
+        else:
+            chosen = samples.repeated(index, dataset, count if split == "train" else 1, epoch)
+            title = f"{split}[{index}]: {samples.name_of(part, int(dataset.rows[index]))}"
+        if not isinstance(dataset.batcher, PictureBatcher):
+            return figures.table(samples.text_rows(dataset, chosen, self._classes, self.decode), title)
+        if index is None:
+            return figures.grid(samples.batch_tiles(dataset, chosen, self._classes), title)
+        return figures.grid(samples.augmentation_tiles(part, dataset, chosen, self._classes), title)
+
+    def statistics(self) -> Statistics:
+        """Class counts, and the training split's sizes and exact channel means and deviations before any transform."""
+        skip = self._decode_options.on_error == "skip"
+        return measure(self._parts(), self._classes, self._threads, skip)
+
+    def audit(self) -> Report:
+        """Read every row, and report what is wrong: unreadable files, copies, leaks between splits, and more.
+
+        Pass the report as ``exclude=`` to leave the bad rows out. No file is changed.
+        """
+        from lightning_data.explore.audit import audit
+
+        return audit(self._parts(), self._classes, self._threads)
+
+    def _step(self, split: str, dataset: SplitDataset, position: Position) -> Step:
+        if split == "train" and self.drop_last and len(dataset) < self._batch_size(True).rows:
+            return Step.of(np.arange(len(dataset)))  # too few rows to train on, but not to look at
+        schedule = self._global_schedule(split, dataset)
+        if position.step >= len(schedule):
+            raise ValueError(
+                f"step={position.step} is past the end: the {split} split has steps 0 to {len(schedule) - 1}."
+            )
+        return schedule.step(position)
+
+    @property
+    def _threads(self) -> int:
+        return usable_cores() if self.num_workers is None else max(self.num_workers, 1)
+
+    def _part(self, name: str, without: np.ndarray | tuple[()] = ()) -> Part:
+        split = self._split(name)
+        origins = [own for own, source in self._sources.items() if source is split.source]
+        batcher = self._batcher(split.source, False)
+        reader = batcher.reader if isinstance(batcher, PictureBatcher) else None
+        rows = split.rows[~np.isin(split.rows, without)]
+        return Part(name, name if name in origins else origins[0], split.source, rows, reader)
+
+    def _parts(self) -> list[Part]:
+        """Each row once: predicting on the validation rows, or validating on the test rows, adds none."""
+        parts: dict[str, Part] = {}
+        for name in [name for name in ("train", "test", "val", "predict") if name in self._splits]:
+            source = self._splits[name].source
+            # One source that is given for training and for evaluation is a leak, so only predict looks at train.
+            rivals = [part for part in parts.values() if part.name != "train" or name == "predict"]
+            taken = [part.rows for part in rivals if part.source is source]
+            parts[name] = self._part(name, np.concatenate(taken) if taken else ())
+        return [parts[name] for name in self._splits if len(parts[name].rows)] or [self._part("train")]
 
     def _predicts_apart(self) -> bool:
         predict = self._splits["predict"]

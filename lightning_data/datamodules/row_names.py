@@ -2,17 +2,23 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
-from pathlib import PurePath
+from itertools import compress
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
 from lightning_data.errors import DataError, check_choice, did_you_mean, listed, warn
+from lightning_data.explore.report import saved_exclusions
 from lightning_data.sources.source import Source
 from lightning_data.sources.strings import Strings, hashes
 
 SPLITS = ("train", "val", "test", "predict")
+
+Names = list[str | int]
+"""Paths, and numbers of source rows."""
 
 
 def group_identities(groups: Any, source: Source) -> np.ndarray:
@@ -41,8 +47,10 @@ def group_identities(groups: Any, source: Source) -> np.ndarray:
     return hashes(map(group_of, paths))
 
 
-def as_exclusions(exclude: Any) -> dict[str, list[str | int]] | list[str | int]:
+def as_exclusions(exclude: Any) -> dict[str, Names] | Names:
     """The option ``exclude`` as plain data."""
+    if isinstance(exclude, str | os.PathLike) and Path(exclude).suffix.lower() == ".json":
+        exclude = saved_exclusions(Path(exclude))
     exclude = getattr(exclude, "exclusions", exclude)  # an audit's report
     if isinstance(exclude, Mapping):
         for split in exclude:
@@ -51,36 +59,58 @@ def as_exclusions(exclude: Any) -> dict[str, list[str | int]] | list[str | int]:
     return _names(exclude)
 
 
-def _names(names: Any) -> list[str | int]:
-    if isinstance(names, Iterable) and not isinstance(names, str):
+def _names(names: Any) -> Names:
+    if isinstance(names, Iterable) and not isinstance(names, str | bytes) and getattr(names, "ndim", 1) == 1:
         values = names.tolist() if hasattr(names, "tolist") else list(names)
-        if all(
-            isinstance(name, str | os.PathLike | int | np.integer) and not isinstance(name, bool) for name in values
-        ):
-            return [PurePath(name).as_posix() if isinstance(name, str | os.PathLike) else int(name) for name in values]
-    raise ValueError(f"exclude={names!r} must be a report from audit(), or a list of paths or of row numbers.")
+        values = [Path(name).as_posix() if isinstance(name, os.PathLike) else name for name in values]
+        if all(isinstance(name, str | int | np.integer) and not isinstance(name, bool) for name in values):
+            return [str(name) if isinstance(name, str) else int(name) for name in values]
+    raise ValueError(
+        f"exclude={reprlib.repr(names)} must be a report from audit() or its .json file, or a list of paths or of "
+        "row numbers."
+    )
 
 
 def excluded_rows(
-    exclude: Mapping[str, list[str | int]] | list[str | int], sources: Mapping[str, Source], root: str
+    exclude: Mapping[str, Names] | Names, served: Mapping[str, Source], root: str, own: Mapping[str, Source] = {}
 ) -> dict[str, np.ndarray]:
-    """The excluded rows of each split's source. A path may be relative to `root`, or lead into it."""
-    by_split = exclude if isinstance(exclude, Mapping) else {"train": exclude}
-    paths = {name for names in by_split.values() for name in names if isinstance(name, str)}
-    spellings = [(path, form) for path in sorted(paths) for form in (path, _inside(path, root))]
-    wanted, unknown = hashes(form for _, form in spellings), set(paths)
-    rows = {}
-    for split, source in sources.items():
-        numbers = [
-            n for other, names in by_split.items() if sources.get(other) is source for n in names if isinstance(n, int)
-        ]
-        if beyond := [number for number in numbers if not 0 <= number < len(source)]:
-            raise ValueError(f"exclude names row {beyond[0]}, but the {split} source has rows 0 to {len(source) - 1}.")
-        rows[split] = np.union1d(np.array(numbers, np.int64), np.flatnonzero(np.isin(source.identities, wanted)))
-        unknown -= {spellings[place][0] for place in np.flatnonzero(np.isin(wanted, source.identities))}
+    """The excluded rows of each served split's source.
+
+    Args:
+        exclude: Names by split. In a plain list, numbers are training rows, and paths may be in any split.
+        served: The source of each split, after validation rows are held out.
+        root: A path may be relative to it, or lead into it.
+        own: The data set's own splits. Their names come first, so a report means the same under any ``val_split``.
+    """
+    sources = {**served, **own}
+    if isinstance(exclude, Mapping):
+        wanted = [(split, names) for split, names in exclude.items() if names]
+    else:
+        numbers, paths = ([name for name in exclude if isinstance(name, kind)] for kind in (int, str))
+        wanted = [(split, paths) for split in sources] + ([("train", numbers)] if numbers else [])
+    rows = {split: np.zeros(0, np.int64) for split in served}
+    unknown = {name for _, names in wanted for name in names if isinstance(name, str)}
+    for split, names in wanted:
+        if split not in sources:
+            raise ValueError(f"exclude names rows of a {split} split, but the splits are {listed(list(sources))}.")
+        found, known = _find(names, split, sources[split], root)
+        rows |= {name: np.union1d(rows[name], found) for name in served if served[name] is sources[split]}
+        unknown -= known
     if unknown:
         warn(f"exclude names files that are not in the data: {listed(sorted(unknown))}.")
     return rows
+
+
+def _find(names: Names, split: str, source: Source, root: str) -> tuple[np.ndarray, set[str]]:
+    """The rows that `names` stand for, and those of its paths that the source has."""
+    numbers = [name for name in names if isinstance(name, int)]
+    if beyond := [number for number in numbers if not 0 <= number < len(source)]:
+        raise ValueError(f"exclude names row {beyond[0]}, but the {split} source has rows 0 to {len(source) - 1}.")
+    paths = [name for name in names if isinstance(name, str)]
+    spellings = hashes(form for path in paths for form in (path, PurePath(path).as_posix(), _inside(path, root)))
+    known = np.isin(spellings, source.identities).reshape(-1, 3).any(1)
+    found = np.union1d(np.array(numbers, np.int64), np.flatnonzero(np.isin(source.identities, spellings)))
+    return found, set(compress(paths, known))
 
 
 def _inside(path: str, root: str) -> str:

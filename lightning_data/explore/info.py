@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 
 from lightning_data.errors import listed
+from lightning_data.explore import summaries
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +36,7 @@ class Info:
         """The number of classes."""
         return len(self.classes)
 
-    def _lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> summaries.Lines:
         lines = []
         for split, size in self.sizes.items():
             of = "" if size == self.full_sizes[split] else f" of {self.full_sizes[split]:,}"
@@ -51,13 +51,7 @@ class Info:
         return lines
 
     def __repr__(self) -> str:
-        return "\n".join([self.name, *(f"  {heading:<11}{text}" for heading, text in self._lines())])
+        return summaries.as_text(self.name, self._lines())
 
     def _repr_html_(self) -> str:
-        cell = 'style="text-align: left; padding: 0.1em 0.6em"'
-        rows = "".join(
-            f"<tr><th {cell}>{escape(head)}</th><td {cell}>{escape(text)}</td></tr>" for head, text in self._lines()
-        )
-        # The classes keep a notebook's MathJax from reading dollar signs in names.
-        title = f'<tr><th colspan="2" {cell}>{escape(self.name)}</th></tr>'
-        return f'<table class="tex2jax_ignore mathjax_ignore">{title}{rows}</table>'
+        return summaries.as_html(self.name, self._lines())

@@ -1,0 +1,174 @@
+"""Find what is wrong with the data, and decide which rows to leave out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from lightning_data.errors import DataError
+from lightning_data.explore.faulty_boxes import faulty_boxes
+from lightning_data.explore.likeness import SIGNATURE, alike, signature
+from lightning_data.explore.matching import groups_of_copies
+from lightning_data.explore.parts import Part, in_chunks
+from lightning_data.explore.report import Copies, Finding, Item, Report, ScarceClass
+from lightning_data.explore.samples import label_of, name_of
+from lightning_data.explore.statistics import class_counts
+from lightning_data.explore.tiles import Tile, original
+from lightning_data.sources.source import UNLABELLED
+
+_TINY_SIDE = 32
+_RARE_SHARE = 0.1
+_PRECEDENCE = "train", "predict", "val", "test"  # a copy gives way to one in a later split
+
+
+def audit(parts: Sequence[Part], classes: Sequence[str], threads: int) -> Report:
+    """Read every row once, and suspected copies again."""
+    rows = _Rows(parts, classes, threads)
+    readable = np.ones(len(rows.row), bool)
+    readable[list(rows.errors)] = False
+    blank, tiny = rows.signatures["blank"], _tiny(rows.signatures["size"].min(1))
+    groups = rows.copies(np.flatnonzero(readable & ~blank))
+
+    excluded = blank | tiny
+    for group in groups:
+        excluded[np.setdiff1d(group, rows.keeper(group))] = True
+    excluded = ~readable | (excluded & (rows.split != "predict"))  # every row that can be read gets its prediction
+
+    def item(place: int) -> Item:
+        return rows.item(place, bool(excluded[place]))
+
+    def each(chosen: np.ndarray, reason: str) -> list[Finding]:
+        return [Finding(reason, (item(place),)) for place in np.flatnonzero(chosen)]
+
+    copies = [_copies(tuple(map(item, group)), len(set(rows.signatures["digest"][group])) == 1) for group in groups]
+    counts = class_counts(parts, len(classes))
+    return Report(
+        sizes={part.name: len(part.rows) for part in parts},
+        unreadable=[Finding(reason, (item(place),)) for place, reason in rows.errors.items()],
+        leaks=[found for found in copies if len({one.split for one in found.items}) > 1],
+        conflicts=[found for found, group in zip(copies, groups, strict=True) if rows.disagree(group)],
+        duplicates=[found for found in copies if len({one.split for one in found.items}) == 1],
+        missing_classes=list(_missing_classes(counts, classes)),
+        rare_classes=list(_rare_classes(counts.get("train", np.zeros(0)), classes)),
+        tiny=each(tiny, "far smaller than the others"),
+        blank=each(blank, "no words" if parts[0].reader is None else "one colour all over"),
+        boxes=[Finding(reason, (item(place),)) for place, reason in rows.faulty_boxes()],
+        exclusions=rows.names(excluded),
+        _picture=partial(_picture, {part.name: part for part in parts}, classes),
+    )
+
+
+class _Rows:
+    """The rows of all parts, end to end. A place is a row's number among them all.
+
+    Attributes:
+        part: (N,) the number of each row's part.
+        split: (N,) its name.
+        row: (N,) the source row.
+        labels: (N,) the class number.
+        signatures: (N,) zeros for an unreadable row.
+        errors: Why, by place.
+    """
+
+    def __init__(self, parts: Sequence[Part], classes: Sequence[str], threads: int) -> None:
+        self.parts, self.classes, self.threads = parts, classes, threads
+        self.part = np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts])
+        self.split = np.array([part.name for part in parts])[self.part]
+        self.row = np.concatenate([part.rows for part in parts])
+        self.labels = np.full(len(self.row), UNLABELLED)
+        self.signatures = np.zeros(len(self.row), SIGNATURE)
+        self.errors: dict[int, str] = {}
+        for number, part in enumerate(parts):
+            places = np.flatnonzero(self.part == number)
+            if part.source.labels is not None:
+                self.labels[places] = part.source.labels[part.rows]
+            for errors in in_chunks(partial(self._sign, part), places, threads, f"Reading {part.name}"):
+                self.errors |= errors
+
+    def _sign(self, part: Part, places: np.ndarray) -> dict[int, str]:
+        errors = {}
+        for place, content in zip(places.tolist(), part.contents(self.row[places]), strict=True):
+            if isinstance(content, DataError):
+                errors[place] = str(content)
+            else:
+                self.signatures[place] = signature(content)
+        return errors
+
+    def copies(self, places: np.ndarray) -> list[np.ndarray]:
+        """The groups of copies among some places."""
+
+        def compare(pairs: np.ndarray) -> list[bool]:
+            contents = ([self.parts[self.part[n]].content(self.row[n]) for n in pair] for pair in pairs)
+            return [not (isinstance(a, DataError) or isinstance(b, DataError)) and alike(a, b) for a, b in contents]
+
+        def verify(pairs: np.ndarray) -> np.ndarray:
+            return np.concatenate(list(in_chunks(compare, places[pairs], self.threads, "Comparing")))
+
+        groups = groups_of_copies(self.signatures["digest"][places], self.signatures["hash"][places], verify)
+        return [places[group] for group in groups]
+
+    def disagree(self, group: np.ndarray) -> bool:
+        """Whether some rows have more than one label."""
+        return len(set(self.labels[group].tolist()) - {UNLABELLED}) > 1
+
+    def keeper(self, group: np.ndarray) -> np.ndarray:
+        """The largest of the copies that are evaluated last, or none if these have different labels."""
+        splits = set(self.split[group].tolist())
+        rivals = group[self.split[group] == max(splits, key=_PRECEDENCE.index)]
+        pixels = self.signatures["size"][rivals].prod(1)
+        return rivals[:0] if self.disagree(rivals) else rivals[[pixels.argmax()]]
+
+    def faulty_boxes(self) -> Iterator[tuple[int, str]]:
+        """Places, and what is wrong with the boxes there."""
+        for number, part in enumerate(self.parts):
+            if part.source.annotations is not None:
+                first = int(np.searchsorted(self.part, number))
+                yield from ((first + n, reason) for n, reason in faulty_boxes(part.source.annotations, part.rows))
+
+    def item(self, place: int, excluded: bool) -> Item:
+        """A row as a report tells of it."""
+        part, row = self.parts[self.part[place]], int(self.row[place])
+        height, width = self.signatures["size"][place].tolist()
+        label = label_of(part.source, row, self.classes)
+        return Item(part.name, row, name_of(part, row), label, (height, width) if height else None, excluded)
+
+    def names(self, chosen: np.ndarray) -> dict[str, list[str | int]]:
+        """What ``exclude`` calls some rows: their paths, which outlast added files, unless another row shares one."""
+        names: dict[str, list[str | int]] = defaultdict(list)
+        for number, part in enumerate(self.parts):
+            rows, identities = self.row[chosen & (self.part == number)], part.source.identities
+            distinct, counts = np.unique(identities, return_counts=True)
+            by_path = np.isin(identities[rows], distinct[counts == 1]) & ("path" in part.source.table)
+            for row, has_path in zip(rows.tolist(), by_path, strict=True):
+                names[part.origin].append(name_of(part, row) if has_path else row)
+        return dict(names)
+
+
+def _tiny(sides: np.ndarray) -> np.ndarray:
+    """From each image's short side, which is 0 where there is no image."""
+    usual = np.median(sides[sides > 0]) if sides.any() else 0
+    return (sides > 0) & (sides < min(_TINY_SIDE, usual / 2))
+
+
+def _copies(items: tuple[Item, ...], exact: bool) -> Copies:
+    splits = " and ".join(dict.fromkeys(item.split for item in items))
+    return Copies(f"{len(items):,} {'exact' if exact else 'near'} copies in {splits}", items, exact)
+
+
+def _missing_classes(counts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterator[ScarceClass]:
+    for split, count in counts.items():
+        for label in np.flatnonzero(count == 0):
+            yield ScarceClass(f'{split} has no "{classes[label]}"', (), classes[label], split, 0)
+
+
+def _rare_classes(count: np.ndarray, classes: Sequence[str]) -> Iterator[ScarceClass]:
+    usual = np.median(count[count > 0]) if count.any() else 0
+    for label in np.flatnonzero((count > 0) & (count <= _RARE_SHARE * usual)):
+        reason = f'train has {count[label]:,} of "{classes[label]}", and {usual:,.0f} of the median class'
+        yield ScarceClass(reason, (), classes[label], "train", int(count[label]))
+
+
+def _picture(parts: dict[str, Part], classes: Sequence[str], item: Item) -> Tile:
+    caption = [item.name, ", ".join(item.facts[:2]), ", ".join([*item.facts[2:], item.fate])]
+    return original(parts[item.split], item.row, classes, caption)

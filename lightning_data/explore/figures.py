@@ -1,0 +1,128 @@
+"""Figures of pictures and of texts."""
+
+import io
+import math
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+from lightning_data.explore.lettering import lettered
+from lightning_data.explore.tiles import Tile
+
+WIDTH = 10.0
+"""Of a full figure. All lengths are in inches."""
+
+INK, FAINT = "#1f2430", "#6b7280"
+
+_GAP, _LINE, _HEADING = 0.12, 0.16, 0.34
+_LETTER = 0.072  # the width of an average one
+_MOST_LINES = 5  # of one text
+
+
+class Sheet(Figure):
+    """A figure that pyplot does not keep: a notebook displays it once, and it is freed like any other object."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png")
+        return file.getvalue()
+
+    def show(self, warn: bool = True) -> None:
+        """Open the figure in the system's image viewer."""
+        Image.open(io.BytesIO(self._repr_png_())).show()
+
+    def write(self, x: float, y: float, text: str, room: float, size: float = 8.5, **style: str) -> None:
+        """Put text that fits into `room` at a distance from the top left corner."""
+        letters = lettered(text, int(room / _LETTER * 8.5 / size))
+        place = x / self.get_figwidth(), 1 - y / self.get_figheight()
+        self.text(*place, "", size=size, va="top", **{"color": INK, **style}).set(**letters)
+
+
+def grid(samples: Sequence[Sequence[Tile]], title: str) -> Sheet:
+    """Tiles in rows. A sample's views stay side by side."""
+    tiles, views = [tile for sample in samples for tile in sample], max(map(len, samples))
+    columns = 3 if any(tile.boxes for tile in tiles) else 8 if _longest_side(tiles) <= 64 and len(tiles) > 12 else 6
+    per_row = max(1, columns // views)
+    rows = [[t for sample in samples[n : n + per_row] for t in sample] for n in range(0, len(samples), per_row)]
+    return strips([("", row) for row in rows], title, max(columns, views))
+
+
+def strips(rows: Sequence[tuple[str, Sequence[Tile]]], title: str, columns: int) -> Sheet:
+    """Rows of up to `columns` tiles, each under its heading if it has one."""
+    side = (WIDTH - _GAP) / columns - _GAP
+    layout, y = [], _HEADING + _GAP
+    for heading, tiles in rows:
+        top = y + (_HEADING if heading else 0)
+        height = side * max((_aspect(tile) for tile in tiles), default=0)
+        layout.append((y, top, height))
+        y = top + height + _LINE * max((len(list(filter(None, tile.caption))) for tile in tiles), default=0) + _GAP
+    used = columns if any(heading for heading, _ in rows) else max((len(tiles) for _, tiles in rows), default=columns)
+    width = max(used * (side + _GAP) + _GAP, WIDTH / 2)
+    sheet = Sheet((width, y), facecolor="white")
+    sheet.write(_GAP, _GAP, title, width - 2 * _GAP, 11)
+    for (heading, tiles), (start, top, height) in zip(rows, layout, strict=True):
+        if heading:
+            sheet.write(_GAP, start + _GAP, heading, width - 2 * _GAP, 9.5)
+        for column, tile in enumerate(tiles):
+            left = _GAP + column * (side + _GAP)
+            _draw(sheet.add_axes((left / width, 1 - (top + height) / y, side / width, height / y)), tile, side)
+    return sheet
+
+
+def table(rows: Sequence[tuple[str, str]], title: str) -> Sheet:
+    """Texts beside their labels."""
+    left = min(_LETTER * max(len(label) for label, _ in rows), 2.0) + 3 * _GAP
+    texts = [_wrapped(text, int((WIDTH - left - _GAP) / _LETTER), _MOST_LINES) for _, text in rows]
+    heights = [0.14 * (text.count("\n") + 1) + 1.5 * _GAP for text in texts]
+    tops = _HEADING + _GAP + np.cumsum([0, *heights])
+    sheet = Sheet((WIDTH, tops[-1]), facecolor="white")
+    sheet.write(_GAP, _GAP, title, WIDTH - 2 * _GAP, 11)
+    axes = sheet.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(tops[-1], 0))
+    axes.set_axis_off()
+    axes.hlines(tops[:-1], _GAP, WIDTH - _GAP, color="#d9dce3", linewidth=0.8)
+    for (label, _), text, top in zip(rows, texts, tops, strict=False):
+        axes.text(_GAP, top + 0.09, "", size=8.5, va="top", color=FAINT).set(**lettered(label, int(2.0 / _LETTER)))
+        axes.text(left, top + 0.09, "", size=8.5, va="top", color=INK).set(**lettered(text))
+    return sheet
+
+
+def _draw(axes: Axes, tile: Tile, side: float) -> None:
+    axes.set(xticks=[], yticks=[], facecolor="#f3f4f6")
+    axes.spines[:].set(color="#d9dce3", linewidth=0.6)  # or a white picture would not be seen
+    room = int(side / _LETTER)
+    axes.xaxis.label.set(size=8.5, color=INK, **lettered("\n".join(filter(None, tile.caption)), room))
+    axes.xaxis.labelpad = 2.5
+    if isinstance(tile.content, str):
+        text = lettered(_wrapped(tile.content, room, int(side / _LINE)))
+        axes.text(0.5, 0.5, "", size=7.5, color=FAINT, ha="center", va="center").set(**text)
+        return
+    width, height = tile.content.size
+    axes.imshow(np.asarray(tile.content), cmap="gray", vmin=0, vmax=255, extent=(0, width, height, 0))
+    axes.set(anchor="S", autoscale_on=False)
+    for box in tile.boxes:
+        left, top, right, bottom = box.xyxy
+        axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=box.colour, linewidth=1.3))
+        tag = {"facecolor": box.colour, "linewidth": 0, "pad": 1, "alpha": 0.9}
+        above, fits = top > 0.06 * height, left < 0.8 * width
+        alignment = {"va": "bottom" if above else "top", "ha": "left" if fits else "right"}
+        name = axes.text(left if fits else right, top, "", size=6.5, color="black", bbox=tag, clip_on=True)
+        name.set(**alignment, **lettered(box.name, 20))
+
+
+def _wrapped(text: str, width: int, lines: int) -> str:
+    shown = lettered(" ".join(text[: 4 * width * lines].split()))["text"]
+    return textwrap.fill(shown, width, max_lines=lines, placeholder=" …")
+
+
+def _aspect(tile: Tile) -> float:
+    """Height by width of the cell that a tile needs."""
+    return 1.0 if isinstance(tile.content, str) else float(np.clip(tile.content.height / tile.content.width, 0.2, 1))
+
+
+def _longest_side(tiles: Sequence[Tile]) -> float:
+    return max(math.inf if isinstance(tile.content, str) else max(tile.content.size) for tile in tiles)

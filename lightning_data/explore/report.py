@@ -1,0 +1,224 @@
+"""What an audit has found."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lightning_data.errors import DataError, check_choice, check_count
+from lightning_data.explore.summaries import printable
+from lightning_data.explore.tiles import Tile
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+VERSION = 1
+"""Of the JSON format."""
+
+KINDS = {
+    "unreadable": "Unreadable files",
+    "leaks": "Copies across splits",
+    "conflicts": "Copies with different labels",
+    "duplicates": "Copies within a split",
+    "missing_classes": "Missing classes",
+    "rare_classes": "Rare classes",
+    "tiny": "Tiny images",
+    "blank": "Blank rows",
+    "boxes": "Faulty boxes",
+}
+"""The attributes of a `Report` that hold findings, gravest first, and their titles."""
+
+_PRINTED = 5  # findings of a kind, and rows of a finding
+_COLUMNS = 6
+
+
+@dataclass(frozen=True)
+class Item:
+    """A row that a finding is about.
+
+    Attributes:
+        split: The one that serves it.
+        row: Its number in the source, as in `DataModule.indices`.
+        name: Its path within the data, else ``"row 7"``.
+        label: Its class name.
+        size: An image's height and width.
+        excluded: ``exclude=report`` leaves it out.
+    """
+
+    split: str
+    row: int
+    name: str
+    label: str | None
+    size: tuple[int, int] | None
+    excluded: bool
+
+    @property
+    def facts(self) -> list[str]:
+        """Its split, label and size, as text."""
+        return [fact for fact in (self.split, self.label, self.size and "{} x {}".format(*self.size)) if fact]
+
+    @property
+    def fate(self) -> str:
+        """What ``exclude=report`` does with it."""
+        return "excluded" if self.excluded else "kept"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong.
+
+    Attributes:
+        reason: What it is, in words.
+        items: The rows concerned.
+    """
+
+    reason: str
+    items: tuple[Item, ...]
+
+
+@dataclass(frozen=True)
+class Copies(Finding):
+    """Rows that hold the same picture or text.
+
+    Attributes:
+        exact: All are equal in every pixel or letter.
+    """
+
+    exact: bool
+
+
+@dataclass(frozen=True)
+class ScarceClass(Finding):
+    """A class that a split has too little of.
+
+    Attributes:
+        name: Of the class.
+        split: Which split.
+        count: Its rows there, or its boxes.
+    """
+
+    name: str
+    split: str
+    count: int
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `DataModule.audit` returns. Pass it as ``exclude=`` to leave out the items that are marked `excluded`.
+
+    Attributes:
+        sizes: The rows that were read in each split.
+        unreadable: Rows that cannot be read or decoded.
+        leaks: Groups of copies that lie in more than one split.
+        conflicts: Groups of copies that have more than one label. Each is also a leak or a duplicate.
+        duplicates: Groups of copies within one split.
+        missing_classes: Classes that a labelled split lacks.
+        rare_classes: Classes with at most a tenth of the training rows of the median class.
+        tiny: Images with a side that is under 32 pixels, and under half of the median short side.
+        blank: Images of one colour, and empty texts.
+        boxes: Images with boxes that were clipped or dropped, are repeated, or are under a pixel wide or high.
+        exclusions: For each of the data set's own splits, the paths or source rows to leave out.
+    """
+
+    sizes: Mapping[str, int]
+    unreadable: Sequence[Finding]
+    leaks: Sequence[Copies]
+    conflicts: Sequence[Copies]
+    duplicates: Sequence[Copies]
+    missing_classes: Sequence[ScarceClass]
+    rare_classes: Sequence[ScarceClass]
+    tiny: Sequence[Finding]
+    blank: Sequence[Finding]
+    boxes: Sequence[Finding]
+    exclusions: Mapping[str, list[str | int]]
+    _picture: Callable[[Item], Tile] = field(compare=False)
+
+    @property
+    def findings(self) -> dict[str, Sequence[Finding]]:
+        """The kinds that have any, by attribute name."""
+        return {kind: getattr(self, kind) for kind in KINDS if getattr(self, kind)}
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing was found."""
+        return not self.findings
+
+    def show(self, kind: str | None = None, *, count: int = 6) -> "Figure":
+        """A matplotlib figure with a row of pictures for each group of copies, and for each other kind of finding.
+
+        Args:
+            kind: Only that attribute's findings, such as ``"leaks"``.
+            count: The most findings of each kind.
+        """
+        from lightning_data.explore.figures import strips
+
+        if kind is not None:
+            check_choice("kind", kind, list(KINDS))
+        check_count("count", count)
+        rows: list[tuple[str, Sequence[Item]]] = []
+        for name, findings in self.findings.items():
+            if kind in (None, name):
+                rows += _strips(f"{KINDS[name]} ({len(findings):,})", findings[:count])
+        return strips([(heading, list(map(self._picture, items))) for heading, items in rows], self._verdict, _COLUMNS)
+
+    def to_json(self) -> str:
+        """Every finding. ``exclude=`` also takes a ``.json`` file that holds this."""
+        findings = {kind: [asdict(finding) for finding in getattr(self, kind)] for kind in KINDS}
+        head = {"version": VERSION, "ok": self.ok, "sizes": self.sizes}
+        return json.dumps({**head, **findings, "exclusions": self.exclusions}, indent=2)
+
+    def to_html(self, title: str = "Audit") -> str:
+        """One page that holds its pictures, and needs no script or network."""
+        from lightning_data.explore.page import page
+
+        return page(self, title)
+
+    @property
+    def _verdict(self) -> str:
+        rows = ", ".join(f"{size:,} {split}" for split, size in self.sizes.items())
+        if self.ok:
+            return f"Nothing found in {rows} rows."
+        found, excluded = (sum(map(len, by_name.values())) for by_name in (self.findings, self.exclusions))
+        return f"{found:,} finding{'s' * (found > 1)} in {rows} rows. Excluding by this report leaves out {excluded:,}."
+
+    def __repr__(self) -> str:
+        lines = [self._verdict]
+        for kind, findings in self.findings.items():
+            lines += ["", f"{KINDS[kind]} ({len(findings):,})"]
+            for finding in findings[:_PRINTED]:
+                lines.append(f"  {finding.reason}")
+                lines += [f"    {i.fate:<9} {i.name}  ({', '.join(i.facts)})" for i in finding.items[:_PRINTED]]
+                lines += _more(finding.items, "    ")
+            lines += _more(findings, "  ")
+        return "\n".join(map(printable, lines))
+
+    def _repr_html_(self) -> str:
+        from lightning_data.explore.page import fragment
+
+        return fragment(self, most=8)
+
+
+def _more(printed: Sequence[Any], indent: str) -> list[str]:
+    return [f"{indent}and {len(printed) - _PRINTED:,} more"] if len(printed) > _PRINTED else []
+
+
+def _strips(title: str, findings: Sequence[Finding]) -> list[tuple[str, Sequence[Item]]]:
+    if isinstance(findings[0], Copies | ScarceClass):
+        return [(f"{title}: {finding.reason}", finding.items[:_COLUMNS]) for finding in findings]
+    items = [finding.items[0] for finding in findings]
+    return [("" if start else title, items[start : start + _COLUMNS]) for start in range(0, len(items), _COLUMNS)]
+
+
+def saved_exclusions(path: Path) -> Any:
+    """The exclusions in a file of `Report.to_json`."""
+    try:
+        saved = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise DataError(f"exclude={str(path)!r} cannot be read as JSON: {error}") from None
+    if not (isinstance(saved, dict) and saved.get("version") == VERSION and "exclusions" in saved):
+        raise DataError(
+            f"exclude={str(path)!r} is not an audit report of version {VERSION}. Write one with "
+            "lightning-data audit --json."
+        )
+    return saved["exclusions"]

@@ -1,0 +1,145 @@
+"""Exact statistics of the data, from one pass over the training split."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lightning_data.errors import DataError
+from lightning_data.explore import summaries
+from lightning_data.explore.parts import Part, in_chunks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BLOCK = 2**16  # pixels that are turned into float64 at a time
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Statistics:
+    """What `DataModule.statistics` returns. ``Normalize(stats.mean, stats.std)`` standardises the training pixels.
+
+    Attributes:
+        split: The one that was read: ``"train"``, unless the data has none.
+        mean: Of each channel, over all pixels, on a scale of 0..1. Empty for text.
+        std: Their standard deviation.
+        classes: The name of each label.
+        class_counts: For each split that has labels, (classes,) its rows, or its boxes, in each class.
+        image_sizes: (N, 2) height and width of each image.
+        box_sizes: (M, 2) height and width of each box, in pixels.
+        text_lengths: (N,) the words in each text.
+        unreadable: How many rows ``on_error="skip"`` left out.
+    """
+
+    split: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    classes: Sequence[str]
+    class_counts: Mapping[str, np.ndarray]
+    image_sizes: np.ndarray
+    box_sizes: np.ndarray
+    text_lengths: np.ndarray
+    unreadable: int
+
+    def show(self) -> "Figure":
+        """A matplotlib figure of the class counts and the sizes."""
+        from lightning_data.explore.plots import plots
+
+        return plots(self)
+
+    def _lines(self) -> summaries.Lines:
+        lines = [
+            (name, ", ".join(f"{value:.4f}" for value in values))
+            for name, values in (("mean", self.mean), ("std", self.std))
+            if values
+        ]
+        for name, sizes in ("images", self.image_sizes), ("boxes", self.box_sizes):
+            if len(sizes):
+                lines.append((name, f"{len(sizes):,}: height {_spread(sizes[:, 0])}; width {_spread(sizes[:, 1])}"))
+        if len(self.text_lengths):
+            lines.append(("texts", f"{len(self.text_lengths):,}: words {_spread(self.text_lengths)}"))
+        if self.unreadable:
+            lines.append(("unreadable", f"{self.unreadable:,} left out"))
+        unit = "boxes" if len(self.box_sizes) else "rows"
+        return lines + [(name, f"{unit} per class {_spread(counts)}") for name, counts in self.class_counts.items()]
+
+    def __repr__(self) -> str:
+        return summaries.as_text(f"Statistics of {self.split}", self._lines())
+
+    def _repr_html_(self) -> str:
+        from lightning_data.explore.page import figure_tag
+
+        return summaries.as_html(f"Statistics of {self.split}", self._lines()) + figure_tag(self.show())
+
+
+@dataclass
+class _Tally:
+    """What some rows add up to. Sums of 8-bit pixels are whole numbers, which float64 holds exactly."""
+
+    sums: dict[int, np.ndarray] = field(default_factory=dict)  # by number of channels: (2, C), values and squares
+    sizes: list[tuple[int, ...]] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+
+
+def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: bool) -> Statistics:
+    """Count the classes of all parts, and read the first. With `skip`, unreadable rows are counted and left out."""
+    part, total = parts[0], _Tally()
+    for tally in in_chunks(partial(_tally, part, skip), part.rows, threads, f"Measuring {part.name}"):
+        total.sums |= {channels: total.sums.get(channels, 0) + sums for channels, sums in tally.sums.items()}
+        total.sizes += tally.sizes
+        total.lengths += tally.lengths
+    if len(total.sums) > 1:
+        counts = " and ".join(map(str, sorted(total.sums)))
+        raise DataError(f"The {part.name} split has images of {counts} channels. Give all the same number.")
+    if not (total.sizes or total.lengths):
+        raise DataError(f"No row of the {part.name} split is readable. audit() tells why.")
+    sizes = np.array(total.sizes, np.int64).reshape(-1, 2)
+    mean, squares = next(iter(total.sums.values())) / sizes.prod(1).sum() if total.sums else np.zeros((2, 0))
+    boxes = part.source.annotations
+    xyxy = np.zeros((0, 4)) if boxes is None else boxes.xyxy[boxes.boxes_of(part.rows)[0]]
+    return Statistics(
+        split=part.name,
+        mean=tuple((mean / 255).tolist()),
+        std=tuple((np.sqrt((squares - mean**2).clip(0)) / 255).tolist()),
+        classes=list(classes),
+        class_counts=class_counts(parts, len(classes)),
+        image_sizes=sizes,
+        box_sizes=(xyxy[:, 2:] - xyxy[:, :2])[:, ::-1],
+        text_lengths=np.array(total.lengths, np.int64),
+        unreadable=len(part.rows) - len(sizes) - len(total.lengths),
+    )
+
+
+def class_counts(parts: Sequence[Part], classes: int) -> dict[str, np.ndarray]:
+    """(classes,) for each part that has labels."""
+    counts = {part.name: part.source.class_counts(part.rows) for part in parts}
+    return {name: np.pad(count, (0, classes - len(count))) for name, count in counts.items() if count.any()}
+
+
+def _tally(part: Part, skip: bool, rows: np.ndarray) -> _Tally:
+    tally = _Tally()
+    for content in part.contents(rows):
+        if isinstance(content, str):
+            tally.lengths.append(len(content.split()))
+        elif isinstance(content, np.ndarray):
+            tally.sizes.append(content.shape[:2])
+            tally.sums[content.shape[2]] = tally.sums.get(content.shape[2], 0) + _sums(content)
+        elif not skip:
+            raise DataError(f'{content} Pass on_error="skip", or exclude=data.audit(), to go on without it.')
+    return tally
+
+
+def _sums(image: np.ndarray) -> np.ndarray:
+    """(2, C) on a scale of 0..255."""
+    pixels, sums = image.reshape(-1, image.shape[2]), np.zeros((2, image.shape[2]))
+    for start in range(0, len(pixels), _BLOCK):
+        block = pixels[start : start + _BLOCK].T.astype(np.float64, order="C")
+        sums += block.sum(1), np.einsum("cn,cn->c", block, block)
+    return sums if image.dtype == np.uint8 else sums * [[255], [255**2]]
+
+
+def _spread(values: np.ndarray) -> str:
+    least, median, most = (f"{value:,.0f}" for value in np.percentile(values, [0, 50, 100]))
+    return least if least == most else f"{least} to {most}, median {median}"

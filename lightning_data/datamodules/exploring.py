@@ -16,6 +16,7 @@ from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.images import PictureBatcher
 from lightning_data.loading.workers import usable_cores
 from lightning_data.sampling.schedule import Position, Schedule, Step
+from lightning_data.sources.reader import PictureReader
 from lightning_data.transforms.specs import described
 
 if TYPE_CHECKING:
@@ -112,8 +113,8 @@ class Exploring(Data):
     def _part(self, name: str, without: np.ndarray | tuple[()] = ()) -> Part:
         split = self._split(name)
         origins = [own for own, source in self._sources.items() if source is split.source]
-        batcher = self._batcher(split.source, False)
-        reader = batcher.reader if isinstance(batcher, PictureBatcher) else None
+        pictures = isinstance(self._batcher(split.source, False), PictureBatcher)
+        reader = PictureReader(split.source, self._decode_options._decoding()) if pictures else None  # past any cache
         rows = split.rows[~np.isin(split.rows, without)]
         return Part(name, name if name in origins else origins[0], split.source, rows, reader)
 

@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from lightning_data.errors import DataError
 from lightning_data.sources.reader import PictureReader
 from lightning_data.sources.source import Source
+from lightning_data.transforms.rendering import Decoded
 
 Content = np.ndarray | str
 """What a row holds: (H, W, C) pixels, uint8 or floats in 0..1, or a text."""
@@ -58,7 +59,7 @@ class Part:
 
 def _decoded(item: Any) -> np.ndarray | DataError:
     try:
-        return item if isinstance(item, np.ndarray) else item.decode(item.shape[0], 1.0)[0]
+        return item if isinstance(item, np.ndarray) else Decoded(item).pixels
     except DataError as error:
         return error
 

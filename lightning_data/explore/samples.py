@@ -15,6 +15,7 @@ from lightning_data.explore.parts import Part
 from lightning_data.explore.tiles import Box, Tile, named_boxes, original
 from lightning_data.loading.batcher import Batcher
 from lightning_data.loading.dataset import SplitDataset
+from lightning_data.loading.detection import DetectionBatcher
 from lightning_data.loading.images import PictureBatcher
 from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Step
@@ -75,7 +76,7 @@ def batch_tiles(dataset: SplitDataset, step: Step, classes: Sequence[str]) -> li
     step = dataset.assemble(step).step  # with the rows that stand in for unreadable ones
     rows, stack, source = dataset.rows[step.indices], batcher.stack, batcher.source
     pictures = batcher.pictures(rows, step)
-    boxes = None if source.annotations is None else batcher.boxes(rows)  # type: ignore[attr-defined]
+    boxes = batcher.boxes(rows) if isinstance(batcher, DetectionBatcher) else None
     started = stack.start(pictures, step.draws(), boxes)
     if stack.mixes and source.labels is not None and (source.labels[rows] != UNLABELLED).all():
         started = [started[0]._replace(labels=torch.from_numpy(source.labels[rows]), num_classes=len(classes))]
@@ -84,7 +85,7 @@ def batch_tiles(dataset: SplitDataset, step: Step, classes: Sequence[str]) -> li
     tiles = []
     for place, row in enumerate(rows.tolist()):
         views = [
-            (pixels, _boxes(after, place, classes))
+            (pixels, _boxes(batcher, after, place, classes))
             for view, before, after in zip(stack.views, started, finished, strict=True)
             for pixels in _unscaled(_tensors(after, place, before, pictures[place].shape), after.scaling, view.ops)
         ]
@@ -145,11 +146,11 @@ def _normalisations(function: Any) -> Iterator[Scaling]:
         yield Scaling(tuple(1 / std), tuple(-mean / std))
 
 
-def _boxes(images: Images, place: int, classes: Sequence[str]) -> list[Box]:
-    if images.boxes is None:
+def _boxes(batcher: Batcher, images: Images, place: int, classes: Sequence[str]) -> list[Box]:
+    if images.boxes is None or not isinstance(batcher, DetectionBatcher):
         return []
     own = images.boxes[images.boxes.image == place]
-    return named_boxes(own.xyxy, own.fields["labels"], classes)
+    return named_boxes(own.xyxy, (own.fields["labels"][:, None] == batcher.labels).argmax(1), classes)
 
 
 def _mixture(labels: Tensor | None, place: int, classes: Sequence[str]) -> list[str]:

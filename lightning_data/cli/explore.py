@@ -1,0 +1,63 @@
+"""The commands ``info``, ``show`` and ``audit``."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from lightning_data.cli.targets import parse, parser_for, usual_split
+from lightning_data.storage import atomic
+
+
+def main(command: str, argv: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    return {"info": _info, "show": _show, "audit": _audit}[command](argv)
+
+
+def _info(argv: Sequence[str]) -> int:
+    _, data = parse(parser_for("info", "Print the splits, classes, shape and ops, and what was left out."), argv)
+    print(data.info())
+    return 0
+
+
+def _show(argv: Sequence[str]) -> int:
+    parser = parser_for("show", "Write a picture of a batch as the model gets it, with class names and boxes.")
+    parser.add_argument("-o", "--output", type=Path, default="batch.png", help="the file (default: %(default)s)")
+    parser.add_argument("--split", choices=("train", "val", "test", "predict"), help="by default train")
+    parser.add_argument("--index", type=int, help="show this row's original beside its augmentations")
+    parser.add_argument("--count", type=int, help="the most rows or augmentations")
+    parser.add_argument("--epoch", type=int, default=0, help="from 0")
+    parser.add_argument("--step", type=int, default=0, help="the batch within the epoch, from 0")
+    given, data = parse(parser, argv)
+    split = given.split or usual_split(data)
+    figure = data.show(split, index=given.index, count=given.count, epoch=given.epoch, step=given.step)
+    with _written(given.output) as draft:
+        figure.savefig(draft, dpi=150, format=given.output.suffix[1:] or "png")
+    print(f"Wrote {given.output}")
+    return 0
+
+
+def _audit(argv: Sequence[str]) -> int:
+    parser = parser_for(
+        "audit",
+        "Look for unreadable files, copies, leaks between splits, scarce classes, tiny or blank images and faulty "
+        "boxes. The exit status is 0 if there are none, 1 if there are, and 2 if the audit could not be done.",
+    )
+    parser.add_argument("--json", action="store_true", help="print every finding as JSON, which exclude= can read")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write one page with the pictures")
+    given, data = parse(parser, argv)
+    report = data.audit()
+    print(report.to_json() if given.json else report)
+    if given.html is not None:
+        name = str(given.target).rstrip("/").rpartition("/")[2]  # a URL may begin with credentials
+        with _written(given.html) as draft:
+            draft.write_text(report.to_html(f"Audit of {name.rpartition('@')[2]}"), "utf-8")
+    return 0 if report.ok else 1
+
+
+@contextmanager
+def _written(path: Path) -> Iterator[Path]:
+    try:
+        with atomic(path.expanduser()) as draft:
+            yield draft
+    except OSError as error:
+        raise ValueError(f"{path} cannot be written: {error.strerror}.") from None

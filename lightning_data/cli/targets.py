@@ -1,0 +1,75 @@
+"""The argument that tells a command what to look at: a config, a folder or an archive."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lightning_data.cli.configs import build_data, find_config, shipped
+from lightning_data.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from lightning_data.datamodules.base import DataModule
+    from lightning_data.sources.trees import Tree
+
+_FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
+
+
+def parser_for(command: str, description: str) -> argparse.ArgumentParser:
+    """A parser that takes a target."""
+    parser = argparse.ArgumentParser(
+        f"lightning-data {command}",
+        description=description,
+        epilog="Any option of the DataModule may follow, as in --data.val_split=0.2 or --data.on_error=skip.",
+        allow_abbrev=False,
+    )
+    about = "a folder, archive or URL of images or of COCO data; a YAML config; or the name of a shipped config"
+    parser.add_argument("target", nargs="?", help=about)
+    parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")
+    return parser
+
+
+def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argparse.Namespace, "DataModule"]:
+    """The command's own arguments, and the data. Nothing heavy is imported unless the arguments are sound."""
+    overrides, own, words = [], [], iter(argv)
+    for word in words:
+        if word.startswith("--data."):
+            overrides += [word] if "=" in word else [word, next(words, "")]
+        else:
+            own.append(word)
+    arguments = parser.parse_args(own)
+    if (arguments.target is None) == (arguments.config is None):
+        parser.error("name one folder, archive or config")
+    target = arguments.target = arguments.target or arguments.config
+    path = Path(target).expanduser()
+    if arguments.config or path.suffix.lower() in (".yaml", ".yml", ".json"):
+        return arguments, build_data(find_config(target), overrides)
+    if path.exists() or "://" in target:
+        section = {"class_path": _class_for(target), "init_args": {"data_dir": target}}
+        return arguments, build_data(section, overrides)
+    if target not in shipped():
+        raise ValueError(f'There is no folder, file or shipped config "{target}".{did_you_mean(target, shipped())}')
+    return arguments, build_data(target, overrides)
+
+
+def usual_split(data: "DataModule") -> str:
+    """The training split, else the first that there is."""
+    return next(iter(data._splits), "train")
+
+
+def _class_for(location: str) -> str:
+    from lightning_data.sources.trees import open_tree
+
+    return f"lightning_data.{'Coco' if _has_coco_file(open_tree(location, None)) else 'ImageFolder'}DataModule"
+
+
+def _has_coco_file(tree: "Tree") -> bool:
+    """Every layout has its annotations at the top, or one folder down."""
+    from lightning_data.sources.trees import join
+
+    for folder in "", *tree.listing().folders:
+        for name in [name for name in tree.listing(folder).files if name.lower().endswith(".json")][:_FILES_TRIED]:
+            (content,) = tree.read([join(folder, name)])
+            if b'"images"' in content and b'"file_name"' in content:
+                return True
+    return False

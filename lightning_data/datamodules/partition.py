@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lightning_data.datamodules.options import CommonOptions
-from lightning_data.datamodules.row_names import SPLITS, excluded_rows, group_identities
+from lightning_data.datamodules.row_names import SPLITS, excluded_rows, group_identities, group_names
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.sampling.splits import holdout, k_fold
 from lightning_data.sampling.subsets import subset
@@ -72,7 +72,8 @@ def partition(
         if candidates := preferred or evaluated or unlabelled:
             splits["predict"] = candidates[-1]
     if options.exclude is not None:
-        excluded = excluded_rows(options.exclude, {name: split.source for name, split in splits.items()}, root)
+        served = {name: split.source for name, split in splits.items()}
+        excluded = excluded_rows(options.exclude, served, root, sources)
         splits = {name: _without(split, excluded[name]) for name, split in splits.items()}
     return {name: splits[name] for name in SPLITS if name in splits and len(splits[name].rows)}
 
@@ -97,11 +98,12 @@ def _with_validation(splits: dict[str, Split], options: CommonOptions) -> dict[s
         return splits
     train = splits["train"]
     source, rows = train.source, train.rows
-    groups = None if options.groups is None else group_identities(options.groups, source)[rows]
+    names = None if options.groups is None else group_names(options.groups, source)[rows]
+    groups = None if names is None else group_identities(names)
     if groups is not None and isinstance(options.groups, str):
         _check_groups_apart(groups, options.groups, splits)
     if options.num_folds is not None and options.fold is not None:
-        held = k_fold(source.strata[rows], groups, options.num_folds, options.fold, options.split_seed)
+        held = k_fold(source.strata[rows], names, options.num_folds, options.fold, options.split_seed)
     elif options.val_split is None and "val" in splits:
         return splits
     else:
@@ -125,7 +127,7 @@ def _check_groups_apart(training: np.ndarray, groups: str, splits: Mapping[str, 
     for name in "val", "test":
         if name in splits and {groups, "path"} & splits[name].source.table.keys():
             source = splits[name].source
-            if len(shared := np.flatnonzero(np.isin(group_identities(groups, source), training))):
+            if len(shared := np.flatnonzero(np.isin(group_identities(group_names(groups, source)), training))):
                 warn(
                     f"{len(shared)} rows of the data set's own {name} split, such as {source.describe(shared[0])}, are "
                     "in a group that also has training rows."

@@ -21,16 +21,22 @@ Names = list[str | int]
 """Paths, and numbers of source rows."""
 
 
-def group_identities(groups: Any, source: Source) -> np.ndarray:
-    """(N,) a hash of each row's group."""
+def group_identities(names: np.ndarray) -> np.ndarray:
+    """(N,) a hash of each of `group_names`."""
+    return hashes(map(str, names.tolist()))
+
+
+def group_names(groups: Any, source: Source) -> np.ndarray:
+    """(N,) the number or text that names each row's group."""
     if not isinstance(groups, str):
         if np.ndim(groups) != 1 or len(groups) != len(source):
             raise ValueError(
                 f"groups has the shape {np.shape(groups)}. Give one value for each of the {len(source)} training rows."
             )
-        return hashes(map(str, np.asarray(groups).tolist()))
-    if groups in source.table:
-        return hashes(map(str, source.table[groups]))
+        names = np.asarray(groups)
+        return names.astype(str) if names.dtype == object else names
+    if (column := source.table.get(groups)) is not None:
+        return np.array(list(column)) if isinstance(column, Strings) else column
     paths = source.table.get("path")
     if not isinstance(paths, Strings):
         raise ValueError(
@@ -44,7 +50,7 @@ def group_identities(groups: Any, source: Source) -> np.ndarray:
             raise DataError(f"groups={groups!r} is not a column, and as a pattern does not match {path}.")
         return str(match[min(1, pattern.groups)])
 
-    return hashes(map(group_of, paths))
+    return np.array([group_of(path) for path in paths])
 
 
 def as_exclusions(exclude: Any) -> dict[str, Names] | Names:
@@ -72,7 +78,7 @@ def _names(names: Any) -> Names:
 
 
 def excluded_rows(
-    exclude: Mapping[str, Names] | Names, served: Mapping[str, Source], root: str, own: Mapping[str, Source] = {}
+    exclude: Mapping[str, Names] | Names, served: Mapping[str, Source], root: str, own: Mapping[str, Source]
 ) -> dict[str, np.ndarray]:
     """The excluded rows of each served split's source.
 

@@ -21,7 +21,7 @@ from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import UNLABELLED, Source
 from lightning_data.transforms.base import Transform
-from lightning_data.transforms.foreign import Foreign
+from lightning_data.transforms.foreign import Foreign, members
 from lightning_data.transforms.images import Images, Scaling
 
 _LARGE_CELLS, _SMALL_CELLS = 6, 24  # that fill a screen
@@ -124,8 +124,8 @@ def _tensors(after: Images, place: int, before: Images, picture: tuple[int, ...]
 
 def _unscaled(images: list[Tensor], scaling: Scaling, ops: Sequence[Transform]) -> Iterator[np.ndarray]:
     """(H, W, C) uint8, or floats in 0..1. What a callable has scaled in some unknown way is stretched to that range."""
-    callables = [op.function for op in ops if isinstance(op, Foreign)]
-    foreign = [scaling for function in callables for scaling in _normalisations(function)]
+    callables = [member for op in ops if isinstance(op, Foreign) for member in members(op)]
+    foreign = [_normalisation(op) for op in callables if type(op).__name__ == "Normalize" and op.std is not None]
     for image in images:
         if image.dtype != torch.uint8:
             image = image.float()
@@ -137,13 +137,10 @@ def _unscaled(images: list[Tensor], scaling: Scaling, ops: Sequence[Transform]) 
         yield image.permute(1, 2, 0).numpy(force=True)
 
 
-def _normalisations(function: Any) -> Iterator[Scaling]:
-    """Those within a pipeline of torchvision, timm or albumentations."""
-    for inner in getattr(function, "transforms", ()):
-        yield from _normalisations(inner)
-    if type(function).__name__ == "Normalize" and getattr(function, "std", None) is not None:
-        mean, std = (np.ravel(np.asarray(values)) for values in (function.mean, function.std))
-        yield Scaling(tuple(1 / std), tuple(-mean / std))
+def _normalisation(op: Any) -> Scaling:
+    """What the ``Normalize`` of torchvision or albumentations does."""
+    mean, std = (np.ravel(np.asarray(values)) for values in (op.mean, op.std))
+    return Scaling(tuple(1 / std), tuple(-mean / std))
 
 
 def _boxes(batcher: Batcher, images: Images, place: int, classes: Sequence[str]) -> list[Box]:

@@ -1,0 +1,106 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from lightning_data.cli import main
+from lightning_data.cli.bench import enough_workers
+from tests.layouts import coco, imagefolder, messy
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line):
+        return main(line.split()), *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(("layout", "name"), [(imagefolder, "ImageFolderDataModule"), (coco, "CocoDataModule")])
+def test_a_folder_or_archive_is_told_apart_by_its_content(tmp_path, run, layout, name, packed):
+    layout.write(tmp_path / "set", None)
+    (tmp_path / "set/a_note.json").write_text('{"images": 3}')
+    status, out, _ = run(f"info {shutil.make_archive('set', 'zip', '.', 'set') if packed else 'set'}")
+    assert (status, out.split()[0]) == (0, name)
+
+
+@pytest.mark.parametrize("line", ["digits --data.train_subset=100", "--data.train_subset 100 --config digits"])
+def test_a_config_takes_overrides(run, line):
+    assert re.search(r"train +100 of", run(f"info {line}")[1])
+
+
+def test_show_writes_one_png(tmp_path, run):
+    assert run("show digits --index 3 -o out/digit.png")[0] == 0
+    assert [Image.open(path).format for path in (tmp_path / "out").iterdir()] == ["PNG"]
+
+
+def test_audit_fails_on_findings_and_its_json_can_be_excluded(tmp_path, run):
+    messy.write(tmp_path / "messy")
+    status, out, _ = run("audit --json messy --html audit.html")
+    assert (status, len(json.loads(out)["leaks"])) == (1, 1)
+    assert "val/dog/leak.jpg" in (tmp_path / "audit.html").read_text("utf-8")
+    (tmp_path / "audit.json").write_text(out)
+    assert re.search(r"train +39 of 47", run("info messy --data.exclude=audit.json")[1])
+
+
+def test_audit_passes_clean_data(run):
+    status, out, _ = run("audit digits")
+    assert (status, out.split()[:2]) == (0, ["Nothing", "found"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("audit digist", 'Did you mean "digits"'),
+        ("info digits --data.batch_size=0", "batch_size=0"),
+        ("show digits --step 9999", "step=9999"),
+        ("show digits --count 1 -o file/batch.png", "file/batch.png cannot be written"),
+        ("audit file", "file"),
+        ("audit empty", "empty"),
+    ],
+)
+def test_a_mistake_is_one_message_and_status_2(tmp_path, run, line, message):
+    (tmp_path / "file").write_text("text")
+    (tmp_path / "empty").mkdir()
+    status, _, err = run(line)
+    assert status == 2
+    assert message in err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "file"]
+
+
+def test_help_imports_nothing_heavy():
+    code = """if True:
+        import contextlib, sys
+        from lightning_data.cli import main
+        for command in "info", "show", "audit", "bench":
+            with contextlib.suppress(SystemExit):
+                main([command, "--help"])
+        assert not {"torch", "numpy", "matplotlib"} & sys.modules.keys()
+    """
+    out = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    assert re.findall(r"usage: lightning-data (\w+)", out) == ["info", "show", "audit", "bench"]
+
+
+def test_bench_gives_a_rate_for_each_number_of_workers_and_shares_that_add_up(tmp_path, run):
+    imagefolder.write(tmp_path / "photos", None)
+    status, out, _ = run("bench photos --workers 0 1 --seconds 0.05")
+    assert status == 0
+    assert re.findall(r"^ +(\d) +[\d,]+$", out, re.MULTILINE) == ["0", "1"]
+    shares = dict(re.findall(r"(\w+ing) +(\d+)%", out))
+    assert list(shares) == ["reading", "decoding", "transforming", "finishing"]
+    assert sum(map(int, shares.values())) == pytest.approx(100, abs=2)
+    assert re.search(r"Use num_workers=[01] ", out)
+
+
+def test_the_advice_is_the_fewest_workers_that_are_nearly_the_fastest():
+    assert enough_workers({0: 100, 2: 190, 4: 370, 8: 400, 16: 350}) == 4

@@ -14,12 +14,12 @@ from benchmarks.timing import Pass
 
 def floor(batch_size: int, batch_bytes: int, files: Sequence[Path] = (), rows_needed: float = 1.0) -> Pass:
     """Fill a reused batch, and decode each file's brightness at 1/8 scale, which is little but entropy decoding."""
-    out, contents = np.empty(batch_bytes, np.uint8), [file.read_bytes() for file in files]
+    out, contents = torch.empty(batch_bytes // 4), [file.read_bytes() for file in files]
 
     def one() -> float:
         start = time.process_time()
         for _ in range(50):
-            out.fill(1)
+            out.fill_(1)
         written = time.process_time()
         for content in contents:
             simplejpeg.decode_jpeg(content, "GRAY", min_height=1, min_width=1, min_factor=8)

@@ -54,7 +54,7 @@ def _workers(root: Path) -> list[tuple[str, str]]:
         ),
         (
             "CPU time of the main process with 2 workers, floats made on the CPU",
-            f"{1e6 / main['ours']:.0f} µs an image (torchvision, whose workers make the floats: {1e6 / main['theirs']:.0f})",
+            f"{1e6 / main['ours']:.0f} µs an image (torchvision, floats made in workers: {1e6 / main['theirs']:.0f})",
         ),
     ]
 

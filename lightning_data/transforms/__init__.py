@@ -10,7 +10,13 @@ from lightning_data.transforms.flips import RandomHorizontalFlip, RandomQuarterT
 from lightning_data.transforms.light import RandomBrightness, RandomChannelPermutation, RandomContrast
 from lightning_data.transforms.mixing import CutMix, MixUp, Mixup
 from lightning_data.transforms.policies import AutoAugment, RandAugment, TrivialAugment, TrivialAugmentWide
-from lightning_data.transforms.resizes import LargeScaleJitter, RandomResizedCrop, RandomShortestSize, Resize
+from lightning_data.transforms.resizes import (
+    LargeScaleJitter,
+    RandomResize,
+    RandomResizedCrop,
+    RandomShortestSize,
+    Resize,
+)
 from lightning_data.transforms.scaling import Clip, Flatten, Normalize, ToRange
 
 __all__ = [
@@ -38,6 +44,7 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomQuarterTurn",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomShortestSize",
     "RandomSizeCrop",

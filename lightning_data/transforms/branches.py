@@ -30,6 +30,7 @@ class RandomApply(Transform):
     p: float = 0.5
 
     def __post_init__(self) -> None:
+        _check_list(self)
         arguments.probability(self)
         self.parts()
 
@@ -53,6 +54,7 @@ class RandomChoice(Transform):
     p: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
+        _check_list(self)
         if not self.transforms or (
             self.p is not None and not sum(arguments.numbers(self, "p", (len(self.transforms),), 0))
         ):
@@ -82,6 +84,11 @@ class Views(Transform):
         object.__setattr__(self, "stacks", [*views, *stacks])
         if not self.stacks or not all(isinstance(stack, Sequence) for stack in self.stacks):
             raise ValueError("Views takes one list of ops for each view, as in Views([...], [...]).")
+
+
+def _check_list(op: RandomApply | RandomChoice) -> None:
+    if not isinstance(op.transforms, Sequence):
+        raise ValueError(f"{type(op).__name__} takes a list of ops, as in {type(op).__name__}([...]).")
 
 
 def _fork(owner: Transform, stacks: Sequence[Sequence[Op]], choose: Callable[[Draws], np.ndarray]) -> Transform:

@@ -10,7 +10,7 @@ from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.branches import Views
 from lightning_data.transforms.foreign import Foreign
 from lightning_data.transforms.images import Images
-from lightning_data.transforms.rendering import Picture, Pictures, Rendering
+from lightning_data.transforms.rendering import Decoded, Pictures, Rendering
 from lightning_data.transforms.scaling import Flatten
 from lightning_data.transforms.sequence import expanded, run, staged
 
@@ -52,7 +52,7 @@ class Stack:
     def start(self, pictures: Pictures, draws: Draws, boxes: Boxes | None = None) -> list[Images]:
         """The worker's share."""
         if self.has_views and not isinstance(pictures, np.ndarray):
-            pictures = [picture if isinstance(picture, np.ndarray) else _Shared(picture) for picture in pictures]
+            pictures = [picture if isinstance(picture, np.ndarray) else Decoded(picture) for picture in pictures]
         return [run(view.in_worker, view.first.render(pictures, boxes, draws), draws) for view in self.views]
 
     def finish(self, views: Sequence[Images], draws: Draws) -> list[Images]:
@@ -88,14 +88,3 @@ class _View:
         leading = self.in_worker[0][1] if self.in_worker else None
         self.first = leading if isinstance(leading, Rendering) else Rendering()
         self.in_worker = self.in_worker[self.first is leading :]
-
-
-class _Shared:
-    """A picture that several views read: it is decoded once, whole."""
-
-    def __init__(self, picture: Picture) -> None:
-        self.shape = picture.shape
-        self._decoded = picture.decode(self.shape[0], 1.0)
-
-    def decode(self, rows: int, shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
-        return self._decoded

@@ -9,37 +9,32 @@ _MOST_PIXELS = 2**31 - 1  # of a plane: places are 32-bit
 
 
 @part
-def _nearest(inverse: np.ndarray, height: int, width: int, places: np.ndarray) -> None:
-    """Where in the plane each output lies; one past the plane's end for what lies outside it."""
-    x_step, y_step = inverse[0, 0], inverse[1, 0]
+def _locate(
+    inverse: np.ndarray, height: int, width: int, smooth: bool, places: np.ndarray, offsets: np.ndarray
+) -> None:
+    """For each output, the place of its input, and how far to the right of that and below it the exact point lies.
+
+    What lies outside gets the place after the plane's last.
+    """
+    x_step, y_step, inset = inverse[0, 0], inverse[1, 0], 0.5 if smooth else 0.0
     for row in range(height):
-        out = places[row]
+        place, right, down = places[row * width :], offsets[0, row * width :], offsets[1, row * width :]
         x_start, y_start = inverse[0, 1] * (row + 0.5) + inverse[0, 2], inverse[1, 1] * (row + 0.5) + inverse[1, 2]
         for column in range(width):
             centre = np.int32(column) + 0.5
             x, y = x_start + x_step * centre, y_start + y_step * centre
             inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-            out[column] = np.int32(np.floor(y) * width + np.floor(x) if inside else float(height * width))
+            x = min(max(x - inset, 0.0), width - 1.0) if inside else 0.0
+            y = min(max(y - inset, 0.0), height - 1.0) if inside else float(height)
+            place[column] = np.int32(np.floor(y) * width + np.floor(x))
+            if smooth:
+                right[column], down[column] = x - np.floor(x), y - np.floor(y)
 
 
 @part
-def _bilinear(before: np.ndarray, inverse: np.ndarray, places: np.ndarray, plane: np.ndarray) -> None:
-    height, width = plane.shape
-    half = 0.5 if plane.itemsize == 1 else 0.0
-    for row in range(height):
-        for column in range(width):
-            if places[row, column] == plane.size:
-                plane[row, column] = before[plane.size]
-                continue
-            x = inverse[0, 0] * (column + 0.5) + inverse[0, 1] * (row + 0.5) + inverse[0, 2] - 0.5
-            y = inverse[1, 0] * (column + 0.5) + inverse[1, 1] * (row + 0.5) + inverse[1, 2] - 0.5
-            x, y = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
-            left, top = int(x), int(y)
-            at, right, down = top * width + left, int(left + 1 < width), width * (top + 1 < height)
-            a, b = float32(before[np.uintp(at)]), float32(before[np.uintp(at + right)])
-            c, d = float32(before[np.uintp(at + down)]), float32(before[np.uintp(at + down + right)])
-            upper, lower = a + (x - left) * (b - a), c + (x - left) * (d - c)
-            plane[row, column] = upper + (y - top) * (lower - upper) + half
+def _between(values: np.ndarray, at: int, offset: float) -> float:
+    first = float32(values[np.uintp(at)])
+    return first + offset * (float32(values[np.uintp(at + 1)]) - first)
 
 
 @kernel(
@@ -58,22 +53,26 @@ def warp(pixels: np.ndarray, chosen: np.ndarray, inverses: np.ndarray, smooth: b
         fill: (C,) the value of what comes from outside.
     """
     count, channels, height, width = pixels.shape
-    size = height * width
+    size, half = height * width, float32(0.5 if pixels.itemsize == 1 else 0)
     if len(chosen) != count or inverses.shape != (count, 2, 3) or len(fill) != channels or size > _MOST_PIXELS:
         raise ValueError("The pixels and the warps do not match.")
-    places, before = np.empty((height, width), np.uint32), np.empty(size + 1, pixels.dtype)
-    flat_places = places.reshape(size)
+    places, offsets = np.empty(size, np.uint32), np.empty((2, size), np.float32)
+    before = np.empty(size + width + 2, pixels.dtype)  # the plane, then fill as far as any neighbour reaches
     for n in range(count):
         if not chosen[n]:
             continue
-        _nearest(inverses[n], height, width, places)
+        _locate(inverses[n], height, width, smooth, places, offsets)
         for channel in range(channels):
             plane = pixels[n, channel].reshape(size)
             for at in range(size):
                 before[at] = plane[at]
-            before[size] = fill[channel]
+            for at in range(size, len(before)):
+                before[at] = fill[channel]
             if smooth:
-                _bilinear(before, inverses[n], places, pixels[n, channel])
+                for at in range(size):
+                    upper = _between(before, places[at], offsets[0, at])
+                    lower = _between(before, places[at] + width, offsets[0, at])
+                    plane[at] = upper + offsets[1, at] * (lower - upper) + half
             else:
                 for at in range(size):
-                    plane[at] = before[flat_places[at]]
+                    plane[at] = before[places[at]]

@@ -101,14 +101,14 @@ def imagenet(
     )
 
 
-def pretrained(name: str | Enum) -> Recipe:
+def pretrained(weights: str | Enum) -> Recipe:
     """Evaluate as some pretrained weights were, and fine-tune on random resized crops and mirrors of that size.
 
     Args:
-        name: timm's name for them, such as ``"resnet18.a1_in1k"``; or torchvision's, such as
+        weights: timm's name for them, such as ``"resnet18.a1_in1k"``; or torchvision's, such as
             ``"ResNet50_Weights.IMAGENET1K_V2"``, or its enum. The weights themselves are not downloaded.
     """
-    their = preprocessing(name)
+    their = preprocessing(weights)
     normalize = T.Normalize(their.mean, their.std)
     return Recipe(
         train=[T.RandomResizedCrop(their.crop, interpolation=their.interpolation), T.RandomHorizontalFlip(), normalize],

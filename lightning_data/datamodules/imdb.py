@@ -9,9 +9,10 @@ from lightning_data.datamodules.options import DownloadOptions, PathLike
 from lightning_data.datamodules.text import Text
 from lightning_data.sampling.subsets import SubsetMethod
 from lightning_data.sources.download import RemoteFile
-from lightning_data.sources.imdb import CLASSES, keras_orders, read_reviews
+from lightning_data.sources.imdb import CLASSES, keras_orders, read_hub_reviews, read_reviews
 from lightning_data.sources.text import TextSource
 
+_HUB = "hf://datasets/"
 _ARCHIVE = RemoteFile(
     "aclImdb_v1.tar.gz",
     ["https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz"],
@@ -27,7 +28,8 @@ class IMDBDataModule(Text, DownloadOptions):  # type: ignore[misc]
     `num_folds` or `groups` draws them.
 
     Args:
-        data_dir: The folder that holds ``aclImdb/`` or ``aclImdb_v1.tar.gz``, or either of these itself.
+        data_dir: The folder that holds ``aclImdb/`` or ``aclImdb_v1.tar.gz``, or either of these itself. For the
+            Hugging Face hub's copy, ``"hf://datasets/stanfordnlp/imdb"`` or a folder with its ``plain_text/``.
         subset_method: ``"first"`` (the first rows), ``"stratified"`` (scikit-learn's rows), ``"nested"`` (stratified,
             and a smaller subset lies inside a larger) or ``"per_class"`` (that many of each class).
     """
@@ -44,7 +46,15 @@ class IMDBDataModule(Text, DownloadOptions):  # type: ignore[misc]
         return CLASSES
 
     def _download(self) -> None:
-        self._corpus()
+        if self._hub_copy() is None:
+            self._corpus()
+
+    def _hub_copy(self) -> str | dict[str, list[Path]] | None:
+        if str(self.data_dir).startswith(_HUB):
+            return str(self.data_dir).removeprefix(_HUB)
+        folder = Path(self.data_dir, "plain_text").expanduser()
+        files = {split: sorted(folder.glob(f"{split}*.parquet")) for split in ("train", "test")}
+        return files if all(files.values()) else None
 
     def _corpus(self) -> Path:
         root = Path(self.data_dir).expanduser()
@@ -55,7 +65,8 @@ class IMDBDataModule(Text, DownloadOptions):  # type: ignore[misc]
         return next(filter(Path.is_file, archives), None) or _ARCHIVE.fetch(root, self.download, self.mirror)
 
     def _read_texts(self) -> Mapping[str, TextSource]:
-        reviews = read_reviews(self._corpus())
+        hub = self._hub_copy()
+        reviews = read_reviews(self._corpus()) if hub is None else read_hub_reviews(hub)
         orders = keras_orders(reviews)
         if self.val_split is None and self.num_folds is None and self.groups is None:
             cut = len(orders["train"]) * 4 // 5

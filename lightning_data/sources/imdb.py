@@ -1,10 +1,11 @@
-"""The Large Movie Review Dataset of Maas et al., from its folder or its archive, in Keras's order."""
+"""The Large Movie Review Dataset of Maas et al., from its folder, its archive or the hub, in Keras's order."""
 
 import re
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -43,6 +44,16 @@ def read_reviews(path: Path) -> dict[str, TextSource]:
         }
         sources[split] = TextSource(Strings.of(map(texts.get, names)), columns, CLASSES)
     return sources
+
+
+def read_hub_reviews(dataset: Any) -> dict[str, TextSource]:
+    """The same from the hub's copy, in its own order: it has no file names to sort by."""
+    from lightning_data.sources.hugging_face.loading import load_tables
+
+    tables = load_tables(dataset)
+    if not all(split in tables and {"text", "label"} <= tables[split].features.keys() for split in _SPLITS):
+        raise DataError(f'{dataset} is not IMDB, whose splits train and test have the columns "text" and "label".')
+    return {split: tables[split].text_source("text", "label", CLASSES) for split in _SPLITS}
 
 
 def keras_orders(sources: Mapping[str, TextSource]) -> dict[str, np.ndarray]:

@@ -1,0 +1,112 @@
+"""Data sets of the ``datasets`` library."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from lightning_data import recipes
+from lightning_data.datamodules.options import ClassOptions, DecodeOptions, PathLike
+from lightning_data.datamodules.row_names import SPLITS
+from lightning_data.datamodules.scoring import Scoring
+from lightning_data.datamodules.text import Text
+from lightning_data.errors import check_choice, listed
+from lightning_data.recipes import Recipe
+from lightning_data.sources.annotations import BOX_FORMATS
+from lightning_data.sources.source import Source
+from lightning_data.sources.text import TextSource
+
+if TYPE_CHECKING:
+    from lightning_data.sources.hugging_face.catalogue import Catalogue
+
+_FOR_TEXT = ("text_column", "tokenizer", "word_index")
+_FOR_IMAGES = ("image_column", "box_format")
+
+
+@dataclass(eq=False, repr=False)
+class HuggingFaceDataModule(Scoring, Text, ClassOptions, DecodeOptions):  # type: ignore[misc]
+    """Image classification, text classification or detection. Columns are found by their type; images go before text.
+
+    Args:
+        dataset: A hub id; a folder in the hub's layout or from ``save_to_disk``; a Parquet file, a pattern or a list
+            of such; a `Dataset` or a `DatasetDict`; or a mapping from splits to Parquet files.
+        config_name: Which configuration of a hub data set, or of a folder in its layout.
+        revision: The branch, tag or commit of a hub data set.
+        splits: The data set's own name for any of ``"train"``, ``"val"``, ``"test"`` and ``"predict"``, where it is
+            not a usual one such as ``"validation"``.
+        image_column: The column of ``Image`` features, of files' bytes or of their paths.
+        text_column: The column of texts.
+        label_column: The column of class numbers (-1 for none), class names or floats. In detection, a field of
+            the objects.
+        objects_column: In detection, the column of objects, each with a ``bbox`` and a ``category``.
+        box_format: Turns on detection, and says what the four numbers of a box are: ``"xywh"`` (COCO), ``"xyxy"``
+            (Pascal VOC) or ``"cxcywh"``, in pixels, or one of these with ``"_normalized"`` for shares of the image.
+        storage_options: Passed to fsspec for image paths that are URLs. They are never saved.
+    """
+
+    dataset: Any
+    _: KW_ONLY
+    config_name: str | None = None
+    revision: str | None = None
+    splits: dict[str, str] | None = None
+    image_column: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    objects_column: str | None = None
+    box_format: str | None = None
+
+    def _check(self) -> None:
+        if (text := self._given(_FOR_TEXT)) and (images := self._given(_FOR_IMAGES)):
+            raise ValueError(f"{text[0]} is for text, and {images[0]} for images. Set one to None.")
+        if text:
+            self._refuse_transforms()
+        if self._detects:
+            check_choice("box_format", self.box_format, BOX_FORMATS)
+        elif self._given(["objects_column", "max_boxes"]) or self.target_format != "torchvision":
+            raise ValueError(f"Detection needs box_format, to say what a box's numbers are: {listed(BOX_FORMATS)}.")
+        if (hub := self._given(["config_name", "revision"])) and not isinstance(self.dataset, PathLike):
+            raise ValueError(f"{hub[0]} goes with a hub id, not with a {type(self.dataset).__name__}. Leave it out.")
+        if not isinstance(self.splits, Mapping | None):
+            raise ValueError(f'splits={self.splits!r} must be a mapping, such as {{"val": "validation_matched"}}.')
+        for split in self.splits or ():
+            check_choice("splits: split", split, SPLITS)
+        super()._check()
+
+    def _given(self, options: Iterable[str]) -> Sequence[str]:
+        return [option for option in options if getattr(self, option) is not None]
+
+    @property
+    def _detects(self) -> bool:
+        return self.box_format is not None
+
+    @property
+    def _is_text(self) -> bool:
+        return bool(self._given(_FOR_TEXT)) or not (self._given(_FOR_IMAGES) or self._catalogue.has_images)
+
+    def _usual_recipe(self) -> Recipe:
+        return super()._usual_recipe() if self._detects else recipes.imagenet()
+
+    def _download(self) -> None:
+        _ = self._catalogue
+
+    def _read_texts(self) -> Mapping[str, TextSource]:
+        self._refuse_transforms()
+        return self._catalogue.texts(self.text_column, self._returns_labels)
+
+    def _read_sources(self) -> Mapping[str, Source]:
+        if self._is_text:
+            return super()._read_sources()
+        if self.box_format is None:
+            return self._catalogue.images(self.image_column, self._returns_labels)
+        return self._catalogue.boxes(self.image_column, self.objects_column, self.box_format, self._decoding())
+
+    @cached_property
+    def _catalogue(self) -> "Catalogue":
+        from lightning_data.sources.hugging_face.catalogue import Catalogue
+        from lightning_data.sources.hugging_face.loading import load_tables
+
+        tables = load_tables(self.dataset, self.config_name, self.revision)
+        return Catalogue(tables, self.splits or {}, self.label_column, self._known_classes(), self.storage_options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_catalogue"}

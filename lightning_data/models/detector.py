@@ -1,18 +1,20 @@
 """An object detector."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor, nn
-from torchmetrics.detection import MeanAveragePrecision
+from torch import Tensor
 
 from lightning_data.datamodules.scoring import Scoring
 from lightning_data.errors import check_choice, check_count
 from lightning_data.loading.targets.base import Sample
 
 _REPORTED = ("map", "map_50", "map_75", "map_small", "map_medium", "map_large")
+_RECALLS = np.linspace(0, 1, 101).tolist()  # pycocotools' own: torchmetrics rounds them to float32, and scores move
 
 
 class Detector(LightningModule):
@@ -56,7 +58,7 @@ class Detector(LightningModule):
             num_classes=num_classes + 1,  # a background of its own, as not every format has one
             **sizes,
         )
-        self.metrics = nn.ModuleDict({f"{stage}_map": MeanAveragePrecision() for stage in ("val", "test")})
+        self._seen: list[tuple[dict[str, Tensor], dict[str, Tensor]]] = []
 
     def setup(self, stage: str) -> None:
         """Leave resizing and normalising to the DataModule, where its format does them."""
@@ -79,11 +81,11 @@ class Detector(LightningModule):
 
     def validation_step(self, batch: Any) -> None:
         """Gather what ``val_map`` and its kin need."""
-        self._evaluate("val", batch)
+        self._evaluate(batch)
 
     def test_step(self, batch: Any) -> None:
         """Gather what ``test_map`` and its kin need."""
-        self._evaluate("test", batch)
+        self._evaluate(batch)
 
     def on_validation_epoch_end(self) -> None:
         """Log ``val_map``, ``val_map_50``, ``val_map_75``, and ``val_map_small``, ``_medium`` and ``_large``."""
@@ -112,28 +114,33 @@ class Detector(LightningModule):
         return data
 
     def _detect(self, samples: Sequence[Sample]) -> list[dict[str, Tensor]]:
-        """For each image, ``boxes`` in its original pixels, ``scores``, and ``labels`` as the batch numbers them."""
+        """For each image, on the CPU: ``boxes`` in its original pixels, ``scores``, and the batch's ``labels``."""
         found = self.network([sample.pixels for sample in samples])
         ids, boxes = [sample.image_id for sample in samples], [one["boxes"] for one in found]
         original = self._data.original_boxes(ids, boxes, box_format="xyxy_transformed")
         results = []
         for one, xyxy in zip(found, original, strict=True):
-            result = {"boxes": xyxy.to(self.device), "scores": one["scores"].float(), "labels": one["labels"] - 1}
-            results.append({name: column[one["labels"] > 0] for name, column in result.items()})
+            result = {"boxes": xyxy, "scores": one["scores"].float().cpu(), "labels": one["labels"].cpu() - 1}
+            results.append({name: column[result["labels"] >= 0] for name, column in result.items()})
         return results
 
-    def _evaluate(self, stage: str, batch: Any) -> None:
+    def _evaluate(self, batch: Any) -> None:
         samples = self._data.samples(batch)
         truth = self._data.ground_truth([sample.image_id for sample in samples])
-        metric: Any = self.metrics[f"{stage}_map"]
-        metric.update(self._detect(samples), self.transfer_batch_to_device(truth, self.device, 0))
+        self._seen += zip(self._detect(samples), truth, strict=True)
 
     def _report(self, stage: str) -> None:
-        metric: Any = self.metrics[f"{stage}_map"]
-        values = metric.compute()  # over all devices, so each logs the same numbers
+        from torchmetrics.detection import MeanAveragePrecision
+
+        # The metric's own gathering goes image by image, so it needs every device to have seen equally many.
+        ranks: list[Any] = [self._seen] * self.trainer.world_size
+        if len(ranks) > 1:
+            torch.distributed.all_gather_object(ranks, self._seen)
+        metric, self._seen = MeanAveragePrecision(rec_thresholds=_RECALLS, sync_on_compute=False), []
+        metric.update(*map(list, zip(*chain(*ranks), strict=True)))
+        values = metric.compute()
         for name in _REPORTED:
-            self.log(f"{stage}_{name}", values[name].to(self.device), prog_bar=name == "map", sync_dist=True)
-        metric.reset()
+            self.log(f"{stage}_{name}", values[name].item(), prog_bar=name == "map", sync_dist=True)
 
 
 def _same_image(image: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "xyxy_normalized", "xywh_normalized", "
 """Two corners, a corner and the sides, or the centre and the sides; in pixels, or as shares of the image's sides."""
 
 _MOST_DIGITS = 18  # that always fit an int64
-_ROUNDING = 1e-6  # by which x + width can exceed the image's width without the box sticking out
+_ROUNDING = 0.01  # pixels: a box that sticks out by less is not counted, and a thinner one is empty
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def annotate(
         rows: (M,) the image of each box, from 0 to N - 1, in any order.
         xyxy: (M, 4) pixels.
         labels: (M,) places in `category_ids`.
-        area: (M,) square pixels. Where it is missing, NaN or not above 0, it is the clipped box's.
+        area: (M,) square pixels. Where it is missing or not a positive number, it is the clipped box's.
         crowd: (M,) by default none is.
         ids: (M,) by default from 1.
         describe: What a message calls the box at a place in these columns.
@@ -117,9 +117,14 @@ def annotate(
         raise DataError(f"{describe(wrong[0])} has the corners {xyxy[wrong[0]].tolist()}. A box is four numbers.")
     if len(wrong := np.flatnonzero((labels < 0) | (labels >= len(category_ids)))):
         raise DataError(f"{describe(wrong[0])} has the label {labels[wrong[0]]}, of {len(category_ids)} classes.")
+    if np.abs(xyxy).max(initial=0) <= 2 and (xyxy % 1).any():
+        raise DataError(
+            f"{describe(0)} has the corners {xyxy[0].tolist()}, and no box is larger. These look like shares of the "
+            "image's sides, but were read as pixels. Multiply them by its width and height."
+        )
     sizes = np.asarray(sizes, np.int64).reshape(-1, 2)
     clipped = xyxy.clip(0.0, sizes[:, [1, 0, 1, 0]][rows])
-    whole = (clipped[:, 2:] > clipped[:, :2]).all(1)
+    whole = (clipped[:, 2:] - clipped[:, :2] >= _ROUNDING).all(1)
     kept = np.flatnonzero(whole)[np.argsort(rows[whole], kind="stable")]
     box_area = (clipped[:, 2:] - clipped[:, :2]).prod(1)
     numbers = [id_number(own) for own in image_ids]
@@ -133,7 +138,7 @@ def annotate(
         sizes=sizes,
         xyxy=clipped[kept],
         labels=labels[kept].astype(np.int64),
-        area=(box_area if area is None else np.where(area > 0, area, box_area))[kept],
+        area=(box_area if area is None else np.where((area > 0) & (area < 2**63), area, box_area))[kept],
         crowd=np.zeros(len(kept), bool) if crowd is None else crowd[kept].astype(bool),
         ids=kept + 1 if ids is None else ids[kept].astype(np.int64),
         category_ids=list(category_ids),

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+_THINNEST = 0.01  # pixels; less is what rounding leaves of a box that ends where a crop begins
+
 
 @dataclass(frozen=True)
 class Boxes:
@@ -39,8 +41,7 @@ class Boxes:
         """
         sides = xyxy[:, 2:] - xyxy[:, :2]
         area = np.where(cut, sides.prod(1), self.area * scale)
-        served = xyxy.astype(np.float32)  # a sliver must not collapse when it is rounded for the model
-        return replace(self, xyxy=xyxy, area=area)[np.flatnonzero((served[:, 2:] > served[:, :2]).all(1))]
+        return replace(self, xyxy=xyxy, area=area)[np.flatnonzero((sides >= _THINNEST).all(1))]
 
     def on(self, images: np.ndarray) -> "Boxes":
         """The boxes of some images, given in ascending order, as a batch of their own."""

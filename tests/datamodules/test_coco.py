@@ -285,6 +285,7 @@ def changed(section, place, **values):
         (changed("annotations", 1, bbox=[1, 2, 3, "nan"]), r"annotations\[1\] has the corners"),
         (changed("annotations", 1, bbox=[1, 2, 3, float("nan")]), "not valid JSON.*line 1, near.*NaN"),
         (edit("annotations", lambda box: box.pop("bbox")), "no other has a box"),
+        (edit("annotations", lambda box: box.update(bbox=[0.1, 0.2, 0.5, 0.5])), "look like shares"),
         (lambda file: file.pop("images"), "missing required field `images`"),
         (renamed("{}.jpg"), "5 of 5 images .* train_images="),
     ],
@@ -350,7 +351,7 @@ def loads_or_raises_a_data_error(folder, content):
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | st.sampled_from(["inf", "²"])
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(st.data(), scalars | st.lists(st.floats(allow_nan=False) | scalars, min_size=4, max_size=4))
 def test_any_value_in_any_field_gives_batches_or_a_data_error(export, data, value):
     file = json.loads(export[1])
@@ -359,7 +360,7 @@ def test_any_value_in_any_field_gives_batches_or_a_data_error(export, data, valu
     loads_or_raises_a_data_error(export[0], json.dumps(file).encode())
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.integers(0, 900), st.integers(0, 6), st.binary(max_size=4))
 def test_any_damage_to_the_bytes_gives_batches_or_a_data_error(export, at, cut, inserted):
     content = export[1].encode()

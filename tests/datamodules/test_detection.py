@@ -127,7 +127,8 @@ def test_predictions_that_cannot_be_right_are_refused(folder, arguments, message
 
 
 def test_torchmetrics_on_ground_truth_equals_pycocotools(samples):
-    data, metric, records = small(samples / "coco", "huggingface"), MeanAveragePrecision(), []
+    data, records = small(samples / "coco", "huggingface"), []
+    metric = MeanAveragePrecision(rec_thresholds=np.linspace(0, 1, 101).tolist())
     generator = torch.Generator().manual_seed(0)
     for batch in data.loader("val"):
         ids, boxes, labels = own_fields(batch)
@@ -138,7 +139,7 @@ def test_torchmetrics_on_ground_truth_equals_pycocotools(samples):
         metric.update([{"boxes": b, "scores": s, "labels": n} for b, s, n in found], data.ground_truth(ids))
     ours, theirs = metric.compute(), scored(samples / "coco/annotations/instances_val2017.json", records)
     names = "map", "map_50", "map_75", "map_small", "map_medium", "map_large"
-    assert [ours[name].item() for name in names] == pytest.approx(theirs[:6], abs=1e-5)
+    assert [ours[name].item() for name in names] == pytest.approx(theirs[:6].tolist(), abs=1e-5)
     assert 0.1 < theirs[3] < theirs[5] < 1
 
 

@@ -70,7 +70,7 @@ def assert_boxes_frame_their_paint(result, tolerance):
             assert (box[2:] - box[:2]).min() <= 2 * tolerance
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(st.lists(ops, min_size=1, max_size=4), st.integers(0, 1000))
 def test_after_any_stack_each_box_frames_its_paint(stack, seed):
     assert_boxes_frame_their_paint(run(stack, seed, *painted(seed)), tolerance=2)

@@ -43,7 +43,7 @@ PIPELINES = {
     "albumentations yolo": albumentations("yolo"),
     "albumentations without bbox_params": albumentations(None),
     "albumentations among ours": [T.RandomVerticalFlip(), A.RandomCrop(50, 40), T.Resize(80)],
-    "functions of the image alone": [
+    "image only": [
         T.RandomCrop((50, 40)),
         v1.RandomAutocontrast(),
         lambda image, gain=1: image * gain,

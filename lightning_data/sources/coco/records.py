@@ -104,10 +104,8 @@ def parse(content: bytes, name: str) -> Records:
             others = f" {wrong.sum():,} annotations have this fault." if wrong.sum() > 1 else ""
             raise DataError(f"{name}: {which} has the {field} {getattr(record, field)!r:.100}, {cause}.{others}")
 
-    image_places, category_places = (
-        _Places(images, f"{name}: two images"),
-        _Places(categories, f"{name}: two categories"),
-    )
+    image_places = _Places(images, f"{name}: two images")
+    category_places = _Places(categories, f"{name}: two categories")
     rows = column(map(image_places.__getitem__, map(attrgetter("image_id"), annotations)), np.int64)
     labels = column(map(category_places.__getitem__, map(attrgetter("category_id"), annotations)), np.int64)
     boxes = [record.bbox or () for record in annotations]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import lightning as L
@@ -108,10 +109,10 @@ def detr(needs):
 
 def detr_scores(model, processor, root, max_size, count):
     """The mAP on the first validation images through our batches, and through transformers' own processor."""
-    options = {"category_ids": "original", "batch_size": 1, "eval_subset": count, "subset_method": "first"}
+    options = {"category_ids": "original", "batch_size": 1}
     data = small(root, "huggingface", recipe=ld.recipes.detr(max_size), **options)
     size, ours, theirs = {"shortest_edge": 800 * max_size // 1333, "longest_edge": max_size}, [], []
-    for batch in data.loader("val"):
+    for batch in islice(data.loader("val"), count):
         (target,) = batch["labels"]
         image_id = int(target["image_id"])
         own = processor(Image.open(root / f"val2017/{image_id:012}.jpg").convert("RGB"), size=size, return_tensors="pt")

@@ -152,7 +152,7 @@ def test_faulty_boxes_are_named_by_image_and_their_images_are_kept(tmp_path):
         file["annotations"] += [{"image_id": image, "category_id": 1, "bbox": box} for box in own]
     coco.save(file, path)
     shutil.copy(tmp_path / "train2017/000100.png", tmp_path / "train2017/000105.png")  # of another size
-    report = ld.CocoDataModule(tmp_path).audit()
+    report = ld.CocoDataModule(tmp_path, on_error="skip").audit()
     reasons = {found.items[0].name[-7:-4]: found.reason for found in report.boxes}
     assert reasons.keys() == {"100", "102", "103", "104"}
     assert "clipped" in reasons["100"]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lightning_data.cli.targets import parse, parser_for, usual_split
+from lightning_data.errors import check_choice
 from lightning_data.storage import atomic
 
 
@@ -44,14 +45,21 @@ def _audit(argv: Sequence[str]) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print every finding as JSON, which exclude= can read")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write one page with the pictures")
+    about = "a kind of finding that does not fail the audit, such as rare_classes; may be repeated"
+    parser.add_argument("--allow", action="append", default=[], metavar="KIND", help=about)
     given, data = parse(parser, argv)
+
+    from lightning_data.explore.report import KINDS
+
+    for kind in given.allow:
+        check_choice("--allow", kind, list(KINDS))
     report = data.audit()
     print(report.to_json() if given.json else report)
     if given.html is not None:
         name = str(given.target).rstrip("/").rpartition("/")[2]  # a URL may begin with credentials
         with _written(given.html) as draft:
             draft.write_text(report.to_html(f"Audit of {name.rpartition('@')[2]}"), "utf-8")
-    return 0 if report.ok else 1
+    return 1 if report.findings.keys() - given.allow else 0
 
 
 @contextmanager

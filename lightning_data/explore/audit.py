@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -42,13 +43,15 @@ def audit(parts: Sequence[Part], classes: Sequence[str], threads: int) -> Report
         return [Finding(reason, (item(place),)) for place in np.flatnonzero(chosen)]
 
     copies = [_copies(tuple(map(item, group)), len(set(rows.signatures["digest"][group])) == 1) for group in groups]
+    leaked = [len(set(rows.split[group])) > 1 for group in groups]
+    disputed = [rows.disagree(group) for group in groups]
     counts = class_counts(parts, len(classes))
     return Report(
         sizes={part.name: len(part.rows) for part in parts},
         unreadable=[Finding(reason, (item(place),)) for place, reason in rows.errors.items()],
-        leaks=[found for found in copies if len({one.split for one in found.items}) > 1],
-        conflicts=[found for found, group in zip(copies, groups, strict=True) if rows.disagree(group)],
-        duplicates=[found for found in copies if len({one.split for one in found.items}) == 1],
+        leaks=list(compress(copies, leaked)),
+        conflicts=list(compress(copies, disputed)),
+        duplicates=list(compress(copies, ~np.logical_or(leaked, disputed))),
         missing_classes=list(_missing_classes(counts, classes)),
         rare_classes=list(_rare_classes(counts.get("train", np.zeros(0)), classes)),
         tiny=each(tiny, "far smaller than the others"),
@@ -90,7 +93,7 @@ class _Rows:
         errors = {}
         for place, content in zip(places.tolist(), part.contents(self.row[places]), strict=True):
             if isinstance(content, DataError):
-                errors[place] = str(content)
+                errors[place] = str(content).removeprefix(f"{part.source.describe(self.row[place])} ")
             else:
                 self.signatures[place] = signature(content)
         return errors

@@ -22,6 +22,7 @@ INK, FAINT = "#1f2430", "#6b7280"
 _GAP, _LINE, _HEADING = 0.12, 0.16, 0.34
 _LETTER = 0.072  # the width of an average one
 _MOST_LINES = 5  # of one text
+_MOST_NAMED = 8  # boxes on a picture; with more, each class is named once
 
 
 class Sheet(Figure):
@@ -77,8 +78,8 @@ def strips(rows: Sequence[tuple[str, Sequence[Tile]]], title: str, columns: int)
 def table(rows: Sequence[tuple[str, str]], title: str) -> Sheet:
     """Texts beside their labels."""
     left = min(_LETTER * max(len(label) for label, _ in rows), 2.0) + 3 * _GAP
-    texts = [_wrapped(text, int((WIDTH - left - _GAP) / _LETTER), _MOST_LINES) for _, text in rows]
-    heights = [0.14 * (text.count("\n") + 1) + 1.5 * _GAP for text in texts]
+    texts = [_wrapped(text, int((WIDTH - left) / _LETTER * 1.08), _MOST_LINES) for _, text in rows]
+    heights = [0.148 * (text.count("\n") + 1) + 1.5 * _GAP for text in texts]
     tops = _HEADING + _GAP + np.cumsum([0, *heights])
     sheet = Sheet((WIDTH, tops[-1]), facecolor="white")
     sheet.write(_GAP, _GAP, title, WIDTH - 2 * _GAP, 11)
@@ -104,9 +105,12 @@ def _draw(axes: Axes, tile: Tile, side: float) -> None:
     width, height = tile.content.size
     axes.imshow(np.asarray(tile.content), cmap="gray", vmin=0, vmax=255, extent=(0, width, height, 0))
     axes.set(anchor="S", autoscale_on=False)
+    last_of_class = {box.label: box for box in tile.boxes}
     for box in tile.boxes:
         left, top, right, bottom = box.xyxy
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=box.colour, linewidth=1.3))
+        if len(tile.boxes) > _MOST_NAMED and box is not last_of_class[box.label]:
+            continue
         tag = {"facecolor": box.colour, "linewidth": 0, "pad": 1, "alpha": 0.9}
         above, fits = top > 0.06 * height, left < 0.8 * width
         alignment = {"va": "bottom" if above else "top", "ha": "left" if fits else "right"}

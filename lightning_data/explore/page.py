@@ -23,6 +23,9 @@ _STYLE = """
 .ld-audit h2 { font-size: 17px; margin: 1.5em 0 .5em; }
 .ld-audit nav a { display: inline-block; margin: 0 6px 6px 0; padding: 2px 11px; border-radius: 99px;
   background: #8882; color: inherit; text-decoration: none; }
+.ld-audit .sections { display: flex; flex-wrap: wrap; column-gap: 28px; }
+.ld-audit #unreadable + .findings figure { width: 350px; }
+.ld-audit #unreadable + .findings .picture { display: none; }
 .ld-audit .findings, .ld-audit .items { display: flex; flex-wrap: wrap; gap: 10px; }
 .ld-audit .finding { border: 1px solid #8884; border-radius: 8px; padding: 10px; min-width: 0; }
 .ld-audit .finding p { margin: 0; overflow-wrap: anywhere; }
@@ -55,10 +58,11 @@ def fragment(report: Report, most: int) -> str:
     for kind, findings in report.findings.items():
         cards = "".join(_card(report, finding) for finding in findings[:most])
         links.append(f'<a href="#{kind}">{KINDS[kind]} <b>{len(findings):,}</b></a>')
-        sections.append(f'<h2 id="{kind}">{KINDS[kind]}</h2><div class="findings">{cards}</div>{_more(findings, most)}')
+        body = f'<div class="findings">{cards}</div>{_more(findings, most)}'
+        sections.append(f'<section><h2 id="{kind}">{KINDS[kind]}</h2>{body}</section>')
     return (
         f'<div class="ld-audit {NO_MATH}"><style>{_STYLE}</style><p>{html(report._verdict)}</p>'
-        f"<nav>{''.join(links)}</nav>{''.join(sections)}</div>"
+        f'<nav>{"".join(links)}</nav><div class="sections">{"".join(sections)}</div></div>'
     )
 
 
@@ -77,7 +81,8 @@ def _card(report: Report, finding: Finding) -> str:
 
 def _figure(item: Item, tile: Tile) -> str:
     facts = f'<span class="facts">{html(" · ".join(item.facts))}</span> <span class="{item.fate}">{item.fate}</span>'
-    return f"<figure>{_picture(tile)}<figcaption>{html(item.name)}<br>{facts}</figcaption></figure>"
+    name = html(item.name).replace("/", "/<wbr>")
+    return f"<figure>{_picture(tile)}<figcaption>{name}<br>{facts}</figcaption></figure>"
 
 
 def _picture(tile: Tile) -> str:

@@ -61,11 +61,15 @@ def _classes(statistics: Statistics, axes: Axes) -> None:
 
 
 def _sizes(title: str, sizes: np.ndarray, axes: Axes) -> None:
-    """A dot for each size, larger for a common one."""
+    """A dot for each size, larger for a common one. One that most have is written out."""
     distinct, counts = np.unique(sizes.round(), axis=0, return_counts=True)
     shown = slice(None, None, 1 + len(distinct) // _MOST_DOTS)
     areas = 10 + 150 * (counts - 1) / max(counts.max(), 10)
     axes.scatter(*distinct[shown].T[::-1], s=areas[shown], color=_COLOURS["train"], alpha=0.55, linewidths=0)
+    if counts.max() > len(sizes) / 2:
+        height, width = distinct[counts.argmax()]
+        text = f"{counts.max():,} of {width:.0f} x {height:.0f}"
+        axes.annotate(text, (width, height), (-10, 0), textcoords="offset points", ha="right", va="center", size=8)
     limit = 0, 1.08 * max(sizes.max(), 1)
     axes.set(xlabel="width", ylabel="height", xlim=limit, ylim=limit)
     axes.set_title(title, pad=18)

@@ -24,7 +24,7 @@ KINDS = {
     "missing_classes": "Missing classes",
     "rare_classes": "Rare classes",
     "tiny": "Tiny images",
-    "blank": "Blank rows",
+    "blank": "Blank images or texts",
     "boxes": "Faulty boxes",
 }
 """The attributes of a `Report` that hold findings, gravest first, and their titles."""
@@ -55,8 +55,8 @@ class Item:
 
     @property
     def facts(self) -> list[str]:
-        """Its split, label and size, as text."""
-        return [fact for fact in (self.split, self.label, self.size and "{} x {}".format(*self.size)) if fact]
+        """Its split, its label, and its width by its height, as text."""
+        return [fact for fact in (self.split, self.label, self.size and "{1} x {0}".format(*self.size)) if fact]
 
     @property
     def fate(self) -> str:
@@ -111,8 +111,8 @@ class Report:
         sizes: The rows that were read in each split.
         unreadable: Rows that cannot be read or decoded.
         leaks: Groups of copies that lie in more than one split.
-        conflicts: Groups of copies that have more than one label. Each is also a leak or a duplicate.
-        duplicates: Groups of copies within one split.
+        conflicts: Groups of copies that have more than one label. One may be a leak as well.
+        duplicates: Groups of copies with one label, within one split.
         missing_classes: Classes that a labelled split lacks.
         rare_classes: Classes with at most a tenth of the training rows of the median class.
         tiny: Images with a side that is under 32 pixels, and under half of the median short side.

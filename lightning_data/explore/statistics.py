@@ -127,7 +127,7 @@ def _tally(part: Part, skip: bool, rows: np.ndarray) -> _Tally:
             tally.sizes.append(content.shape[:2])
             tally.sums[content.shape[2]] = tally.sums.get(content.shape[2], 0) + _sums(content)
         elif not skip:
-            raise DataError(f'{content} Pass on_error="skip", or exclude=data.audit(), to go on without it.')
+            raise content
     return tally
 
 

@@ -51,6 +51,8 @@ def test_audit_fails_on_findings_and_its_json_can_be_excluded(tmp_path, run):
     assert "val/dog/leak.jpg" in (tmp_path / "audit.html").read_text("utf-8")
     (tmp_path / "audit.json").write_text(out)
     assert re.search(r"train +39 of 47", run("info messy --data.exclude=audit.json")[1])
+    assert run("audit messy --data.exclude=audit.json --allow rare_classes")[0] == 1
+    assert run("audit messy --data.exclude=audit.json --allow rare_classes --allow missing_classes")[0] == 0
 
 
 def test_audit_passes_clean_data(run):

@@ -33,7 +33,6 @@ def test_each_planted_fault_is_found_and_nothing_else(report):
     assert {group: found.exact for found in report.duplicates for group in names([found])} == {
         frozenset({"train/cat/0.jpg", "train/cat/again.jpg"}): True,
         frozenset({"train/cat/1.jpg", "train/cat/0_half.jpg"}): False,
-        frozenset({"train/dog/1.jpg", "train/cat/dog.jpg"}): True,
     }
     assert names(report.blank) == groups("train/dog/white.png")
     assert names(report.tiny) == groups("train/dog/icon.png")

@@ -37,7 +37,7 @@ def oddly_named(rows):
 
 def test_it_prints_each_finding_with_what_becomes_of_its_rows(report):
     lines = [line.split() for line in str(report).splitlines()]
-    assert " ".join(lines[0]) == "10 findings in 47 train, 9 val rows. Excluding by this report leaves out 8."
+    assert " ".join(lines[0]) == "9 findings in 47 train, 9 val rows. Excluding by this report leaves out 8."
     assert ["excluded", "train/dog/0.jpg"] in [line[:2] for line in lines]
     assert ["kept", "val/dog/leak.jpg"] in [line[:2] for line in lines]
 
@@ -52,7 +52,7 @@ def test_json_has_a_version_and_every_finding(report):
 
 def test_a_page_holds_its_own_pictures(report):
     page = Page(report.to_html())
-    assert page.tags.count("image") == 12
+    assert page.tags.count("image") == 10
     assert all(address.startswith(("data:image/", "#")) for address in page.addresses)
 
 

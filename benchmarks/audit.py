@@ -9,14 +9,18 @@ from lightning_data.explore.matching import groups_of_copies
 
 _SIZES = 10_000, 100_000, 1_000_000
 _COPIES = 0.01  # of all rows
+_DIMENSIONS = {"varied": 48, "look-alike": 8}  # in which the images differ
+_NOISE = 0.03  # of a copy, beside the difference between two images
 
 
-def _signatures(count: int) -> np.ndarray:
-    """Random hashes. The last hundredth are copies of the first, with 1 bit in 32 flipped, more than JPEG flips."""
+def _signatures(count: int, dimensions: int) -> np.ndarray:
+    """Hashes of random points. The last hundredth are noisy copies of the first."""
     rng, copies = np.random.default_rng(0), int(count * _COPIES)
-    hashes = rng.integers(0, 2**64, (count, WORDS), np.uint64)
-    hashes[-copies:] = hashes[:copies] ^ np.bitwise_and.reduce(rng.integers(0, 2**64, (5, copies, WORDS), np.uint64))
-    return hashes
+    points = rng.standard_normal((count, dimensions), np.float32)
+    points[-copies:] = points[:copies] + _NOISE * points[-copies:]
+    planes = rng.standard_normal((dimensions, 64 * WORDS), np.float32)
+    blocks = np.array_split(points, count // 1000)
+    return np.concatenate([np.packbits(block @ planes > 0, axis=1).view(np.uint64) for block in blocks])
 
 
 def _all_pairs(hashes: np.ndarray) -> float:
@@ -27,21 +31,28 @@ def _all_pairs(hashes: np.ndarray) -> float:
     return (time.process_time() - start) / sample * len(hashes) / 2
 
 
+def _figure(count: int, dimensions: int) -> str:
+    hashes, copies, verified = _signatures(count, dimensions), int(count * _COPIES), []
+
+    def verify(pairs: np.ndarray) -> np.ndarray:
+        verified.append(len(pairs))
+        return np.abs(pairs[:, 1] - pairs[:, 0]) == count - copies
+
+    start = time.process_time()
+    found = len(groups_of_copies(np.arange(count), hashes, verify))
+    seconds = time.process_time() - start
+    return (
+        f"{seconds / count * 1e6:.1f} µs each, {_all_pairs(hashes) / seconds:,.0f} times faster than all pairs "
+        f"(extrapolated); {sum(verified) / count:.2f} suspects a row; {found / copies:.1%} of copies found"
+    )
+
+
 def measure() -> list[tuple[str, str]]:
-    figures = []
-    for count in _SIZES:
-        hashes, copies, start = _signatures(count), int(count * _COPIES), time.process_time()
-        groups = groups_of_copies(np.arange(count), hashes, lambda pairs: np.ones(len(pairs), bool))
-        seconds = time.process_time() - start
-        found = sum(len(group) == 2 and group[1] - group[0] == count - copies for group in groups)
-        figures.append(
-            (
-                f"Grouping {count:,} synthetic signatures, 1% of them copies (CPU time; no image is read)",
-                f"{seconds:.2f} s, {seconds / count * 1e6:.1f} µs each, {_all_pairs(hashes) / seconds:,.0f} times "
-                f"faster than all pairs (extrapolated); {found / copies:.1%} found, {len(groups) - found} false",
-            )
-        )
-    return figures
+    return [
+        (f"Grouping {count:,} synthetic {kind} signatures (CPU time; no image is read)", _figure(count, dimensions))
+        for kind, dimensions in _DIMENSIONS.items()
+        for count in _SIZES
+    ]
 
 
 if __name__ == "__main__":

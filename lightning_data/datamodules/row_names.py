@@ -114,9 +114,9 @@ def _find(names: Names, split: str, source: Source, root: str) -> tuple[np.ndarr
         raise ValueError(f"exclude names row {beyond[0]}, but the {split} source has rows 0 to {len(source) - 1}.")
     paths = [name for name in names if isinstance(name, str)]
     spellings = hashes(form for path in paths for form in (path, PurePath(path).as_posix(), _inside(path, root)))
-    known = np.isin(spellings, source.identities).reshape(-1, 3).any(1)
+    known = np.isin(spellings, source.identities).reshape(-1, 3).sum(1)
     found = np.union1d(np.array(numbers, np.int64), np.flatnonzero(np.isin(source.identities, spellings)))
-    return found, set(compress(paths, known))
+    return found, set(compress(paths, known.tolist()))
 
 
 def _inside(path: str, root: str) -> str:

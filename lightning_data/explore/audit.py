@@ -40,7 +40,7 @@ def audit(parts: Sequence[Part], classes: Sequence[str], threads: int) -> Report
         return rows.item(place, bool(excluded[place]))
 
     def each(chosen: np.ndarray, reason: str) -> list[Finding]:
-        return [Finding(reason, (item(place),)) for place in np.flatnonzero(chosen)]
+        return [Finding(reason, (item(place),)) for place in np.flatnonzero(chosen).tolist()]
 
     copies = [_copies(tuple(map(item, group)), len(set(rows.signatures["digest"][group])) == 1) for group in groups]
     leaked = [len(set(rows.split[group])) > 1 for group in groups]
@@ -54,7 +54,7 @@ def audit(parts: Sequence[Part], classes: Sequence[str], threads: int) -> Report
         duplicates=list(compress(copies, ~np.logical_or(leaked, disputed))),
         missing_classes=list(_missing_classes(counts, classes)),
         rare_classes=list(_rare_classes(counts.get("train", np.zeros(0)), classes)),
-        tiny=each(tiny, "far smaller than the others"),
+        tiny=each(tiny, "far smaller than most"),
         blank=each(blank, "no words" if parts[0].reader is None else "one colour all over"),
         boxes=[Finding(reason, (item(place),)) for place, reason in rows.faulty_boxes()],
         exclusions=rows.names(excluded),
@@ -161,13 +161,13 @@ def _copies(items: tuple[Item, ...], exact: bool) -> Copies:
 
 def _missing_classes(counts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterator[ScarceClass]:
     for split, count in counts.items():
-        for label in np.flatnonzero(count == 0):
+        for label in np.flatnonzero(count == 0).tolist():
             yield ScarceClass(f'{split} has no "{classes[label]}"', (), classes[label], split, 0)
 
 
 def _rare_classes(count: np.ndarray, classes: Sequence[str]) -> Iterator[ScarceClass]:
     usual = np.median(count[count > 0]) if count.any() else 0
-    for label in np.flatnonzero((count > 0) & (count <= _RARE_SHARE * usual)):
+    for label in np.flatnonzero((count > 0) & (count <= _RARE_SHARE * usual)).tolist():
         reason = f'train has {count[label]:,} of "{classes[label]}", and {usual:,.0f} of the median class'
         yield ScarceClass(reason, (), classes[label], "train", int(count[label]))
 

@@ -37,11 +37,11 @@ class Sheet(Figure):
         """Open the figure in the system's image viewer."""
         Image.open(io.BytesIO(self._repr_png_())).show()
 
-    def write(self, x: float, y: float, text: str, room: float, size: float = 8.5, **style: str) -> None:
+    def write(self, x: float, y: float, text: str, room: float, size: float) -> None:
         """Put text that fits into `room` at a distance from the top left corner."""
         letters = lettered(text, int(room / _LETTER * 8.5 / size))
-        place = x / self.get_figwidth(), 1 - y / self.get_figheight()
-        self.text(*place, "", size=size, va="top", **{"color": INK, **style}).set(**letters)
+        left, top = x / self.get_figwidth(), 1 - y / self.get_figheight()
+        self.text(left, top, "", size=size, va="top", color=INK).set(**letters)
 
 
 def grid(samples: Sequence[Sequence[Tile]], title: str) -> Sheet:

@@ -42,11 +42,10 @@ def _classes(statistics: Statistics, axes: Axes) -> None:
     order = np.argsort(-next(iter(counts.values())), kind="stable")
     places, start = np.arange(len(order)), np.zeros(len(order))
     for split, count in counts.items():
-        style = {"color": _COLOURS[split], "label": split}
         if len(order) <= _MOST_NAMED:
-            axes.barh(places, count[order], left=start, **style)
+            axes.barh(places, count[order], left=start, color=_COLOURS[split], label=split)
         else:
-            axes.stairs(start + count[order], baseline=start, fill=True, **style)
+            axes.stairs(start + count[order], baseline=start, fill=True, color=_COLOURS[split], label=split)
         start = start + count[order]
     if len(order) <= _MOST_NAMED:
         names = [lettered(statistics.classes[label], 22) for label in order]
@@ -65,7 +64,8 @@ def _sizes(title: str, sizes: np.ndarray, axes: Axes) -> None:
     distinct, counts = np.unique(sizes.round(), axis=0, return_counts=True)
     shown = slice(None, None, 1 + len(distinct) // _MOST_DOTS)
     areas = 10 + 150 * (counts - 1) / max(counts.max(), 10)
-    axes.scatter(*distinct[shown].T[::-1], s=areas[shown], color=_COLOURS["train"], alpha=0.55, linewidths=0)
+    heights, widths = distinct[shown].T
+    axes.scatter(widths, heights, s=areas[shown], color=_COLOURS["train"], alpha=0.55, linewidths=0)
     if counts.max() > len(sizes) / 2:
         height, width = distinct[counts.argmax()]
         text = f"{counts.max():,} of {width:.0f} x {height:.0f}"

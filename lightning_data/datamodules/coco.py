@@ -54,6 +54,8 @@ class CocoDataModule(Scoring, DataModule, DecodeOptions):  # type: ignore[misc]
         if root is not None and not files:
             found = find_annotations(root)
             files = {split: (root, found[split]) for split in _SPLITS if split in found}
+            if len(files) == 1 and (self.num_folds or self.val_split not in (None, 0, "test")):
+                files = {"train": files.popitem()[1]}  # whatever its name, there is no other file to split
         images = {split: (tree, image_folders(path)) for split, (tree, path) in files.items()}
         for split, path in self._given("images").items():
             if split not in files:

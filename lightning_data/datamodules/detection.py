@@ -156,10 +156,13 @@ class Detection(DetectionOptions, Data):
     @cached_property
     def _splits(self) -> dict[str, Split]:
         splits = Data._splits.func(self)  # super() would cache them even if the checks below fail
-        if self._detects:
-            _ = self._labels
-            for split in splits.values():
-                _check_box_counts(split, getattr(self._format, "max_boxes", self.max_boxes))
+        if not self._detects:
+            return splits
+        for split in splits.values():
+            _check_box_counts(split, getattr(self._format, "max_boxes", self.max_boxes))
+        for name, split in list(splits.items())[:1]:
+            own_ids = [id_number(own) for own in annotations_of(split.source).category_ids]
+            splits[name] = split.noting("category ids renumbered", int((self._labels != own_ids).sum()))
         return splits
 
 

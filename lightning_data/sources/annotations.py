@@ -62,7 +62,8 @@ class Annotations:
     def rarest_labels(self) -> np.ndarray:
         """(N,) of each image's classes, the one that the fewest images have; -1 if it has none."""
         images, classes = len(self.image_ids), len(self.category_ids)
-        owners, labels = np.divmod(np.unique(self.boxes_of(np.arange(images))[1] * classes + self.labels), classes)
+        pairs = np.sort(self.boxes_of(np.arange(images))[1] * classes + self.labels)
+        owners, labels = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], classes)  # np.unique is several times slower
         by_rarity = np.argsort(np.bincount(labels, minlength=classes), kind="stable")
         rarest = np.full(images, classes)
         np.minimum.at(rarest, owners, np.argsort(by_rarity)[labels])
@@ -148,6 +149,7 @@ def annotate(
     counts = {
         **{what: len(images) for what, images in faults.items()},
         "crowd boxes": annotations.crowd.sum(),
+        "image ids that batches give as hashes": sum(not str(own).isdecimal() for own in image_ids),
         "images without boxes": (np.diff(annotations.offsets) == 0).sum(),
     }
     return annotations, {what: int(count) for what, count in counts.items() if count}

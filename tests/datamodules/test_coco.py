@@ -78,6 +78,7 @@ def test_official_annotations_without_their_images_and_older_years_are_passed_ov
     shutil.rmtree(tmp_path / "train2017")
     save(painted(tmp_path / "val2014", 2), tmp_path / "annotations/instances_val2014.json")
     assert opened(tmp_path).info().sizes == {"val": 6}
+    assert opened(tmp_path, val_split=2).info().sizes == {"train": 4, "val": 2}
 
 
 def test_explicit_paths_may_be_inside_data_dir_or_anywhere(tmp_path, monkeypatch):
@@ -229,6 +230,7 @@ def test_what_is_clipped_or_dropped_is_counted(tmp_path):
     assert notes["boxes clipped to their image"] == 2
     assert notes["boxes dropped for having no width or height in their image"] == 3
     assert notes["annotations dropped for having no box"] == 1
+    assert notes["category ids renumbered"] == 2  # 3 and 7
 
 
 def test_a_test_file_without_annotations_is_predicted_on(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, did_you_mean
 from lightning_data.sources.annotations import Annotations
 from lightning_data.sources.strings import Strings, hashes
 
@@ -23,19 +23,26 @@ class Source(ABC):
 
     Attributes:
         columns: One value for each row, by name; any can be named in ``returns`` or ``groups``. ``"label"`` holds
-            class numbers, -1 for none. ``"path"`` names each row in errors, and keeps it in its split when rows
-            are added.
+            class numbers (-1 for none), names from `classes`, or floats for regression. ``"path"`` names each row in
+            errors, and keeps it in its split when rows are added.
         classes: The name of each class number.
         notes: What `DataModule.info` should tell, such as how many rows were left out and why.
         annotations: The boxes, in detection.
         draws_randomly: `read` uses global random generators, so it is called row by row with these seeded.
     """
 
-    columns: Mapping[str, Any] = {}
     classes: Sequence[str] | None = None
-    notes: Mapping[str, int | str] = {}
     annotations: Annotations | None = None
     draws_randomly: bool = False
+
+    # Properties, so that ``self.columns["label"] = ...`` does not fill a dict that all sources share.
+    @cached_property
+    def columns(self) -> Mapping[str, Any]:
+        return {}
+
+    @cached_property
+    def notes(self) -> Mapping[str, int | str]:
+        return {}
 
     @abstractmethod
     def __len__(self) -> int:
@@ -46,7 +53,7 @@ class Source(ABC):
         """The images of some rows, as one N x H x W (x C) array or as a list.
 
         Each in a list is the bytes of an image file, a PIL image, or an H x W (x C) array. Arrays hold uint8, or
-        floats in 0..1. Raise `DataError` for a row that cannot be read.
+        floats in 0..1. `rows` are in any order, and may repeat. Raise `DataError` for a row that cannot be read.
         """
 
     def describe(self, row: int) -> str:
@@ -63,16 +70,30 @@ class Source(ABC):
     @cached_property
     def table(self) -> dict[str, np.ndarray | Strings]:
         """`columns`, checked, as arrays."""
-        table: dict[str, np.ndarray | Strings] = {}
-        for name, column in self.columns.items():
-            if len(column) != len(self):
-                raise DataError(
-                    f'{type(self).__name__} has {len(self)} rows, but its column "{name}" has {len(column)} values.'
-                )
-            values = column if isinstance(column, Strings) else np.asarray(column)
-            textual = isinstance(values, np.ndarray) and values.dtype.kind in "OUST"
-            table[name] = Strings.of(map(str, values)) if textual else values
+        table = {name: self._checked(name, column) for name, column in self.columns.items()}
+        if isinstance(names := table.get("label"), Strings):
+            table["label"] = self._numbered(names)
         return table
+
+    def _checked(self, name: str, column: Any) -> np.ndarray | Strings:
+        what = f'The column "{name}" of {type(self).__name__}'
+        try:
+            values = column if isinstance(column, Strings) else _as_column(column)
+        except ValueError as error:
+            raise DataError(f"{what} must have text, or numbers of one shape, in every row: {error}") from None
+        if len(values) != len(self):
+            raise DataError(f"{what} has {len(values)} values, but there are {len(self)} rows.")
+        return values
+
+    def _numbered(self, names: Strings) -> np.ndarray:
+        numbers = {str(name): number for number, name in enumerate(() if self.classes is None else self.classes)}
+        try:
+            return np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
+        except KeyError as error:
+            raise DataError(
+                f'{type(self).__name__} has the label "{error.args[0]}", which is not in its attribute classes. List '
+                f"every name there, or use class numbers, with -1 for none.{did_you_mean(error.args[0], numbers)}"
+            ) from None
 
     @cached_property
     def labels(self) -> np.ndarray | None:
@@ -107,6 +128,22 @@ class Source(ABC):
         if self.annotations is not None:
             return np.bincount(self.annotations.labels[self.annotations.boxes_of(rows)[0]])
         return np.zeros(0, np.int64) if self.labels is None else np.bincount(self.labels[rows] + 1)[1:]
+
+
+def _as_column(column: Any) -> np.ndarray | Strings:
+    """Numbers as an array that a tensor can be made of, and all else, such as paths and dates, as text."""
+    if isinstance(column, list | tuple) and all(isinstance(value, str) for value in column):
+        return Strings.of(column)  # NumPy would give every row the size of the longest
+    values = np.asarray(column)
+    if values.dtype == object and values.ndim and not any(isinstance(value, str | bytes) for value in values):
+        values = np.array(values.tolist())  # as pandas holds a vector in each row
+    if values.dtype.kind in "biufc" and values.ndim:
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.ndim != 1:
+        raise ValueError(f"it is {values.dtype} of shape {values.shape}.")
+    if (row := next((row for row, value in enumerate(values) if value is None), None)) is not None:
+        raise ValueError(f'row {row} has None. Use NaN, "" or, for a label, -1.')
+    return Strings.of(value.decode() if isinstance(value, bytes) else str(value) for value in values)
 
 
 def checksum(arrays: Iterable[np.ndarray], start: int = 0) -> int:

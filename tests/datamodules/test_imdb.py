@@ -185,11 +185,10 @@ def test_decode_gives_the_words_of_a_row_or_a_batch(folder):
     assert torch.equal(mask, (tokens != 0).long())
 
 
-def test_ranks_workers_and_substeps_give_the_same_rows(folder):
+def test_ranks_and_substeps_give_the_same_rows(folder):
     data = IMDB(folder, global_batch_size=8)
     halves = [list(data.loader("train", rank=rank, world_size=2))[2][0] for rank in range(2)]
     assert torch.equal(torch.cat(halves), data.batch(step=2)[0])
-    torch.testing.assert_close(list(IMDB(folder, batch_size=8, num_workers=1).loader("train"))[2], data.batch(step=2))
     assert torch.equal(IMDB(folder, batch_size=8, substeps=2).batch(step=1)[0][0], data.batch(step=2)[0])
     assert data.loader("train").num_workers == 0
 

@@ -35,7 +35,7 @@ def _first_complaint(message: str) -> str:
             places.append(place[1])
         elif line and not line.startswith(_PADDING):
             break
-    if unknown := re.fullmatch(r"Expected a dot import path string: (.*)", line):
+    if unknown := re.match(r"Expected a (?:dot import path string:|path but) (\w+)( |$)", line):
         line = f'No class is known as "{unknown[1]}". Check its spelling, or give its full import path.'
     return ": ".join([*places, line])
 

@@ -70,7 +70,7 @@ def main(command: str, argv: Sequence[str]) -> int:
 
 
 def _with_config_files(argv: Sequence[str]) -> list[str]:
-    """The arguments in their order, with each config's name replaced by its path, and with a config if none is given."""
+    """The arguments in their order, with each config's name replaced by its path. There is always a config."""
     flags = tuple(f"{flag}=" for flag in (*_CONFIG_FLAGS, "--ckpt_path"))
     words = [part for word in argv for part in (word.split("=", 1) if word.startswith(flags) else [word])]
     pairs = list(zip(["", *words], words, strict=False))

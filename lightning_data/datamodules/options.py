@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from lightning_data.errors import check_choice, check_count
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import BatchSize
 from lightning_data.sampling.subsets import SubsetMethod
-from lightning_data.sources.decoding import Decoding
-from lightning_data.transforms.base import Op
+from lightning_data.sources.stored import Decoding
+from lightning_data.transforms.base import Op, Transform
 
 PathLike = str | os.PathLike
 OnError = Literal["raise", "skip"]
+# Not a bare float: typing may swap `int | float` for a cached `float | int`, and a config's count would become a float.
+Amount = int | Annotated[float, "fraction"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -69,7 +71,8 @@ class CommonOptions(OptionGroup):
         train_transforms: A list of ops, or one callable, in place of the recipe's training side.
         eval_transforms: The same for evaluation. If only one side is given, the other takes over its scaling ops.
         returns: The fields of a batch: a sequence for a tuple, or a mapping from keys to fields for a dict. By default
-            ``("image", "label")``, or ``("tokens", "label")`` for text.
+            ``("image", "label")``, or ``("tokens", "label")`` for text, with ``"attention_mask"`` between them
+            under a tokenizer.
         exclude: Rows to leave out: a report from `audit`, a list of paths or of training source rows, or a mapping from
             splits to such lists.
     """
@@ -84,16 +87,16 @@ class CommonOptions(OptionGroup):
     split_seed: int = 42
     subset_seed: int | None = None
     groups: Any = None
-    val_split: int | float | Literal["test"] | None = None
+    val_split: Amount | Literal["test"] | None = None
     num_folds: int | None = None
     fold: int | None = None
-    train_subset: int | float | None = None
-    eval_subset: int | float | None = None
+    train_subset: Amount | None = None
+    eval_subset: Amount | None = None
     subset_method: SubsetMethod = "stratified"
     shuffle: bool = True
     drop_last: bool = True
     balance_classes: bool = False
-    recipe: str | dict[str, Any] | Recipe | None = None
+    recipe: str | Recipe | dict[str, Any] | None = None
     train_transforms: Sequence[Op] | Op | None = None
     eval_transforms: Sequence[Op] | Op | None = None
     returns: Mapping[str, str] | Sequence[str] | None = None
@@ -106,6 +109,13 @@ class CommonOptions(OptionGroup):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), bound)
         check_count("split_seed", self.split_seed, 0)
+        for name in "split_seed", "subset_seed":
+            if (getattr(self, name) or 0) >= 2**32:
+                raise ValueError(f"{name}={getattr(self, name)} must be below 2**32, as scikit-learn's seeds are.")
+        for name in "train_transforms", "eval_transforms":
+            ops = getattr(self, name)
+            if not (ops is None or isinstance(ops, list | tuple | Mapping | Transform) or callable(ops)):
+                raise ValueError(f"{name}={ops!r} must be a list of ops, or one callable. A name goes in recipe.")
         if self.batch_size is not None and self.global_batch_size is not None:
             raise ValueError(
                 "batch_size (per device) and global_batch_size (over all) exclude each other. Set one to None."

@@ -1,5 +1,7 @@
+import json
 import subprocess
 import sys
+import typing
 import warnings
 from pathlib import Path
 
@@ -115,6 +117,7 @@ def test_credentials_reach_no_file_and_no_message(samples, capsys):
         (["--data.train_transforms=[RandomCorp]"], 'train_transforms: No class is known as "RandomCorp"'),
         (["--data.train_transforms=[{class_path: Resize, init_args: {size: -1}}]"], "Resize: size=-1"),
         (["--data.train_transforms={class_path: Resize, init_args: {size: -1}}"], "Resize: size=-1"),
+        (["--data.split_seed=4294967296"], "split_seed=4294967296 must be below"),
         (["--data.recipe=pretrained"], "recipe pretrained needs an argument"),
         (["--data.returns=[image]"], "Classifier needs returns="),
         (["--config", "cifar"], 'Did you mean "cifar10"?'),
@@ -146,6 +149,7 @@ def test_the_first_help_does_not_wait_for_torch():
 
 @pytest.mark.parametrize(("text", "rows"), [("1", 1), ("1.0", 1438), ("0.1", 144), ("1e-1", 144), ("100", 100)])
 def test_a_subset_is_a_count_or_a_fraction_as_it_is_written(text, rows):
+    typing.Optional[float | int | None]  # noqa: UP045 - as another library may have left in typing's cache
     Path("mine.yaml").write_text(f"data: {{class_path: DigitsDataModule, init_args: {{train_subset: {text}}}}}")
     with warnings.catch_warnings(action="ignore"):  # one row loses nine classes
         for config, more in ("mine.yaml", []), ("digits", [f"--data.train_subset={text}"]):
@@ -164,12 +168,18 @@ def test_a_recipe_is_a_name_a_call_or_two_stacks(text, expected):
     assert build_data("digits", [f"--data.recipe={text}"])._recipe == expected
 
 
+def test_one_argument_of_a_configs_recipe_can_be_overridden():
+    assert build_data("vdm_cifar10", ["--data.recipe.augment=true"])._recipe == ld.recipes.vdm(augment=True)
+
+
 @pytest.mark.parametrize("name", [name for name in ld.recipes.__all__ if name not in ("Recipe", "pretrained")])
-def test_the_ops_of_every_recipe_can_be_written_in_yaml(name):
+def test_the_ops_of_every_recipe_survive_being_written_as_yaml(name, capsys):
     recipe = getattr(ld.recipes, name)()
     stacks = {"train_transforms": to_spec(recipe.train), "eval_transforms": to_spec(recipe.eval)}
-    data = build_data({"class_path": "DigitsDataModule", "init_args": stacks})
-    assert described(data.train_transforms) == described(recipe.train)
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", *(f"--data.{side}={json.dumps(ops)}" for side, ops in stacks.items()), "--print_config"])
+    Path("saved.yaml").write_text(capsys.readouterr().out)
+    assert described(build_data("saved.yaml").train_transforms) == described(recipe.train)
 
 
 @pytest.mark.parametrize("subclass_mode", [False, True])

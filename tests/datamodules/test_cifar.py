@@ -81,7 +81,10 @@ def test_coarse_labels_have_twenty_names(tmp_path, samples):
     assert np.bincount(data.targets("test")).tolist() == [25] * 20
 
 
-@pytest.mark.parametrize(("option", "value"), [("labels", "course"), ("mirror", "my/folder"), ("download", "no")])
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("labels", "course"), ("mirror", "my/folder"), ("download", "no"), ("train_transforms", "flip")],
+)
 def test_a_wrong_option_fails_at_construction(option, value):
     with pytest.raises(ValueError, match=option):
         ld.CIFAR100DataModule(**{option: value})

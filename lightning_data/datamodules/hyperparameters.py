@@ -13,6 +13,7 @@ from lightning.pytorch.utilities.parsing import collect_init_args
 
 from lightning_data.datamodules.row_names import SPLITS
 from lightning_data.recipes import Recipe
+from lightning_data.sources.credentials import without_credentials
 from lightning_data.transforms import Transform
 from lightning_data.transforms.specs import to_spec
 
@@ -70,7 +71,7 @@ def _saved(name: str, value: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, str | os.PathLike):
-        return _USER_IN_URL.sub("", str(os.fspath(value)))
+        return without_credentials(str(os.fspath(value)))
     if getattr(value, "ndim", None) == 0:
         return value.item()
     if value is None or isinstance(value, int | float):

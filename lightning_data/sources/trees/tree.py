@@ -1,12 +1,17 @@
 """What a folder, an archive and a URL have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lightning_data.errors import DataError
+
+MAX_FILE = 2**31
+"""Larger files, packed or unpacked, are refused before they are read."""
+
+TOO_LARGE = f"it is larger than the limit of {MAX_FILE:,} bytes."
 
 
 class Listing(NamedTuple):
@@ -64,12 +69,7 @@ class Tree(ABC):
 
     def walk(self, top: str = "") -> dict[str, Listing]:
         """The listings of `top` and of all folders below it, by their paths."""
-        found, waiting = {}, [top]
-        while waiting:
-            folder = waiting.pop()
-            found[folder] = self.listing(folder)
-            waiting += [join(folder, name) for name in found[folder].folders]
-        return found
+        return descend(top, self.listing)
 
     def describe(self, path: str) -> str:
         """What a message calls a file or folder."""
@@ -77,9 +77,24 @@ class Tree(ABC):
 
     def unreadable(self, path: str, cause: object) -> DataError:
         """The error for a file that cannot be read."""
-        if isinstance(cause, FileNotFoundError):
-            return DataError(f"{self.describe(path)} is missing.")
-        return DataError(f"{self.describe(path)} cannot be read: {getattr(cause, 'strerror', None) or cause}")
+        return unreadable(self.describe(path), cause)
+
+
+def unreadable(name: str, cause: object) -> DataError:
+    """The error for what a message calls `name`. `cause` is an exception or a reason."""
+    if isinstance(cause, FileNotFoundError):
+        return DataError(f"{name} is missing.")
+    return DataError(f"{name} cannot be read: {getattr(cause, 'strerror', None) or cause}")
+
+
+def descend(top: str, listing: Callable[[str], Listing]) -> dict[str, Listing]:
+    """Call `listing` for a folder and for each below it."""
+    found, waiting = {}, [top]
+    while waiting:
+        folder = waiting.pop()
+        found[folder] = listing(folder)
+        waiting += [join(folder, name) for name in found[folder].folders]
+    return found
 
 
 def join(folder: str, name: str) -> str:
@@ -89,7 +104,7 @@ def join(folder: str, name: str) -> str:
 
 def is_visible(name: str) -> bool:
     """Whether a file or folder is the user's, rather than hidden or left by an operating system."""
-    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
+    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "lost+found")
 
 
 def encoded(text: str) -> bytes:
@@ -97,5 +112,10 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def decoded(text: bytes | bytearray) -> str:
+    """The inverse of `encoded`."""
+    return text.decode(errors="surrogateescape")
+
+
 def _split(joined: bytes) -> list[str]:
-    return joined.decode(errors="surrogateescape").split("/") if joined else []
+    return decoded(joined).split("/") if joined else []

@@ -1,0 +1,109 @@
+"""A zip or an uncompressed tar, read in place."""
+
+import os
+import tarfile
+import zipfile
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import IO, Protocol
+
+from lightning_data.errors import DataError
+from lightning_data.sampling.keyed import digest
+from lightning_data.sources.trees import formats, saved
+from lightning_data.sources.trees.catalogue import Catalogue, CataloguedTree
+from lightning_data.sources.trees.tree import join, unreadable
+
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, NotImplementedError, OverflowError, RecursionError, UnicodeError)
+_PARTS_OF_DATA = ("train", "val", "valid", "validation", "test")
+
+
+class File(Protocol):
+    """One large file.
+
+    Attributes:
+        location: What messages call it.
+        version: Changes when it does.
+    """
+
+    location: str
+    version: int
+
+    def open(self) -> IO[bytes]:
+        """The file, for reading."""
+
+    def spans(self, spans: Sequence[tuple[int, int]]) -> Sequence[bytes | OSError]:
+        """For each start and length, the bytes, or why they cannot be had."""
+
+
+class LocalFile:
+    """A `File` on a disk. It is opened for each batch, so that there is no handle to share between processes."""
+
+    def __init__(self, path: str) -> None:
+        self.location, self.version = path, _version(os.stat(path))
+
+    def open(self) -> IO[bytes]:
+        return open(self.location, "rb")
+
+    def spans(self, spans: Sequence[tuple[int, int]]) -> Sequence[bytes | OSError]:
+        contents: list[bytes | OSError] = []
+        try:
+            with open(self.location, "rb", buffering=0) as file:
+                if _version(os.fstat(file.fileno())) != self.version:
+                    raise OSError("the archive has changed since it was opened. Start again.")
+                for start, length in spans:
+                    file.seek(start)
+                    contents.append(file.read(length))
+        except OSError as error:
+            contents += [error] * (len(spans) - len(contents))
+        return contents
+
+
+class ArchiveTree(CataloguedTree):
+    """Nothing is ever unpacked to a disk. A single folder that wraps everything else is looked through."""
+
+    def __init__(self, file: File) -> None:
+        self.file, self.location = file, file.location
+        with saved.SavedIndex("archive", self.location).locked() as index:
+            version, self.is_zip, self.catalogue = index.load(tuple[int, bool, Catalogue]) or (None, False, None)
+            if version != file.version:
+                self._scan()
+                if len(self.catalogue) >= saved.LARGE:
+                    index.save((file.version, self.is_zip, self.catalogue))
+        top = self.listing()
+        if len(top.folders) == 1 and not top.files:
+            name = top.folders[0]
+            if name.lower() not in _PARTS_OF_DATA or name == PurePosixPath(self.location).stem:
+                self.prefix = name
+
+    def _scan(self) -> None:
+        try:
+            with self.file.open() as file:
+                self.is_zip = formats.is_zip(file)
+                entries = formats.zip_entries(file) if self.is_zip else formats.tar_entries(file, self.file.version)
+                self.catalogue = Catalogue.of(entries, self.location)
+        except _DAMAGE as error:
+            raise DataError(f"{self.location} is damaged or cut off ({error}). Copy or download it again.") from None
+        except (OSError, ValueError) as error:
+            raise unreadable(self.location, error) from None
+
+    def describe(self, path: str) -> str:
+        return join(self.location, join(self.prefix, path))
+
+    def read(self, paths: Sequence[str]) -> list[bytes]:
+        stamps, starts, lengths = self._locate(paths)
+        members = self.file.spans(list(zip(starts, lengths, strict=True)))
+        return list(map(self._content, paths, members, stamps, lengths))
+
+    def _content(self, path: str, member: bytes | OSError, stamp: int, length: int) -> bytes:
+        if isinstance(member, OSError):
+            raise self.unreadable(path, member)
+        if len(member) != length:
+            raise self.unreadable(path, f"{len(member):,} bytes of the archive came in place of {length:,}.")
+        try:
+            return formats.zip_content(member, stamp) if self.is_zip else member
+        except ValueError as error:
+            raise self.unreadable(path, error) from None
+
+
+def _version(status: os.stat_result) -> int:
+    return digest(b"%d %d" % (status.st_size, status.st_mtime_ns))

@@ -37,6 +37,8 @@ class OptionGroup:
                 setattr(self, field.name, value := value.item())
             if field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{field.name}={value!r} must be True or False.")
+            if field.type == PathLike and not isinstance(value, PathLike):
+                raise ValueError(f"{field.name}={value!r} must be a path.")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

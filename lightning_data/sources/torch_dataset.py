@@ -60,7 +60,8 @@ class TorchDatasetSource(Source):
             item = self.dataset[row]
         except OSError as error:
             raise DataError(f"Item {row} of {type(self.dataset).__name__} cannot be read: {error}") from error
-        return (*item, None)[:2] if isinstance(item, tuple | list) else (item, None)
+        image, label, *_ = (*item, None) if isinstance(item, tuple | list) else (item, None)
+        return image, label
 
     def _picture(self, image: Any, row: int) -> Any:
         what = f"Item {row} of {type(self.dataset).__name__}"

@@ -83,7 +83,13 @@ def test_coarse_labels_have_twenty_names(tmp_path, samples):
 
 @pytest.mark.parametrize(
     ("option", "value"),
-    [("labels", "course"), ("mirror", "my/folder"), ("download", "no"), ("train_transforms", "flip")],
+    [
+        ("labels", "course"),
+        ("mirror", "my/folder"),
+        ("download", "no"),
+        ("data_dir", None),
+        ("train_transforms", "flip"),
+    ],
 )
 def test_a_wrong_option_fails_at_construction(option, value):
     with pytest.raises(ValueError, match=option):

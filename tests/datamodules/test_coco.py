@@ -132,6 +132,7 @@ HARMLESS = {
     "numbers as strings": as_strings,
     "ids as strings on one side": edit("annotations", lambda box: box.update(image_id=str(box["image_id"]))),
     "whole numbers as floats": edit("images", lambda image: image.update(width=float(image["width"]))),
+    "iscrowd as a float": edit("annotations", lambda box: box.update(iscrowd=float(box["iscrowd"]))),
     "no sizes": edit("images", lambda image: (image.pop("width"), image.pop("height"))),
     "null sizes": edit("images", lambda image: image.update(width=None, height=0)),
     "no annotation ids": edit("annotations", lambda box: box.pop("id")),

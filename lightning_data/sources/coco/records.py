@@ -33,7 +33,7 @@ class _Annotation(msgspec.Struct, gc=False):
     category_id: Id
     bbox: tuple[float, ...] | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     id: Id | None = None
 
 
@@ -121,7 +121,7 @@ def parse(content: bytes, name: str) -> Records:
         image_ids=[image.id for image in images],
         file_names=[image.file_name for image in images],
         sizes=np.array([[image.height or 0 for image in images], [image.width or 0 for image in images]], np.int64).T,
-        categories={kind.id: str(kind.id if kind.name is None else kind.name) for kind in categories},
+        categories={kind.id: str(kind.id if kind.name is None else kind.name).strip() for kind in categories},
         places=places,
         rows=rows[places],
         labels=labels[places],

@@ -20,7 +20,7 @@ _SPLITS = ("train", "val", "test")
 
 
 @dataclass(eq=False, repr=False)
-class CocoDataModule(Scoring, DataModule, DecodeOptions):  # type: ignore[misc]
+class CocoDataModule(Scoring, DataModule, DecodeOptions):
     """COCO itself, or an export in its format from Roboflow, CVAT or Label Studio.
 
     Args:

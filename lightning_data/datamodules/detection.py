@@ -155,7 +155,8 @@ class Detection(DetectionOptions, Data):
 
     @cached_property
     def _splits(self) -> dict[str, Split]:
-        splits = Data._splits.func(self)  # super() would cache them even if the checks below fail
+        splits = super()._splits
+        del self._splits  # that has cached them, but they must not stay if a check below fails
         if not self._detects:
             return splits
         for split in splits.values():

@@ -130,7 +130,7 @@ class Scoring(Detection):
             if box_format in BOX_FORMATS:
                 yield checked_xyxy(own, box_format, size, image.name)
                 continue
-            shape = (*size.tolist(), self._decode_options.channels)
+            shape = (int(size[0]), int(size[1]), self._decode_options.channels)
             frame = Frame.after(stack, shape, Step.of(np.array([image.place])))
             yield frame.original(checked_xyxy(own, in_frame, frame.size, image.name))
 

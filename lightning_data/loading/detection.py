@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, warn
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.images import PictureBatcher, in_precision
 from lightning_data.loading.targets.base import TargetFormat, Targets
@@ -70,6 +70,8 @@ class DetectionBatcher(PictureBatcher):
 
     def finish(self, payload: Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
         packed, scaling, targets = payload
+        if to.dtype.itemsize < 4:
+            warn(f"Lightning rounds all floats of a batch to {to.dtype}, which moves boxes. Use mixed precision.")
 
         def scale(pixels: Tensor) -> Tensor:
             return in_precision(self.stack.finish([Images(pixels, scaling=scaling)], step.draws())[0].pixels, to)

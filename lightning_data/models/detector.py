@@ -75,7 +75,7 @@ class Detector(LightningModule):
             }
             for sample in samples
         ]
-        loss = sum(self.network([sample.pixels for sample in samples], targets).values())
+        loss = torch.stack([*self.network([sample.pixels for sample in samples], targets).values()]).sum()
         self.log("train_loss", loss, prog_bar=True, batch_size=len(samples))
         return loss
 

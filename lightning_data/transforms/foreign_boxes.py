@@ -98,7 +98,7 @@ def through_albumentations(function: Any, image: np.ndarray, boxes: Boxes) -> Mo
     """Call a pipeline in the format of its ``bbox_params``. A fifth column, which stays with its box, numbers them."""
     from albumentations.core.bbox_utils import convert_bboxes_from_albumentations, convert_bboxes_to_albumentations
 
-    def sides(of: Any) -> tuple[int, int]:
+    def sides(of: Any) -> tuple[int, ...]:
         return of.shape[-2:] if isinstance(of, Tensor) else of.shape[:2]
 
     def shape(of: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 
+import lightning as L
 import numpy as np
 import psutil
 import pytest
@@ -233,6 +234,18 @@ def test_keeping_the_targets_of_many_batches_holds_no_file_descriptors(folder):
     before = psutil.Process().num_fds()
     kept += [next(batches)[1] for _ in range(100)]
     assert psutil.Process().num_fds() <= before + 5
+
+
+def test_half_precision_leaves_the_loaders_boxes_alone_and_warns_of_lightnings_rounding(folder):
+    class Look(L.LightningModule):
+        def validation_step(self, batch):
+            own = next(iter(self.trainer.val_dataloaders))
+            self.types = own["pixel_values"].dtype, own["labels"][0]["boxes"].dtype, batch["labels"][0]["boxes"].dtype
+
+    model, trainer = Look(), L.Trainer(accelerator="cpu", precision="bf16-true", barebones=True)
+    with pytest.warns(ld.DataWarning, match="moves boxes"):
+        trainer.validate(model, small(folder, "huggingface"))
+    assert model.types == (torch.bfloat16, torch.float32, torch.bfloat16)
 
 
 def test_too_many_boxes_are_found_at_set_up_and_can_be_excluded(samples):

@@ -1,35 +1,34 @@
 """The DataModule: loaders over the data, for a Trainer or for a loop of one's own."""
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
 
-from lightning_data.datamodules import hyperparameters
+from lightning_data.datamodules import hyperparameters, preemption, ranks
+from lightning_data.datamodules.copying import Copying
 from lightning_data.datamodules.exploring import Exploring
+from lightning_data.datamodules.mixed_imports import RefusesOtherTrainer
 from lightning_data.datamodules.options import ClassOptions, CommonOptions, DecodeOptions, with_inherited_arguments
+from lightning_data.datamodules.placement import Placement
 from lightning_data.datamodules.row_names import SPLITS, as_exclusions
-from lightning_data.datamodules.run import Placement, Run, global_seed
-from lightning_data.errors import check_choice, check_count, warn
-from lightning_data.loading.dataset import SplitDataset
-from lightning_data.loading.loader import Loader, Service
-from lightning_data.loading.workers import suitable_workers
-from lightning_data.sampling.keyed import digest
-from lightning_data.sampling.sampler import BatchSampler, Sampler
-from lightning_data.sampling.schedule import Position, Schedule
-from lightning_data.sources.source import Source, checksum
-from lightning_data.transforms.specs import described
+from lightning_data.datamodules.run import Run, global_seed
+from lightning_data.errors import check_choice, check_count
+from lightning_data.loading import state
+from lightning_data.loading.batcher import Destination
+from lightning_data.loading.loader import Loader
+from lightning_data.sampling.schedule import Position
+from lightning_data.sources.source import Source
 
-_DECISIVE_OPTIONS = (
-    *("val_split", "num_folds", "fold", "split_seed", "train_subset", "subset_method", "subset_seed"),
-    *("shuffle", "drop_last", "balance_classes", "substeps"),
-)
+_SPLITS_USED: dict[TrainerFn | None, tuple[str, ...]] = {
+    TrainerFn.FITTING: ("train", "val"),
+    TrainerFn.VALIDATING: ("val",),
+    TrainerFn.TESTING: ("test",),
+    TrainerFn.PREDICTING: ("predict",),
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -52,7 +51,7 @@ class _OwnSources(ClassOptions, DecodeOptions, CommonOptions):
         """Stands for `DataModule`'s, so that the generated ``__init__`` calls it."""
 
 
-class DataModule(Exploring, LightningDataModule):
+class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):  # type: ignore[misc]
     # Its constructor is borrowed, so that dataclasses derived from it do not inherit train=, val= and the rest.
     __doc__ = with_inherited_arguments(_OwnSources)
     if TYPE_CHECKING:
@@ -72,7 +71,6 @@ class DataModule(Exploring, LightningDataModule):
             self.exclude = as_exclusions(self.exclude)
         hyperparameters.record(self)
         self._check()
-        self._run: Run | None = None
         if self.global_batch_size is None:
             self.batch_size = self._batch_size(training=True).rows  # the Tuner reads and sets it
         if self.val_split == 0:
@@ -98,20 +96,19 @@ class DataModule(Exploring, LightningDataModule):
 
     def setup(self, stage: str | None = None) -> None:
         """Find the data and split it. Loaders do so by themselves when it has not been done."""
+        trainer = self._running_trainer()
+        if trainer is not None and stage is trainer.state.fn:  # the Trainer's own call, which every rank makes
+            self._join(trainer)
         if "val" not in self._splits:
             self._disable_validation()
-        trainer = self._running_trainer()
-        if trainer is not None and stage == TrainerFn.FITTING and not (self._run and self._run.goes_on_in(trainer)):
-            self._run = Run(global_seed() if self.seed is None else self.seed, Placement.of(trainer).world_size)
 
     def train_dataloader(self) -> Loader:
-        """The training loader. Only the Trainer's own pass over it moves the position that checkpoints store."""
-        trainer = self._running_trainer()
-        if trainer is None or self._run is None or trainer.state.fn != TrainerFn.FITTING:
+        """The training loader. Looking at it does not move the position that checkpoints store."""
+        run = self._running_fit()
+        if run is None:
             return self._hook_loader("train")
-        loader = self._loader("train", True, Placement.of(trainer), self._run.position.epoch, run=self._run)
-        self._run.serve(trainer, loader.sampler.schedule, self._settings)
-        return loader
+        run.limit_tuning(len(self._split("train").rows))
+        return self._loader("train", True, Placement.of(run.trainer), run.trainer.current_epoch, run=run)
 
     def val_dataloader(self) -> Loader:
         """The validation loader. Where there is no validation split, this attribute is `None`, as Lightning expects."""
@@ -127,12 +124,18 @@ class DataModule(Exploring, LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         """The position of the Trainer's next batch, and what decides the batches, as plain data."""
-        return {} if self._run is None else self._run.state_dict()
+        return self._state()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over a run's position and number of devices, and its seed unless `seed` is given."""
-        if state_dict:
-            self._run = Run.load(state_dict)
+        if not state_dict:
+            return
+        saved, run = state.checked(state_dict), self._running_fit()
+        if run is not None:
+            run.seed = saved["seed"] if self.seed is None else self.seed
+            run.resume(saved, self._global_schedule("train", self._dataset("train", True)), self._settings)
+        elif self._run is None or self._run.trainer is not self._running_trainer():  # which keeps its own counters
+            self._run, self._loaded = None, saved
 
     def loader(
         self,
@@ -175,84 +178,37 @@ class DataModule(Exploring, LightningDataModule):
         """
         check_count("epoch", epoch, 0)
         check_count("step", step, 0)
-        place = Placement().given(
-            0, (self._run.world_size if self._run else 1) if world_size is None else world_size, None
-        )
         dataset = self._dataset(split, split == "train")
-        schedule = self._schedule(split, dataset, split == "train", place.world_size)
+        schedule = self._global_schedule(split, dataset, world_size)
         if step >= len(schedule):
             raise ValueError(
                 f"step={step} is past the end: an epoch of the {split} split has steps 0 to {len(schedule) - 1}."
             )
         parcel = dataset.assemble(schedule.step(Position(epoch, step)))
         self._failures[split].add(parcel.failures)
-        return dataset.finish(parcel, replace(place.to, capacity=schedule.largest_step * place.world_size))
+        return dataset.finish(parcel, Destination(capacity=schedule.largest_step * schedule.world_size))
 
     def _hook_loader(self, split: str) -> Loader:
         return self._loader(split, split == "train", Placement.of(self._running_trainer()))
 
-    def _loader(
-        self,
-        split: str,
-        training: bool,
-        place: Placement,
-        epoch: int = 0,
-        endless: bool = False,
-        run: Run | None = None,
-    ) -> Loader:
-        dataset = self._dataset(split, training)
-        schedule = self._schedule(split, dataset, training, place.world_size)
-        if run is not None:
-            schedule = replace(schedule, frozen=bool(vars(self.trainer)["overfit_batches"]))
-        if len(schedule.indices) < place.world_size:
-            warn(
-                f"The {split} split has fewer rows than there are devices, so each device gets all: "
-                "means are exact, sums are not."
-            )
-        workers = self.num_workers
-        if workers is None:
-            workers = suitable_workers(len(schedule), place.ranks_on_node) if dataset.batcher.wants_workers else 0
-            if workers == 0:
-                warnings.filterwarnings("ignore", f"The '{split}_dataloader' does not have many workers")
-        settings = self._settings if split == "train" else {}
-        return Loader(
-            dataset,
-            batch_sampler=BatchSampler(
-                Sampler(schedule, place.rank, epoch), schedule.global_batch_size // place.world_size, schedule.drop_last
-            ),
-            service=Service(place.to, self._failures[split], settings, self.seed is not None, endless, run),
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=place.to.device.type == "cuda" if self.pin_memory is None else self.pin_memory,
-        )
+    def _join(self, trainer: Trainer) -> None:
+        """Compare the data with the other ranks', and begin a run if the Trainer is about to fit."""
+        continued = self._run is not None and self._run.trainer is trainer and trainer.global_step > 0
+        seed = self._seed if continued or self.seed is not None else global_seed()
+        seed = ranks.agree(trainer, lambda: self._description(_SPLITS_USED[trainer.state.fn]), seed)
+        if trainer.state.fn == TrainerFn.FITTING:
+            self._run = Run(trainer, seed, Placement.of(trainer).world_size)
+            if self._run.tuned == "batch_size" and self.global_batch_size is not None:
+                raise ValueError(
+                    "The Tuner varies batch_size, but this DataModule has global_batch_size. "
+                    'Pass it batch_arg_name="global_batch_size".'
+                )
+            preemption.hold_signals(trainer)
 
-    def _schedule(self, split: str, dataset: SplitDataset, training: bool, world_size: int) -> Schedule:
-        indices, batch = np.arange(len(dataset)), self._batch_size(training)
-        if not training:
-            readable = self._failures[split].readable(dataset.batcher, dataset.rows) if dataset.skip else indices
-            return Schedule(readable, batch, world_size, paired=dataset.batcher.paired)
-        return Schedule(
-            indices,
-            batch,
-            world_size,
-            seed=self.seed if self.seed is not None else self._run.seed if self._run else global_seed(),
-            shuffle=self.shuffle,
-            drop_last=self.drop_last,
-            balance=dataset.batcher.source.strata[dataset.rows] if self.balance_classes else None,
-            substeps=self.substeps,
-            paired=dataset.batcher.paired,
-        )
-
-    @cached_property
-    def _settings(self) -> dict[str, Any]:
-        """What decides the training batches, beside the seed and the batch size."""
-        train = self._split("train")
-        return {
-            "data": train.source.fingerprint(),
-            **{option: getattr(self, option) for option in _DECISIVE_OPTIONS},
-            "rows": checksum([train.rows]),
-            "transforms": digest(repr(described(self._recipe.train)).encode()) >> 1,
-        }
+    def _running_fit(self) -> Run | None:
+        trainer = self._running_trainer()
+        fitting = trainer is not None and trainer.state.fn == TrainerFn.FITTING
+        return self._run if fitting and self._run is not None and self._run.trainer is trainer else None
 
     def _running_trainer(self) -> Trainer | None:
         running = self.trainer is not None and self.trainer.state.status == TrainerStatus.RUNNING

@@ -1,9 +1,11 @@
 """The DataLoader."""
 
 import copy
-from collections.abc import Iterator, Mapping
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
@@ -13,27 +15,14 @@ from lightning_data.loading import state
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.dataset import Parcel, SplitDataset
 from lightning_data.loading.failures import Failures
+from lightning_data.loading.handover import Courier, Receipt
+from lightning_data.loading.memory import HAS_MEMORY_FILES
 from lightning_data.loading.prefetch import on_device
+from lightning_data.loading.sharing import Shared
+from lightning_data.loading.workers import signals_deferred, start_worker
 from lightning_data.sampling.sampler import BatchSampler, Sampler
 from lightning_data.sampling.schedule import Position
 from lightning_data.transforms import kernels
-
-
-class Cursor(Protocol):
-    """The position that a pass starts from and moves."""
-
-    def begin(self) -> Position:
-        """Where the pass starts."""
-
-    def advance(self) -> None:
-        """A batch is about to be handed out."""
-
-
-class Owner(Protocol):
-    """A run that checkpoints the position of its own pass over a loader."""
-
-    def cursor(self) -> Cursor | None:
-        """The run's cursor, if it is the run that is asking for a batch right now."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +34,14 @@ class Service:
         failures: Counts skipped rows.
         settings: What decides the batches, beside the seed and the batch size.
         fixed_seed: The seed was chosen, so a state that is loaded does not replace it.
-        endless: A pass runs on from epoch to epoch.
-        owner: The Trainer's run, for its training loader.
+        start: For a Trainer's training loader: the position and the seed of a pass, if it is the Trainer's own.
     """
 
     to: Destination
     failures: Failures
     settings: Mapping[str, Any]
     fixed_seed: bool = False
-    endless: bool = False
-    owner: Owner | None = None
+    start: Callable[[], tuple[Position, int] | None] | None = None
 
 
 class Loader(DataLoader[Any]):
@@ -68,53 +55,84 @@ class Loader(DataLoader[Any]):
 
     def __init__(self, dataset: SplitDataset, *, batch_sampler: BatchSampler, service: Service, **options: Any) -> None:
         # A generator of its own keeps PyTorch from drawing the workers' seeds from the global one.
-        options |= {"collate_fn": _as_it_is, "generator": torch.Generator()}
+        options |= {"collate_fn": _as_it_is, "generator": torch.Generator(), "worker_init_fn": start_worker}
         super().__init__(dataset, batch_sampler=batch_sampler, **options)
         self.service = service
-        self._in_use = False
+        self._requests = 0
         vars(self).update(sampler=batch_sampler.sampler, batch_size=batch_sampler.batch_size)  # DataLoader hides these
 
     def __len__(self) -> int:
-        if self.service.endless:
+        if self.sampler.endless:
             raise TypeError("An endless loader has no length.")
         return len(self.sampler.schedule)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         """Nothing happens before the first batch is asked for: Lightning makes iterators before it restores state."""
-        owner, failures = self.service.owner, self.service.failures
-        cursor = (owner and owner.cursor()) or self.sampler
-        start = self.sampler.position if self.service.endless else cursor.begin()
-        to = replace(self.service.to, capacity=self.sampler.schedule.largest_step)
-        for parcel in on_device(self._parcels(start), to.device):
+        sampler, failures = self.sampler, self.service.failures
+        if self.service.start is not None and (start := self.service.start()) is not None:
+            sampler.resume(*start)
+        position, steps = sampler.begin(), len(sampler.schedule)
+        to = replace(self.service.to, capacity=sampler.schedule.largest_step)
+        direct = not (self.num_workers or self.pin_memory)
+        parcels = map(self.dataset.assemble, self.batch_sampler or ()) if direct else self._delivered(position)
+        for parcel in on_device(parcels, to.device):
             failures.add(parcel.failures)
             batch = self.dataset.finish(parcel, to)
-            cursor.advance()
+            sampler.position = position = position.following(steps)
             yield batch
 
-    def _parcels(self, start: Position) -> Iterator[Parcel]:
-        loader = self
-        if self._in_use:  # a second pass at once must leave the first one's workers alone
-            loader = copy.copy(self)
-            loader._iterator, loader.num_workers = None, 0
-        if loader.num_workers:
-            kernels.load()
-        loader._in_use = True
-        try:
-            vars(self.batch_sampler).update(start=start, endless=self.service.endless)
-            for parcel in DataLoader.__iter__(loader):
+    def _delivered(self, position: Position) -> Iterator[Parcel]:
+        """Parcels from the workers. When another pass has used these meanwhile, this one asks again for the rest."""
+        epoch, steps = position.epoch, len(self.sampler.schedule)
+        while self.sampler.endless or position.epoch == epoch:
+            self._forget_lost_workers()
+            self._requests = request = self._requests + 1
+            self.sampler.position = position
+            for delivery in DataLoader.__iter__(self):
+                parcel = delivery.collect() if isinstance(delivery, Receipt) else delivery
                 if isinstance(parcel, DataError):
                     raise parcel
+                position = position.following(steps)
                 yield parcel
-        finally:
-            loader._in_use = False
+                if self._requests != request:
+                    break
+
+    def _get_iterator(self) -> Any:
+        """Start the workers. What is only for them goes into a copy, so that it lasts as long as they do."""
+        if not self.num_workers:
+            return super()._get_iterator()
+        kernels.load()
+        loader = copy.copy(self)
+        if HAS_MEMORY_FILES:
+            loader.collate_fn = Courier(self.prefetch_factor or 1)
+        if (self.multiprocessing_context or multiprocessing).get_start_method() != "fork":
+            vars(loader)["dataset"] = Shared(self.dataset)
+            return DataLoader._get_iterator(loader)
+        with signals_deferred():
+            return DataLoader._get_iterator(loader)
+
+    def _forget_lost_workers(self) -> None:
+        """Those that Ctrl-C or a kill has ended, and those of the process from which this one was forked."""
+        workers = getattr(self._iterator, "_workers", [])
+        if workers and workers[0]._parent_pid != os.getpid():
+            vars(self._iterator)["_shutdown"] = True  # they are not this process's to stop
+            self._iterator = None
+        elif not all(worker.is_alive() for worker in workers):
+            self._iterator = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_iterator": None}
 
     def state_dict(self) -> dict[str, Any]:
-        """The position of the next batch, as plain data. It is the same on every rank."""
-        return state.save(self.sampler.position, self.sampler.schedule, self.service.settings)
+        """The position after the last batch that was handed out, as plain data. It is the same on every rank."""
+        schedule = self.sampler.schedule
+        return state.save(
+            self.sampler.position, schedule.seed, schedule.global_batch_size, schedule.world_size, self.service.settings
+        )
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved position, without loading the batches before it."""
-        if self.service.owner is not None:  # the DataModule's state has the Trainer's position
+        if self.service.start is not None:  # the DataModule's state has the Trainer's position
             return
         saved, schedule = state.checked(state_dict), self.sampler.schedule
         if not self.service.fixed_seed:

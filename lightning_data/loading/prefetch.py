@@ -1,6 +1,7 @@
 """Bring parcels to the device."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -9,28 +10,36 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from lightning_data.loading.dataset import Parcel
 
 
-def moved(parcel: Parcel, device: torch.device) -> Parcel:
-    """The parcel with its tensors on `device`."""
-    if device.type == "cpu":
-        return parcel
-    return parcel._replace(payload=tree_map_only(Tensor, lambda t: t.to(device, non_blocking=True), parcel.payload))
-
-
 def on_device(parcels: Iterator[Parcel], device: torch.device) -> Iterator[Parcel]:
-    """The parcels on `device`. On CUDA each is copied on a side stream while the one before it is in use."""
-    if device.type != "cuda":
-        yield from (moved(parcel, device) for parcel in parcels)
-        return
-    side = torch.cuda.Stream(device)
+    """The parcels, with their tensors on `device`."""
+    if device.type == "cpu":
+        return parcels
+    return _copied_ahead(parcels, device) if device.type == "cuda" else (_moved(parcel, device) for parcel in parcels)
+
+
+def _moved(parcel: Parcel, device: torch.device) -> Parcel:
+    ahead = device.type == "cuda"  # elsewhere, nothing keeps the source from being reused before the copy is done
+    return parcel._replace(payload=tree_map_only(Tensor, lambda t: t.to(device, non_blocking=ahead), parcel.payload))
+
+
+def _copied_ahead(parcels: Iterator[Parcel], device: torch.device) -> Iterator[Parcel]:
+    """Each parcel is copied on a side stream while the one before it is in use."""
+    side = _side_stream(torch.cuda.current_stream(device).device)
     waiting = None
     for parcel in parcels:
         with torch.cuda.stream(side):
-            following = moved(parcel, device), side.record_event()
+            following = _moved(parcel, side.device), side.record_event()
         if waiting is not None:
-            yield _arrived(*waiting, device)
+            yield _arrived(*waiting, side.device)
         waiting = following
     if waiting is not None:
-        yield _arrived(*waiting, device)
+        yield _arrived(*waiting, side.device)
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all passes, since the allocator keeps freed memory for the stream that had it."""
+    return torch.cuda.Stream(device)
 
 
 def _arrived(parcel: Parcel, copied: torch.cuda.Event, device: torch.device) -> Parcel:

@@ -21,15 +21,17 @@ _CONSEQUENCES = {
 }
 
 
-def save(position: Position, schedule: Schedule, settings: Mapping[str, Any]) -> dict[str, Any]:
+def save(
+    position: Position, seed: int | None, global_batch_size: int, world_size: int, settings: Mapping[str, Any]
+) -> dict[str, Any]:
     """The state at `position`. `settings` are the data's fingerprint and the options that decide the batches."""
     return {
         "version": VERSION,
         "epoch": position.epoch,
         "step": position.step,
-        "seed": schedule.seed,
-        "global_batch_size": schedule.global_batch_size,
-        "world_size": schedule.world_size,
+        "seed": seed,
+        "global_batch_size": global_batch_size,
+        "world_size": world_size,
         "settings": dict(settings),
     }
 
@@ -56,7 +58,7 @@ def restore(state: Mapping[str, Any], schedule: Schedule, settings: Mapping[str,
     if state["global_batch_size"] != schedule.global_batch_size:
         warn(
             f"Since the checkpoint, the global batch size was {state['global_batch_size']} and is now "
-            f"{schedule.global_batch_size}: rows go on in the same order, but in other batches, and Lightning keeps "
-            "its old count of batches for this epoch. Set global_batch_size to resume on any number of devices."
+            f"{schedule.global_batch_size}: rows go on in the same order, but in other batches, and a few may "
+            "come twice in this epoch. Set global_batch_size to resume on any number of devices."
         )
     return Position(state["epoch"], step) if step < len(schedule) else Position(state["epoch"] + 1)

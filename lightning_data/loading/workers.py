@@ -1,17 +1,61 @@
-"""How many workers a loader gets."""
+"""How many workers a loader gets, and how they behave as processes."""
 
+import multiprocessing
 import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 _MOST = 16  # beyond this, the main process is the limit
+# Schedulers signal every process of a job. A worker that died of it would end the run before its checkpoint.
+_PREEMPTING = [signal.SIGTERM, signal.SIGUSR1] if sys.platform == "linux" else []
 
 
+@cache
 def usable_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, within its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def suitable_workers(steps: int, ranks_on_node: int) -> int:
     """This rank's share of the cores, less one for itself where there are many, and no more than there is work for."""
+    if steps < 2:
+        return 0
     cores = usable_cores() // ranks_on_node
     workers = min(cores - (cores > 4), _MOST, steps)
     return workers if workers > 1 else 0
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Hold the signals of preemption back. A worker that is forked meanwhile is safe from its first moment."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _PREEMPTING) if _PREEMPTING else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def start_worker(_number: int) -> None:
+    """Leave preemption to the parent, and keep to one core. PyTorch limits only its own threads."""
+    if _PREEMPTING:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _PREEMPTING)
+        threading.Thread(target=_obey_only_the_parent, daemon=True).start()
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)
+    if "cv2" in sys.modules:  # as under albumentations
+        sys.modules["cv2"].setNumThreads(0)
+
+
+def _obey_only_the_parent() -> None:
+    parent = multiprocessing.parent_process()
+    while parent is not None and signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent.pid:
+        pass
+    os._exit(0)

@@ -20,14 +20,16 @@ class Sampler(DistributedSampler[int], SequentialSampler):
         schedule: What is served.
         rank: `None` follows ``torch.distributed``, whose process group may start after the sampler is made.
         epoch: The epoch of the first pass.
+        endless: A pass runs on from epoch to epoch, and the next goes on where it stopped.
     """
 
-    def __init__(self, schedule: Schedule, rank: int | None, epoch: int = 0) -> None:
+    def __init__(self, schedule: Schedule, rank: int | None, epoch: int = 0, endless: bool = False) -> None:
         self._schedule = schedule
         self._rank = rank
         self._placed = epoch > 0
         self._resuming = False
         self.position = Position(epoch)
+        self.endless = endless
 
     @property
     def schedule(self) -> Schedule:
@@ -56,53 +58,50 @@ class Sampler(DistributedSampler[int], SequentialSampler):
 
         A sampler that was resumed or started at a later epoch only moves forward, since Fabric counts from 0.
         """
-        if epoch > self.epoch or not self._placed:
+        if epoch > self.epoch or not (self._placed or self.endless):
             self.position = Position(epoch)
 
     def resume(self, position: Position, seed: int | None) -> None:
         """Make the next pass begin at `position`."""
-        self._schedule = replace(self._schedule, seed=seed)
-        self.position, self._placed, self._resuming = position, True, True
+        if seed != self._schedule.seed:
+            self._schedule = replace(self._schedule, seed=seed)
+        # A Trainer that cycles through a shorter loader beside a longer one counts past its end.
+        self.position = Position(position.epoch, position.step % len(self.schedule))
+        self._placed = self._resuming = True
 
     def begin(self) -> Position:
         """Start a pass: where it was resumed, else at the top of the current epoch."""
-        if not self._resuming:
+        if not (self._resuming or self.endless):
             self.position = Position(self.epoch)
         self._resuming = False
         return self.position
-
-    def advance(self) -> None:
-        """Count one batch as served."""
-        self.position = self.position.following(len(self._schedule))
 
     def __iter__(self) -> Iterator[int]:
         for step in range(len(self.schedule)):
             yield from self.schedule.step(Position(self.epoch, step), self.rank).indices.tolist()
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return self.schedule.rows_of(self.rank)
 
 
 class BatchSampler:
-    """The steps of a pass, from `start` on. It takes the arguments of PyTorch's because ``predict`` rebuilds it."""
+    """The steps from the sampler's position on. It takes the arguments of PyTorch's because ``predict`` rebuilds it."""
 
     def __init__(self, sampler: Sampler, batch_size: int, drop_last: bool) -> None:
         self.sampler = sampler
         self.batch_size = batch_size
         self.drop_last = drop_last
-        self.start = Position()
-        self.endless = False
 
     def __len__(self) -> int:
         return len(self.sampler.schedule)
 
     def __iter__(self) -> Iterator[Any]:
-        return _steps(self.sampler.schedule, self.sampler.rank, self.start, self.endless)
+        return _steps(self.sampler.schedule, self.sampler.rank, self.sampler.position, self.sampler.endless)
 
 
 def _steps(schedule: Schedule, rank: int, start: Position, endless: bool) -> Iterator[Step | list[int]]:
-    position = start
+    position, steps = start, len(schedule)
     while endless or position.epoch == start.epoch:
         step = schedule.step(position, rank)
         yield step.indices.tolist() if schedule.seed is None else step  # prediction writers are handed these lists
-        position = position.following(len(schedule))
+        position = position.following(steps)

@@ -137,6 +137,12 @@ class Schedule:
     def __len__(self) -> int:
         return -(-self._batches // (self.substeps or 1))
 
+    def rows_of(self, rank: int) -> int:
+        """How many rows a rank gets in an epoch."""
+        last = self._slice(self._bounds(self._batches - 1)[1], rank)
+        full = len(self) * (self.substeps or 1) - 1
+        return full * (self.global_batch_size // self.world_size) + last.stop - last.start
+
     def step(self, position: Position, rank: int | None = None) -> Step:
         """The samples of `rank` at `position`, or those of all ranks."""
         epoch = 0 if self.frozen else position.epoch

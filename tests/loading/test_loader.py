@@ -1,0 +1,141 @@
+"""The loader in a plain loop: its passes, its state and its devices."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import lightning_data as ld
+from lightning_data import transforms as T
+from tests.trainers import AUGMENTING, summary, tiny
+
+# As the first release wrote it, for tiny(seed=3) after 7 batches. Checkpoints like this one must go on loading.
+VERSION_1 = {
+    "version": 1,
+    "epoch": 1,
+    "step": 2,
+    "seed": 3,
+    "global_batch_size": 8,
+    "world_size": 1,
+    "settings": {
+        "data": 3270570773,
+        "val_split": None,
+        "num_folds": None,
+        "fold": None,
+        "split_seed": 42,
+        "train_subset": None,
+        "subset_method": "stratified",
+        "subset_seed": None,
+        "shuffle": True,
+        "drop_last": True,
+        "balance_classes": False,
+        "substeps": None,
+        "rows": 2164637886,
+        "transforms": 5922202968038630128,
+    },
+}
+BATCH_AFTER_IT = [
+    [28, 120046],
+    [34, 100051],
+    [23, 80879],
+    [39, 92544],
+    [29, 171356],
+    [25, 93656],
+    [36, 109379],
+    [38, 79658],
+]
+
+
+def batches(loader, count=None):
+    return [summary(batch) for batch in itertools.islice(loader, count)]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    data = tiny(seed=3)
+    return [summary(data.batch(epoch=epoch, step=step)) for epoch in range(3) for step in range(5)]
+
+
+def test_a_state_of_version_1_loads_without_a_warning_and_means_the_same_batch():
+    loader = tiny().loader("train")
+    loader.load_state_dict(VERSION_1)
+    assert loader.state_dict() == VERSION_1
+    assert batches(loader, 1) == [BATCH_AFTER_IT]
+
+
+def test_a_state_of_a_later_version_is_refused():
+    for reader in tiny(), tiny().loader("train"):
+        with pytest.raises(ld.DataError, match=r"version 2.*upgrade"):
+            reader.load_state_dict(VERSION_1 | {"version": 2})
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_finished_pass_moves_on_and_an_abandoned_one_repeats(expected, workers):
+    loader = tiny(seed=3, num_workers=workers).loader("train")
+    assert batches(loader, 2) + batches(loader) + batches(loader) == expected[:2] + expected[:10]
+
+
+@pytest.mark.parametrize("endless", [False, True])
+@pytest.mark.parametrize("done", [0, 1, 4, 5, 9])
+def test_a_state_resumes_after_any_batch(expected, done, endless):
+    def stream(loader):
+        return itertools.chain.from_iterable(itertools.repeat(loader))
+
+    first, second = tiny(seed=3).loader("train", endless=endless), tiny().loader("train", endless=endless)
+    head = batches(stream(first), done)
+    second.load_state_dict(first.state_dict())
+    assert head + batches(stream(second), 15 - done) == expected
+
+
+def test_a_state_ignores_what_workers_have_loaded_ahead_and_suits_any_ranks(expected):
+    loader = tiny(seed=3, num_workers=2).loader("train", rank=1, world_size=2)
+    batches(loader, 2)
+    parts = [tiny().loader("train", rank=rank, world_size=4) for rank in range(4)]
+    for part in parts:
+        part.load_state_dict(loader.state_dict())
+    assert np.concatenate([batches(part) for part in parts], 1).tolist() == expected[2:5]
+
+
+def test_two_passes_at_once_share_the_workers_and_miss_nothing(expected):
+    loader = tiny(seed=3, num_workers=2).loader("train")
+    pairs = [(summary(one), summary(other)) for one, other in zip(loader, loader, strict=True)]
+    assert pairs == list(zip(expected[:5], expected[:5], strict=True))
+
+
+def test_a_loader_whose_workers_are_running_can_be_pickled(expected):
+    loader = tiny(seed=3, num_workers=2).loader("train")
+    assert batches(loader) + batches(pickle.loads(pickle.dumps(loader))) == expected[:10]
+
+
+def test_loading_leaves_the_global_generator_alone():
+    before = torch.get_rng_state()
+    batches(tiny(num_workers=2).loader("train"))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_batches_travel_as_bytes_and_are_finished_on_the_device(workers):
+    class Arrival(T.ToRange):
+        def apply(self, images, draws):
+            arrived.add((images.pixels.dtype, images.pixels.device.type))
+            return super().apply(images, draws)
+
+    arrived, ops = set(), [*AUGMENTING[:-1], Arrival(), T.RandomErasing(1.0), T.MixUp()]
+    data = tiny(train_transforms=ops, eval_transforms=[], num_workers=workers)
+    images, labels, index = next(iter(data.loader("train", device="meta")))
+    assert arrived == {(torch.uint8, "meta")}
+    assert (images.shape, images.dtype, labels.shape) == ((8, 3, 4, 4), torch.float32, (8, 2))
+    assert {tensor.device.type for tensor in (images, labels, index)} == {"meta"}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_batches_finished_on_cuda_equal_the_cpus(workers):
+    data = tiny(num_workers=workers)
+    loader = data.loader("train", device="cuda")
+    assert loader.pin_memory
+    for batch, on_cpu in zip(list(loader), data.loader("train"), strict=True):
+        assert all(tensor.is_cuda for tensor in batch)
+        torch.testing.assert_close(batch, on_cpu, check_device=False)

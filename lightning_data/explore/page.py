@@ -81,8 +81,7 @@ def _card(report: Report, finding: Finding) -> str:
 
 def _figure(item: Item, tile: Tile) -> str:
     facts = f'<span class="facts">{html(" · ".join(item.facts))}</span> <span class="{item.fate}">{item.fate}</span>'
-    name = html(item.name).replace("/", "/<wbr>")
-    return f"<figure>{_picture(tile)}<figcaption>{name}<br>{facts}</figcaption></figure>"
+    return f"<figure>{_picture(tile)}<figcaption>{html(item.name)}<br>{facts}</figcaption></figure>"
 
 
 def _picture(tile: Tile) -> str:

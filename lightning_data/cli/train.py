@@ -14,7 +14,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning_data import datamodules, models
 from lightning_data.cli.configs import find_config
 from lightning_data.cli.parsing import Parser, constructors_errors
-from lightning_data.datamodules.hyperparameters import _USER_IN_URL
+from lightning_data.sources.credentials import without_credentials
 
 _CONFIG_FLAGS = "--config", "-c"
 _EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class, such as CIFAR10DataModule."
@@ -26,7 +26,7 @@ class _SaveConfigWithoutCredentials(SaveConfigCallback):
         config.pop("data.init_args.storage_options", None)
         for key, value in list(config.items()):
             if isinstance(value, str):
-                config[key] = _USER_IN_URL.sub("", value)
+                config[key] = without_credentials(value)
         super().__init__(parser, config, **options)
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from lightning_data.errors import DataError
 from lightning_data.sources.formats import PillowImage
-from lightning_data.sources.jpeg import open_baseline
+from lightning_data.sources.jpeg import BaselineJpeg
 from lightning_data.sources.orientation import UPRIGHT
 from lightning_data.sources.stored import Decoding, StoredImage
 
@@ -20,7 +20,11 @@ _SHRINK_LEFT = 2.0  # for the resampling after a reduced decode, whose filter th
 
 def open_stored(content: bytes | Image.Image, name: str) -> StoredImage:
     """Read a header; the format comes from the content. `name` is what errors call the file."""
-    stored = (isinstance(content, bytes) and open_baseline(content, name)) or PillowImage(content, name)
+    stored: StoredImage
+    try:
+        stored = BaselineJpeg(content, name) if isinstance(content, bytes) else PillowImage(content, name)
+    except LookupError:
+        stored = PillowImage(content, name)
     height, width = stored.size
     if not 0 < width * height <= MAX_PIXELS:
         raise DataError(f"{name} has {width:,} x {height:,} pixels. An image may have from 1 to {MAX_PIXELS:,} in all.")

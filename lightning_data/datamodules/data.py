@@ -21,10 +21,12 @@ from lightning_data.loading.failures import Failures
 from lightning_data.loading.images import ImageBatcher
 from lightning_data.recipes import Recipe
 from lightning_data.sources.arrays import ArraySource
+from lightning_data.sources.cache import CachingReader
 from lightning_data.sources.reader import PictureReader
 from lightning_data.sources.source import Source
 from lightning_data.sources.stored import Decoding
 from lightning_data.sources.strings import Strings
+from lightning_data.storage import cache_folder
 from lightning_data.transforms.stack import Stack
 
 MAX_CLASSES = 10**7
@@ -38,6 +40,9 @@ class Data(CommonOptions):
 
     _image_shape: ClassVar[tuple[int, int, int] | None] = None
     """A typical (H, W, C), if it is known without touching the disk."""
+
+    _fields: ClassVar[Sequence[str] | None] = None
+    """The fields beside the label and the indices, if they are known without touching the disk."""
 
     _given_classes: Sequence[str] | PathLike | None = None
 
@@ -78,14 +83,34 @@ class Data(CommonOptions):
         return Stack(self._recipe.train if training else self._recipe.eval)
 
     def _reader(self, source: Source) -> PictureReader:
-        return PictureReader(source, self._decode_options._decoding())
+        """One for each source, so that its cache is opened once and its warnings are given once."""
+        if id(source) not in self._readers:
+            options = self._decode_options
+            reader = PictureReader(source, options._decoding())
+            if (folder := self._cache_folder) is not None:
+                split = next((name for name, known in self._sources.items() if known is source), "rows")
+                reader = CachingReader(source, reader.decoding, folder, split, options.cache_max_side)
+            self._readers[id(source)] = reader
+        return self._readers[id(source)]
 
     def _check(self) -> None:
         """Raise `ValueError` for a wrong option. It runs at construction, and leaves the disk alone."""
         super()._check()
         self._decode_options._check()
+        self._check_cache()
+        if self._fields is not None:
+            for name in self._returned:
+                check_choice("returns: field", name, [*self._fields, "label", "index", "source_index"])
         for training in True, False:
             self._stack(training)
+
+    def _check_cache(self) -> None:
+        cache, data_dir = self._decode_options.cache, str(getattr(self, "data_dir", "://"))
+        if not isinstance(cache, bool | PathLike) or cache == "" or "://" in str(cache):
+            raise ValueError(f"cache={cache!r} must be True, False, or a folder on this machine.")
+        folder = self._cache_folder
+        if folder and "://" not in data_dir and folder.is_relative_to(Path(data_dir).expanduser().resolve()):
+            raise ValueError(f"The cache, {folder}, would lie inside the data folder. Pass another folder as cache=.")
 
     @property
     def classes(self) -> list[str]:
@@ -123,6 +148,17 @@ class Data(CommonOptions):
         """The defaults stand in for those that a data set does not offer."""
         return DecodeOptions(**{f.name: vars(self)[f.name] for f in fields(DecodeOptions) if f.name in vars(self)})
 
+    @property
+    def _cache_folder(self) -> Path | None:
+        cache = self._decode_options.cache
+        if cache is False:
+            return None
+        return (cache_folder() / "pixels" if cache is True else Path(cache)).expanduser().resolve()
+
+    @cached_property
+    def _readers(self) -> dict[int, PictureReader]:
+        return {}
+
     @cached_property
     def _recipe(self) -> Recipe:
         recipe = self._usual_recipe() if self.recipe is None else as_recipe(self.recipe)
@@ -133,8 +169,12 @@ class Data(CommonOptions):
         return self._usual_returns() if self.returns is None else self.returns
 
     @property
+    def _returned(self) -> list[str]:
+        return list(self._returns.values() if isinstance(self._returns, Mapping) else self._returns)
+
+    @property
     def _returns_labels(self) -> bool:
-        return "label" in (self._returns.values() if isinstance(self._returns, Mapping) else self._returns)
+        return "label" in self._returned
 
     @cached_property
     def _sources(self) -> Mapping[str, Source]:
@@ -205,4 +245,5 @@ class Data(CommonOptions):
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned rank finds the data for itself, rather than get a copy."""
-        return {name: value for name, value in vars(self).items() if name not in ("_sources", "_splits", "_failures")}
+        found = "_sources", "_splits", "_failures", "_readers"
+        return {name: value for name, value in vars(self).items() if name not in found}

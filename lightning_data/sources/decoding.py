@@ -46,7 +46,7 @@ class FilePicture:
         self, content: bytes | Image.Image, name: str, decoding: Decoding, size: tuple[int, int] | None = None
     ) -> None:
         self._stored = stored = open_stored(content, name)
-        self._decoding = decoding
+        self.content, self._decoding = content, decoding
         choices = (stored.orientation, UPRIGHT) if decoding.apply_exif else (UPRIGHT, stored.orientation)
         fitting = [choice for choice in choices if size in (None, choice.size(stored.size))]
         if size is not None and not fitting:
@@ -60,8 +60,6 @@ class FilePicture:
 
     def decode(self, window: tuple[slice, slice], shrink: float) -> tuple[np.ndarray, np.ndarray | None]:
         """As `lightning_data.transforms.rendering.Picture` says."""
-        if isinstance(window, int):
-            window = slice(0, self.shape[0]), slice(0, self.shape[1])
         orientation, (height, width, channels), factor = self._orientation, self.shape, self._factor(shrink)
         size, grid = (-(-height // factor), -(-width // factor)), None
         if factor > 1:

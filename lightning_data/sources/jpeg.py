@@ -58,7 +58,7 @@ class BaselineJpeg:
         _require(colour or count == 1)
         sampling = _SAMPLINGS[frame[7]]
         self._frame = (*self.size, *(sampling if colour else (1, 1)), interval)
-        self._definitions = b"".join([huffman[pair >> 4] + huffman[16 | pair & 15] for pair in scan[2:-3:2][:2]])
+        self._huffman = b"".join([huffman[pair >> 4] + huffman[16 | pair & 15] for pair in scan[2:-3:2][:2]])
         self._quantisers = b"".join([quantisers[number] for number in frame[8::3]])
         self._scan = end
 
@@ -70,7 +70,7 @@ class BaselineJpeg:
         out = np.empty((height * width + SPARE_PIXELS) * channels, np.uint8)
         regular = decode(
             np.frombuffer(self._content, np.uint8, offset=self._scan),
-            np.frombuffer(self._definitions, np.uint8).reshape(-1, _DEFINITION),
+            np.frombuffer(self._huffman, np.uint8).reshape(-1, _DEFINITION),
             np.frombuffer(self._quantisers, np.uint8).reshape(-1, 64),
             self._frame,
             (window[0].start, window[0].stop, window[1].start, window[1].stop),

@@ -73,7 +73,7 @@ class Memory:
 
 
 def formula(function: Callable[..., None]) -> Any:
-    """Let kernels call `function` with arrays and integers. It runs once, at compilation, on `Memory` and `Integers`."""
+    """Let kernels call `function` with arrays and integers. It runs at compilation, on `Memory` and `Integers`."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         def wrapped(kind: types.Type, value: ir.Value) -> Memory | Integers:
@@ -88,7 +88,7 @@ def formula(function: Callable[..., None]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `compiler.part`, for a function in a hot loop: no call, and no counting of references. It cannot allocate."""
+    """Like `compiler.part`, for hot loops: no call, and no counting of references. The function cannot allocate."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
     return numba.njit(error_model="numpy", **options)(function)
 

@@ -89,9 +89,12 @@ class SplitDataset(Dataset[Any]):
         """The sample's own row if it loads, else the first that does of those that its key draws."""
         for attempt in range(_SUBSTITUTES):
             if self._loads(sample, failures):
-                break
+                return sample.indices
             sample = replace(sample, indices=(keyed(sample.keys, "substitute", attempt) % len(self)).astype(np.int64))
-        return sample.indices
+        raise DataError(
+            f"{_SUBSTITUTES} rows drawn at random were all unreadable, too many to skip. "
+            f"The first: {next(iter(failures.values()))}"
+        )
 
     def _loads(self, sample: Step, failures: dict[int, str]) -> bool:
         rows = self.rows[sample.indices]

@@ -3,10 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from lightning.fabric.utilities import rank_zero_only
 from tqdm.auto import tqdm
 
 from lightning_data.errors import DataError, warn
 from lightning_data.loading.batcher import Batcher
+from lightning_data.loading.workers import usable_cores
 
 _ALWAYS_ALLOWED = 10
 _ALLOWED_SHARE = 0.01
@@ -25,12 +27,12 @@ class Failures:
         self.reasons: dict[int, str] = {}
         self._readable: np.ndarray | None = None
 
-    def add(self, reasons: dict[int, str]) -> None:
-        """Record failures."""
+    def add(self, reasons: dict[int, str], quietly: bool = False) -> None:
+        """Record failures, and name the new ones unless another process does."""
         for row, reason in reasons.items():
-            if row not in self.reasons:
-                self.reasons[row] = reason
-                warn(f"Skipping a row of the {self.split} split. {reason}")
+            is_new, self.reasons[row] = row not in self.reasons, reason
+            if is_new and not quietly:
+                warn(f"Skipping a row of the {self.split} split: {reason}")
             if len(self.reasons) > min(max(_ALWAYS_ALLOWED, _ALLOWED_SHARE * self.size), self.size / 2):
                 raise DataError(
                     f"{len(self.reasons)} of the {self.size:,} rows of the {self.split} split are unreadable, too "
@@ -50,12 +52,15 @@ class Failures:
             return reasons
 
         if self._readable is None:
-            pool = ThreadPoolExecutor()
+            pool, unreadable = ThreadPoolExecutor(usable_cores()), list[int]()
+            quietly = getattr(rank_zero_only, "rank", 0) != 0  # every rank finds the same
             try:
                 chunks = np.array_split(rows, -(-len(rows) // _CHUNK))
-                for reasons in tqdm(pool.map(try_rows, chunks), f"Checking {self.split}", len(chunks), delay=2):
-                    self.add(reasons)
+                results = pool.map(try_rows, chunks)
+                for reasons in tqdm(results, f"Checking {self.split}", len(chunks), delay=2, disable=quietly):
+                    self.add(reasons, quietly)
+                    unreadable += reasons
             finally:
                 pool.shutdown(cancel_futures=True)
-            self._readable = np.flatnonzero(~np.isin(rows, list(self.reasons)))
+            self._readable = np.flatnonzero(~np.isin(rows, unreadable))
         return self._readable

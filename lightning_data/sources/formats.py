@@ -17,7 +17,7 @@ BACKGROUND = "white"
 """What shows through transparent pixels."""
 
 _NEARLY_BLACK = 32  # of 255; the brightest pixel of 13-bit data
-_ADVICE = 'Replace it, or leave it out with exclude= or on_error="skip".'
+_ADVICE = "Repair it or remove it."
 
 # Pillow unpacks only the high bytes of 16-bit colour. Told the other byte order, it unpacks the low ones.
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}

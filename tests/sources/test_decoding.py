@@ -178,7 +178,6 @@ def test_evaluation_pixels_are_within_a_grey_level_of_torchvisions(samples):
     for images, paths in imagenet(samples, train_transforms=ops, eval_transforms=ops, returns=("image", "path")):
         expected = torch.stack([theirs(Image.open(samples / "imagenet" / path).convert("RGB")) for path in paths])
         errors += (images.float() - expected).abs().mean((1, 2, 3)).tolist()
-    print(np.mean(errors), max(errors))
     assert len(errors) == 145
     assert max(errors) < 1
 
@@ -187,7 +186,7 @@ def test_a_pretrained_model_scores_as_through_timms_own_loader(samples):
     import timm
 
     name, root = "timm/resnet18.a1_in1k", samples / "imagenet"
-    model = timm.create_model(name, pretrained=True).eval()
+    model = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
     config = timm.data.resolve_data_config(model=model)
     dataset = timm.data.create_dataset("", str(root), split="", class_map=str(root / "classes.txt"))
     theirs = timm.data.create_loader(
@@ -198,6 +197,5 @@ def test_a_pretrained_model_scores_as_through_timms_own_loader(samples):
             sum(int((model(images).argmax(1) == labels).sum()) for images, labels in loader)
             for loader in (theirs, imagenet(samples, recipe=ld.recipes.pretrained(name)))
         ]
-    print(scores)
     assert scores[0] > 100
     assert abs(scores[0] - scores[1]) <= 1

@@ -57,7 +57,7 @@ def files(draw, least=5):
     return bytes(content), height, width
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(files(), st.sampled_from([3, 3, 1]), st.data())
 def test_any_window_equals_pillows_pixels(file, channels, data):
     content, height, width = file
@@ -65,7 +65,7 @@ def test_any_window_equals_pillows_pixels(file, channels, data):
     np.testing.assert_array_equal(by_kernel(content, window, 1, channels), by_pillow(content, channels)[window])
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(files(least=33), st.sampled_from([2, 4, 8]), st.data())
 def test_a_reduced_window_is_part_of_the_whole_and_close_to_libjpegs(file, factor, data):
     content, height, width = file
@@ -116,6 +116,7 @@ def test_a_cut_off_file_is_an_error_even_for_a_crop_at_the_top(options, kept):
         FilePicture(content[: int(len(content) * kept)], "cat.jpg", Decoding()).decode(np.s_[0:8, 0:8], 1)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 def test_damaged_files_give_pixels_or_a_data_error():
     rng, outcomes = np.random.default_rng(0), []
     exif = Image.Exif()

@@ -233,6 +233,12 @@ def test_vit_treats_float_images_like_bytes(slopes):
     assert difference.abs().mean() < 2
 
 
+@pytest.mark.parametrize("recipe", [recipes.vit(16, erase_prob=0.8), recipes.simclr(16)])
+def test_workers_change_no_batch(arrays, recipe):
+    alone, shared = (ld.ArrayDataModule(arrays, recipe=recipe, num_workers=n).loader("train") for n in (0, 2))
+    torch.testing.assert_close(list(alone), list(shared), rtol=0, atol=0)
+
+
 def test_simclr_gives_two_independent_views_like_torchvisions(slopes):
     ops = [
         tv.RandomResizedCrop(20, interpolation=BICUBIC),

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from enum import IntEnum, auto
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
 from lightning_data.transforms.affine import _moved
+from lightning_data.transforms.arguments import Fill
 from lightning_data.transforms.base import Transform
+from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images, Scaling
 
 
@@ -36,43 +37,62 @@ class Edit(IntEnum):
 
 
 class Editing(Transform, ABC):
-    """An op that draws a few edits for each image. One that draws warps has a ``fill`` and an ``interpolation``."""
+    """An op that draws a few edits of colours for each image."""
 
     @abstractmethod
     def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each step in turn, (N,) which `Edit` each image gets, and (N,) its amount."""
 
     def apply(self, images: Images, draws: Draws) -> Images:
-        from lightning_data.transforms.kernels.adjust import adjust
-
-        pixels, scaling = images.pixels, images.scaling
+        pixels, boxes, scaling = images.pixels, images.boxes, images.scaling
         assert isinstance(pixels, Tensor)
         if pixels.shape[1] not in (1, 3):
             raise ValueError(f"{type(self).__name__} needs grey or RGB images, not {pixels.shape[1]} channels.")
-        white = 255 if pixels.dtype == torch.uint8 else 1
-        scaled = white == 1 and scaling != Scaling()
+        scaled = pixels.is_floating_point() and scaling != Scaling()
         pixels = (scaling.undo(pixels) if scaled else pixels).contiguous()
         for edits, amounts in self.draw(draws, *pixels.shape[2:]):
-            adjust(pixels.numpy(), edits.astype(np.intp), amounts.astype(np.float32), white)
-            if (edits >= Edit.SHEARX).any():
-                images = self._warp(images._replace(pixels=pixels), edits, amounts, white)
+            boxes = self._edit(pixels.numpy(), boxes, edits, amounts)
         if scaled:
             pixels.mul_(pixels.new_tensor(scaling.gain)[:, None, None])
             pixels.add_(pixels.new_tensor(scaling.offset)[:, None, None])
-        return images._replace(pixels=pixels)
+        return images._replace(pixels=pixels, boxes=boxes)
 
-    def _warp(self, images: Images, edits: np.ndarray, amounts: np.ndarray, white: int) -> Images:
+    def _edit(self, pixels: np.ndarray, boxes: Boxes | None, edits: np.ndarray, amounts: np.ndarray) -> Boxes | None:
+        """Take one step, in place, on bytes or on floats in 0..1."""
+        from lightning_data.transforms.kernels.adjust import adjust
+
+        adjust(pixels, edits.astype(np.intp), amounts.astype(np.float32), 255 if pixels.dtype == np.uint8 else 1)
+        return boxes
+
+
+class Warping(Editing):
+    """An op whose edits may also move pixels, and boxes with them."""
+
+    interpolation: str
+    fill: Fill | None
+
+    def __post_init__(self) -> None:
+        arguments.interpolation(self, ("nearest", "bilinear"))
+        if self.fill is None:  # torchvision's default
+            object.__setattr__(self, "fill", 0)
+        if any(level not in range(256) for level in arguments.numbers(self, "fill", (1, 3))):
+            raise ValueError(
+                f"{type(self).__name__}: fill={self.fill!r} must be in whole grey levels from 0 to 255, "
+                "even for float images."
+            )
+
+    def _edit(self, pixels: np.ndarray, boxes: Boxes | None, edits: np.ndarray, amounts: np.ndarray) -> Boxes | None:
         from lightning_data.transforms.kernels.warp import warp
 
-        pixels = np.asarray(images.pixels)
+        super()._edit(pixels, boxes, edits, amounts)
         size = np.array(pixels.shape[:1:-1], float)
         matrix, shift = _motion(edits, amounts, size)
         inverse = np.linalg.inv(matrix)
         origin = size / 2 - (inverse * (size / 2 + shift)[:, None]).sum(2)
         levels = arguments.per_channel(arguments.numbers(self, "fill"), pixels.shape[1], f"{type(self).__name__}: fill")
-        smooth = vars(self)["interpolation"] == "bilinear"
-        warp(pixels, edits >= Edit.SHEARX, np.dstack([inverse, origin]), smooth, levels / (255 // white))
-        return images if images.boxes is None else images._replace(boxes=_moved(images.boxes, matrix, shift, size))
+        fill = levels if pixels.dtype == np.uint8 else levels / 255
+        warp(pixels, edits >= Edit.SHEARX, np.dstack([inverse, origin]), self.interpolation == "bilinear", fill)
+        return None if boxes is None else _moved(boxes, matrix, shift, size)
 
 
 def _motion(edits: np.ndarray, amounts: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,26 +7,15 @@ import numpy as np
 
 from lightning_data.errors import check_choice, check_count
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms import arguments
 from lightning_data.transforms.arguments import Fill
-from lightning_data.transforms.edits import Edit, Editing
+from lightning_data.transforms.edits import Edit, Warping
 
 _FACTORS = [Edit.BRIGHTNESS, Edit.COLOR, Edit.CONTRAST, Edit.SHARPNESS]
 _UNIFORM_CHOICES = np.array([edit for edit in Edit if edit not in (Edit.HUE, Edit.INVERT)])
 
 
-class _Policy(Editing):
+class _Policy(Warping):
     """Turns edits and their strengths into amounts."""
-
-    def __post_init__(self) -> None:
-        arguments.interpolation(self, ("nearest", "bilinear"))
-        if vars(self)["fill"] is None:  # torchvision's default
-            object.__setattr__(self, "fill", 0)
-        if any(level not in range(256) for level in arguments.numbers(self, "fill", (1, 3))):
-            raise ValueError(
-                f"{type(self).__name__}: fill={vars(self)['fill']!r} must be in whole grey levels from 0 to 255, "
-                "even for float images."
-            )
 
     def _limits(self, height: int, width: int) -> dict[Edit, float]:
         """How far each amount lies from the neutral one at full strength."""

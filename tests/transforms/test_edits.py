@@ -13,7 +13,7 @@ from torchvision.transforms.v2 import functional as F
 
 from lightning_data import transforms as T
 from lightning_data.transforms.boxes import Boxes
-from lightning_data.transforms.edits import Edit, Editing
+from lightning_data.transforms.edits import Edit, Warping
 from lightning_data.transforms.images import Images
 from tests.transforms.colour_cases import applied, draws, gap, on_pillow, pictures
 
@@ -40,7 +40,7 @@ WARPS = {
 
 
 @dataclass(frozen=True)
-class Fixed(Editing):
+class Fixed(Warping):
     edit: Edit
     amount: float
     interpolation: str = "nearest"

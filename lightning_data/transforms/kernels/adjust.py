@@ -41,7 +41,7 @@ def _mean_grey(planes: np.ndarray, white: float) -> float:
     red, green, blue = planes[0], planes[len(planes) // 2], planes[len(planes) - 1]
     total = 0
     for at in range(len(red)):
-        total += np.int32(_clipped(_grey(red[at], green[at], blue[at], white), white) * _FIXED_POINT)
+        total += int(np.int32(_clipped(_grey(red[at], green[at], blue[at], white), white) * _FIXED_POINT))
     return _rounded(float32(total / len(red) / _FIXED_POINT), white)
 
 

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +17,6 @@ from lightning_data.transforms import Transform
 from lightning_data.transforms.specs import to_spec
 
 _MARK = "<not saved>"
-_USER_IN_URL = re.compile(r"(?<=://)[^/]*@")
 
 
 def record(data: LightningDataModule) -> None:

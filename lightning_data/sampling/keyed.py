@@ -81,7 +81,7 @@ class Draws:
         self._calls += 1
         return keyed(self.keys, *self._op, "draw", self._calls)
 
-    def coin(self, p: float) -> np.ndarray:
+    def coin(self, p: float | np.ndarray) -> np.ndarray:
         """(N,) true with probability `p`. Only these samples count as augmented by the op."""
         self._tossed = True
         chosen = self.uniform() < p

@@ -50,7 +50,7 @@ class RandomChoice(Transform):
         p: Their weights. By default they are equal.
     """
 
-    transforms: Sequence[Op | Sequence[Op]]
+    transforms: Sequence[Sequence[Op] | Op]  # in this order, or jsonargparse saves a list as a callable
     p: Sequence[float] | None = None
 
     def __post_init__(self) -> None:

@@ -21,7 +21,7 @@ _ARCHIVE = RemoteFile(
 
 
 @dataclass(eq=False, repr=False)
-class IMDBDataModule(Text, DownloadOptions):  # type: ignore[misc]
+class IMDBDataModule(Text, DownloadOptions):
     """25,000 training and 25,000 test reviews, negative (0) or positive (1), as ``keras.datasets.imdb`` serves them.
 
     A batch is ``(tokens, label)``. The last 20% of the training rows are for validation, unless `val_split`,

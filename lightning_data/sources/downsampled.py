@@ -95,7 +95,7 @@ class _PngChunks(Dataset[np.ndarray | DataError]):
         """An error is returned, as PyTorch would bury its message in a traceback."""
         rows = np.arange(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(self.reader.source)))
         try:
-            return np.stack([self._pixels(*pair) for pair in zip(self.reader.read(rows), rows, strict=True)])
+            return np.stack([self._pixels(*pair) for pair in zip(self.reader.read(rows), rows.tolist(), strict=True)])
         except DataError as error:
             return error
 

@@ -42,7 +42,7 @@ def read_reviews(path: Path) -> dict[str, TextSource]:
             "label": np.array([CLASSES.index(name.split("/")[1]) for name in names]),
             "path": Strings.of(f"aclImdb/{name}" for name in names),
         }
-        sources[split] = TextSource(Strings.of(map(texts.get, names)), columns, CLASSES)
+        sources[split] = TextSource(Strings.of(texts[name] for name in names), columns, CLASSES)
     return sources
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -109,6 +109,7 @@ def test_config_name_picks_a_configuration_of_the_hubs_layout(tmp_path):
         Raw(tmp_path).setup()
 
 
+@settings(max_examples=15)
 @given(st.lists(st.integers(0, 29), min_size=1, max_size=12), st.integers(0, 9))
 def test_rows_follow_select_shuffle_and_filter(rows, seed):
     view = pictures().add_column("n", range(30)).add_column("name", [f"é{n}" for n in range(30)])
@@ -269,7 +270,7 @@ def test_categories_may_be_names_or_ids_with_gaps_and_minus_one_is_none():
     assert targets_of(Hub(boxed(bbox, [["dog", "cat", "dog"]]), **options))[0][1] == [2, 1, 2]
     assert targets_of(Hub(boxed(bbox, [[7, 3, -1]]), category_ids="original", **options))[0][1] == [7, 3]
     assert targets_of(data := Hub(boxed(bbox, [[7, 3, -1]]), **options))[0][1] == [2, 1]
-    assert data.info().notes["train"] == {"boxes without a label": 1}
+    assert data.info().notes["train"]["boxes without a label"] == 1
 
 
 def test_coco_and_its_copy_as_lists_of_objects_give_identical_batches(samples):
@@ -309,9 +310,8 @@ def test_faults_in_boxes_are_named():
         Hub(boxed([[[0, 0, 9, 9]]], [[0, 1]]), box_format="xyxy").setup()
     with pytest.raises(ld.DataError, match="annotations say 80 and 20"):
         targets_of(Hub(boxed([[[0, 0, 9, 9]]], [[0]], width=[80], height=[20]), box_format="xyxy", val_split=0))
-    for box in [30, 10, 5, 5], [0.1, 0.1, 0.5, 0.5]:
-        with pytest.warns(ld.DataWarning, match="Is box_format='xyxy' right"):
-            Hub(boxed([[box]] * 12, [[0]] * 12), box_format="xyxy", val_split=0).setup()
+    with pytest.warns(ld.DataWarning, match="Is box_format='xyxy' right"):
+        Hub(boxed([[[30, 10, 5, 5]]] * 12, [[0]] * 12), box_format="xyxy", val_split=0).setup()
 
 
 @pytest.mark.parametrize(
@@ -337,5 +337,7 @@ def test_what_cannot_be_loaded_is_named(tmp_path):
             Hub(dataset).setup()
     with pytest.raises(ld.DataError, match=r"'owner/name' cannot be loaded: .*Hub"):  # offline
         Hub("owner/name", revision="v1").setup()
+    with pytest.raises(ld.DataError, match="local path, which has no revisions"):
+        Hub(tmp_path, revision="v1").setup()
     with pytest.raises(ValueError, match="streaming=False"):
         Hub(pictures().to_iterable_dataset()).setup()

@@ -37,6 +37,8 @@ def load_tables(dataset: Any, config_name: str | None = None, revision: str | No
                 f"{name} split is a {type(split).__name__}."
             )
         tables[str(name)] = Table(str(name), split)
+    if not tables:
+        raise ValueError("dataset has no splits.")
     return tables
 
 
@@ -52,7 +54,7 @@ def split_names(tables: Mapping[str, Table], given: Mapping[str, str]) -> dict[s
     if not (usual or given):
         raise DataError(
             f"The data set has the splits {listed(list(tables))}, and none is train, validation or test. Say which "
-            f'is which, as in splits={{"train": "{next(iter(tables), "")}"}}.'
+            f'is which, as in splits={{"train": "{next(iter(tables))}"}}.'
         )
     names = usual | dict(given)
     return {ours: names[ours] for ours in _USUAL_NAMES if ours in names}
@@ -72,6 +74,8 @@ def _load(dataset: Any, config_name: str | None = None, revision: str | None = N
 
 def _from_name(name: str | os.PathLike, config_name: str | None, revision: str | None) -> Any:
     path = Path(name).expanduser()
+    if revision is not None and path.exists():
+        raise ValueError("it is a local path, which has no revisions. Leave out revision.")
     if (path / "dataset_dict.json").is_file() or (path / "state.json").is_file():
         return datasets.load_from_disk(str(path))
     if path.is_dir():  # its absolute path keeps a folder named "parquet" or "text" from being taken for a format

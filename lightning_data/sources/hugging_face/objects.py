@@ -87,11 +87,11 @@ class Objects:
             ids=self._numbers(kept, "id", "bbox_id"),
             describe=lambda box: describe(kept[box]),
         )
-        misfits = sum(map(len, annotations.faults.values())) + np.count_nonzero(np.abs(xyxy).max(1, initial=0) <= 2)
+        misfits = sum(map(len, annotations.faults.values()))
         if misfits > max(_SUSPECT_SHARE * len(xyxy), 10):
             warn(
-                f"{misfits:,} of the {len(xyxy):,} boxes in {self._what} are empty, stick out of their image or lie "
-                f"in its first pixels. Is box_format={box_format!r} right?"
+                f"{misfits:,} of the {len(xyxy):,} boxes in {self._what} are empty or stick out of their image. "
+                f"Is box_format={box_format!r} right?"
             )
         return annotations, notes | ({"boxes without a label": n} if (n := len(labels) - len(kept)) else {})
 

@@ -73,7 +73,8 @@ class Table:
         if not is_text(self.type(text)):
             raise DataError(f'The column "{text}" of the {self.name} split holds {self.type(text)}, not text.')
         columns = self.columns(label, classes)
-        source = TextSource(columns[text], columns, classes)
+        texts: Any = as_column(self.column(text)) if text == "label" else columns[text]
+        source = TextSource(texts, columns, classes)
         if empty := np.count_nonzero(np.diff(source.texts.offsets) == 0):
             source.notes = {"empty or missing texts": int(empty)}
         return source

@@ -7,7 +7,7 @@ from lightning_data.cli.targets import parse, parser_for, usual_split
 _GOOD_ENOUGH = 0.9  # of the best rate: fewer workers leave cores and memory to the model
 
 _STAGES = {
-    "reading": ("files and their headers", "Move the data to a local disk, or pass cache=True."),
+    "reading": ("", "Move the data to a local disk, or pass cache=True."),
     "decoding": ("", "cache=True decodes each image only once."),
     "transforming": ("the workers' ops, and making the batch", ""),
     "finishing": ("scaling and mixing, which a Trainer does on its device", ""),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lightning_data.datamodules.data import Data
+from lightning_data.datamodules.serving import Serving
 from lightning_data.errors import check_count
 from lightning_data.explore import samples
 from lightning_data.explore.info import Info
@@ -15,7 +15,7 @@ from lightning_data.explore.statistics import Statistics, measure
 from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.images import PictureBatcher
 from lightning_data.loading.workers import usable_cores
-from lightning_data.sampling.schedule import Position, Schedule, Step
+from lightning_data.sampling.schedule import Position, Step
 from lightning_data.sources.reader import PictureReader
 from lightning_data.transforms.specs import described
 
@@ -23,13 +23,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Exploring(Data):
+class Exploring(Serving):
     """Hands splits to the functions of `lightning_data.explore`."""
 
     if TYPE_CHECKING:
         decode: Callable[..., Any]  # of text
-
-        def _global_schedule(self, split: str, dataset: SplitDataset, world_size: int | None = None) -> Schedule: ...
 
     def info(self) -> Info:
         """Sizes before and after subsetting, the input's shape and type, classes, ops, and what was left out."""
@@ -76,6 +74,9 @@ class Exploring(Data):
         else:
             chosen = samples.repeated(index, dataset, count if split == "train" else 1, epoch)
             title = f"{split}[{index}]: {samples.name_of(part, int(dataset.rows[index]))}"
+        parcel = dataset.assemble(chosen)  # fails as a loader would, or has rows that stand in for unreadable ones
+        self._failures[split].add(parcel.failures)
+        chosen = parcel.step
         if not isinstance(dataset.batcher, PictureBatcher):
             return figures.table(samples.text_rows(dataset, chosen, self._classes, self.decode), title)
         if index is None:

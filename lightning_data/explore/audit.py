@@ -93,7 +93,8 @@ class _Rows:
         errors = {}
         for place, content in zip(places.tolist(), part.contents(self.row[places]), strict=True):
             if isinstance(content, DataError):
-                errors[place] = str(content).removeprefix(f"{part.source.describe(self.row[place])} ")
+                row = int(self.row[place])  # a report is passed around, so it has no absolute paths
+                errors[place] = str(content).replace(part.source.describe(row), name_of(part, row))
             else:
                 self.signatures[place] = signature(content)
         return errors
@@ -156,7 +157,8 @@ def _tiny(sides: np.ndarray) -> np.ndarray:
 
 def _copies(items: tuple[Item, ...], exact: bool) -> Copies:
     splits = " and ".join(dict.fromkeys(item.split for item in items))
-    return Copies(f"{len(items):,} {'exact' if exact else 'near'} copies in {splits}", items, exact)
+    kept_first = tuple(sorted(items, key=lambda item: item.excluded))
+    return Copies(f"{len(items):,} {'exact' if exact else 'near'} copies in {splits}", kept_first, exact)
 
 
 def _missing_classes(counts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterator[ScarceClass]:

@@ -112,7 +112,7 @@ def _draw(axes: Axes, tile: Tile, side: float) -> None:
         if len(tile.boxes) > _MOST_NAMED and box is not last_of_class[box.label]:
             continue
         tag = {"facecolor": box.colour, "linewidth": 0, "pad": 1, "alpha": 0.9}
-        above, fits = top > 0.06 * height, left < 0.8 * width
+        above, fits = top > 0.06 * max(width, height), left < 0.8 * width
         alignment = {"va": "bottom" if above else "top", "ha": "left" if fits else "right"}
         name = axes.text(left if fits else right, top, "", size=6.5, color="black", bbox=tag, clip_on=True)
         name.set(**alignment, **lettered(box.name, 20))

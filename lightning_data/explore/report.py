@@ -79,7 +79,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Copies(Finding):
-    """Rows that hold the same picture or text.
+    """Rows that hold the same picture or text. One that is kept comes first.
 
     Attributes:
         exact: All are equal in every pixel or letter.

@@ -40,6 +40,7 @@ def repeated(index: int, dataset: SplitDataset, count: int | None, seed: int) ->
     batcher = dataset.batcher
     if isinstance(index, bool) or not isinstance(index, int | np.integer) or not 0 <= index < len(dataset):
         raise ValueError(f"index={index!r} must be a whole number from 0 to {len(dataset) - 1}.")
+    batcher.check(int(dataset.rows[index]))  # a row that stood in for an unreadable one would mislead
     count = count or (_AUGMENTATIONS if batcher.source.annotations is None else _LARGE_CELLS - 1)
     stride = 1 + batcher.paired
     slots = np.arange(stride * count if isinstance(batcher, PictureBatcher) else 1)
@@ -73,7 +74,6 @@ def batch_tiles(dataset: SplitDataset, step: Step, classes: Sequence[str]) -> li
     """For each sample, a tile for each of its views."""
     batcher = dataset.batcher
     assert isinstance(batcher, PictureBatcher)
-    step = dataset.assemble(step).step  # with the rows that stand in for unreadable ones
     rows, stack, source = dataset.rows[step.indices], batcher.stack, batcher.source
     pictures = batcher.pictures(rows, step)
     boxes = batcher.boxes(rows) if isinstance(batcher, DetectionBatcher) else None
@@ -100,7 +100,6 @@ def batch_tiles(dataset: SplitDataset, step: Step, classes: Sequence[str]) -> li
 def augmentation_tiles(part: Part, dataset: SplitDataset, step: Step, classes: Sequence[str]) -> list[list[Tile]]:
     """The original of a `repeated` row, then each of its augmentations."""
     row = int(dataset.rows[step.indices[0]])
-    dataset.batcher.check(row)  # a row that stands in for it would mislead
     first = original(part, row, classes, [label_of(part.source, row, classes) or ""])
     first = replace(first, caption=["original", *first.caption])
     return [[first], *batch_tiles(dataset, step, classes)[:: 1 + dataset.batcher.paired]]

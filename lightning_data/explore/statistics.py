@@ -127,7 +127,7 @@ def _tally(part: Part, skip: bool, rows: np.ndarray) -> _Tally:
             tally.sizes.append(content.shape[:2])
             tally.sums[content.shape[2]] = tally.sums.get(content.shape[2], 0) + _sums(content)
         elif not skip:
-            raise content
+            raise DataError(f'{content} To go on without it, pass on_error="skip" or exclude=data.audit().')
     return tally
 
 

@@ -131,7 +131,7 @@ def test_texts_that_differ_only_in_case_and_spacing_are_copies(tmp_path):
             (tmp_path / "aclImdb" / folder / f"{number}_1.txt").write_text(text)
     report = ld.IMDBDataModule(tmp_path, val_split=0).audit()
     assert [(found.exact, [item.split for item in found.items]) for found in report.leaks] == [
-        (False, ["train", "test"])
+        (False, ["test", "train"])
     ]
     assert [(found.exact, {item.label for item in found.items}) for found in report.conflicts] == [
         (True, {"neg", "pos"})

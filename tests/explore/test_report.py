@@ -46,7 +46,7 @@ def test_json_has_a_version_and_every_finding(report):
     saved = json.loads(report.to_json())
     assert (saved["version"], saved["ok"], saved["sizes"]) == (1, False, {"train": 47, "val": 9})
     kept = {"split": "val", "row": 8, "name": "val/dog/leak.jpg", "label": "dog", "size": [90, 120], "excluded": False}
-    assert saved["leaks"][0]["items"][1] == kept
+    assert saved["leaks"][0]["items"][0] == kept
     assert saved["boxes"] == []
 
 
@@ -87,7 +87,7 @@ def test_a_browser_draws_the_pictures_of_a_page(tmp_path, rows, needs):
 def test_copies_are_shown_side_by_side(report, messy_folder):
     left, right = report.show("leaks").axes
     assert left.get_position().y0 == right.get_position().y0
-    for axes, name in (left, "train/dog/0.jpg"), (right, "val/dog/leak.jpg"):
+    for axes, name in (left, "val/dog/leak.jpg"), (right, "train/dog/0.jpg"):
         assert axes.get_xlabel().startswith(name)
         assert np.abs(axes.images[0].get_array() - np.asarray(Image.open(messy_folder / name), int)).mean() < 1
     with pytest.raises(ValueError, match='Did you mean "leaks"'):

@@ -85,6 +85,14 @@ def test_an_original_stands_beside_its_augmentations(arrays):
         data.show(index=108)
 
 
+def test_an_unreadable_row_that_is_skipped_is_named(messy_folder):
+    data = ld.ImageFolderDataModule(messy_folder, on_error="skip", shuffle=False, recipe=ld.recipes.imagenet(16))
+    with pytest.warns(ld.DataWarning, match=r"cut\.jpg"):
+        assert len(data.show().axes) == 24
+    with pytest.raises(ld.DataError, match=r"cut\.jpg"):
+        data.show(index=22)
+
+
 def test_a_split_smaller_than_a_batch_can_be_seen(arrays):
     assert len(module((arrays[0][:5], arrays[1][:5]), CROP, val_split=0).show().axes) == 5
 

@@ -15,7 +15,7 @@ MAX_PIXELS = 178_956_970
 """Larger images are refused before they are decoded. Pillow draws its line at the same number."""
 
 _FACTORS = (8, 4, 2)
-_SHRINK_LEFT = 2.0  # for the resampling after a reduced decode, whose filter then hides the cruder one of JPEG
+_SHRINK_LEFT = 2.5  # for the resampling after a reduced decode, whose filter then hides the cruder one of JPEG
 
 
 def open_stored(content: bytes | Image.Image, name: str) -> StoredImage:

@@ -14,7 +14,10 @@ _SIDES = range(5, 65501)  # libjpeg upsamples narrower pictures in another way, 
 
 
 class BaselineJpeg:
-    """A grey or YCbCr file with 8 bits and a single scan. Raises `LookupError` for any other content."""
+    """A grey or YCbCr file with 8 bits and a single scan. Raises `LookupError` for any other content.
+
+    That includes the `IndexError` of a header that is cut off, and the `KeyError` of a table that it lacks.
+    """
 
     reducible = True
 

@@ -6,9 +6,13 @@ import numpy as np
 from PIL import Image
 
 from lightning_data.errors import DataError
+from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.decoding import FilePicture
+from lightning_data.sources.notices import notice
 from lightning_data.sources.source import Source
 from lightning_data.sources.stored import Decoding
+
+_BEYOND_ANY_SCALING = 16  # floats that a data set has normalised by itself stay below this
 
 
 class PictureReader:
@@ -44,6 +48,14 @@ class PictureReader:
             raise DataError(
                 f"{self.source.describe(row)} is {array.dtype} of shape {shape}, which is not an image. An image is "
                 "a file's bytes, a PIL image, or an H x W (x C) array of uint8 or of floats in 0..1."
+            )
+        if len(shape) == 3 and shape[0] in (1, 3) and min(shape[1:]) > 4 and not isinstance(self.source, ArraySource):
+            raise DataError(f"{self.source.describe(row)} of shape {shape} looks like C x H x W. Give H x W x C.")
+        if array.dtype != np.uint8 and (greatest := array[(0,) * leading].max()) > _BEYOND_ANY_SCALING:
+            notice(
+                f"{self.decoding.topic} floats",
+                f"{self.source.describe(row)} holds floats up to {greatest:g}, but 1 is taken for white. "
+                "Divide by 255, or give uint8.",
             )
         pixels = np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
         return pixels if len(shape) == 3 else pixels[..., None]

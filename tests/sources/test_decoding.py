@@ -93,6 +93,15 @@ def test_pixel_range_uses_all_sixteen_bits(colour_type, row, expected):
     assert decoded(png(1, 2, colour_type, [row]), pixel_range=(0, 1020))[0].tolist() == expected
 
 
+@pytest.mark.parametrize("compression", [1, 5], ids=["raw", "LZW"])
+def test_pixel_range_uses_all_sixteen_bits_of_a_colour_tiff(compression):
+    import cv2
+
+    values = np.random.default_rng(0).integers(0, 256, (40, 30, 3), np.uint16)
+    content = cv2.imencode(".tif", 4 * values[..., ::-1], [cv2.IMWRITE_TIFF_COMPRESSION, compression])[1].tobytes()
+    np.testing.assert_array_equal(decoded(content, pixel_range=(0, 1020)), values)
+
+
 def test_dark_sixteen_bit_colour_is_reported():
     with pytest.warns(DataWarning, match="nearly black"):
         decoded(png(1, 1, 2, [[100, 4095, 7]]))
@@ -164,6 +173,13 @@ def test_an_absurd_size_is_refused_from_the_header():
 def test_what_is_no_picture_is_an_error_with_its_name(content, cause):
     with pytest.raises(ld.DataError, match=f"picture.xyz {cause}"):
         decoded(content)
+
+
+def test_arrays_in_another_layout_or_range_do_not_pass_silently():
+    with pytest.raises(ld.DataError, match=r"row 0 .* looks like C x H x W"):
+        loaded([np.zeros((3, 16, 16), np.uint8)], [])
+    with pytest.warns(DataWarning, match="row 0 holds floats up to 200"):
+        loaded([np.full((16, 16, 3), 200.0)], [])
 
 
 def imagenet(samples, **options):

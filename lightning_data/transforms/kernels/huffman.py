@@ -10,7 +10,7 @@ import numpy as np
 from lightning_data.transforms.kernels.compiler import part
 from lightning_data.transforms.kernels.integers import inlined, load_word, store_word
 
-_DC_BITS, _AC_BITS = 8, 12  # wider tables take longer to build, and leave the processor's first cache
+_DC_BITS, _AC_BITS = 8, 11  # wider tables take longer to build, and leave the processor's first cache
 _END_OF_BLOCK = 128
 SPARE_BYTES = 2048
 """More than six blocks can take, so the position in a stream needs checking only between units."""

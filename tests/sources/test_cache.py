@@ -174,15 +174,15 @@ def test_a_killed_writer_leaves_only_whole_rows(tmp_path):
     assert all((pixels == row % 251).all() for row, pixels in found.items())
 
 
-@pytest.mark.parametrize("room", [100, 3 * PIXELS])
-def test_without_room_there_is_one_warning_and_the_same_batches(root, room):
-    expected, limits = epoch(uncached(root, num_workers=1)), resource.getrlimit(resource.RLIMIT_FSIZE)
+def test_without_room_there_is_one_warning_and_the_same_batches(root):
+    expected, limits = epoch(uncached(root)), resource.getrlimit(resource.RLIMIT_FSIZE)
     data = module(root, num_workers=2)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))  # writes then fail part way, as on a full disk
+    data.loader("train")
+    os.truncate(stored(root), 2**34 - 3 * PIXELS - 99)  # sparse
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**34, limits[1]))  # a write now fails part way, as on a full disk
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            data.num_workers = 2 if room > PIXELS else 0  # shared memory is a file too
             passes = [epoch(data), epoch(data)]
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

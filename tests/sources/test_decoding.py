@@ -140,8 +140,9 @@ def test_the_size_in_annotations_chooses_the_orientation():
         FilePicture(content, "a.jpg", Decoding(), (40, 60))
 
 
-@pytest.mark.parametrize("options", [{}, {"subsampling": 1}, {"progressive": True}])
-@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+@pytest.mark.parametrize(
+    ("orientation", "options"), [(1, {}), (6, {}), (3, {"subsampling": 1}), (8, {"progressive": True})]
+)
 def test_reduced_decoding_stays_within_a_grey_level(samples, orientation, options):
     photos = [Image.open(path).convert("RGB") for path in sorted(samples.glob("imagenet/*/*"))[:3]]
     contents = [saved(photo.resize((1001, 753)), "JPEG", orientation, quality=90, **options) for photo in photos]

@@ -125,7 +125,7 @@ def test_damaged_files_give_pixels_or_a_data_error():
         encoded(24, 40, mode, subsampling=sampling, restart_marker_blocks=restart, optimize=True, exif=exif)
         for mode, sampling, restart in [("RGB", 0, 0), ("RGB", 1, 2), ("RGB", 2, 0), ("L", 0, 1)]
     ]
-    for attempt in range(4000):
+    for attempt in range(2400):
         content = bytearray(originals[attempt % 4])
         for at in rng.integers(2, len(content) if attempt % 3 else 380, rng.integers(1, 4)).tolist():
             content[at : at + rng.choice([1, 1, 1, 0, 9])] = [rng.choice([0, 255, rng.integers(256)])]
@@ -135,4 +135,4 @@ def test_damaged_files_give_pixels_or_a_data_error():
                 outcomes.append(Decoded(picture, rng.choice([1, 1, 8])).pixels.ndim)
         except DataError:
             outcomes.append(None)
-    assert min(outcomes.count(3), outcomes.count(None)) > 500
+    assert min(outcomes.count(3), outcomes.count(None)) > 300

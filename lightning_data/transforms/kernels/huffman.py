@@ -5,6 +5,8 @@ An entry of a table holds, from the lowest byte: the bits that both take, the bi
 first moves on in the block, how far both do, and then the two values as int16. A lone coefficient stands in it twice.
 """
 
+from typing import Any
+
 import numpy as np
 
 from lightning_data.transforms.kernels.compiler import part
@@ -26,7 +28,7 @@ ZIGZAG = np.array(_DIAGONALS + [63] * 32 + [0] * 160, np.uint8)
 
 
 @inlined
-def _top(bits: int, count: int) -> int:
+def _top(bits: int, count: int) -> Any:
     return np.int64(np.uint64(bits) >> np.uint64(64 - count))
 
 

@@ -125,7 +125,7 @@ class _Axis(NamedTuple):
     doubled: bool  # a chroma sample stands for two pixels
     unit: int  # its length
     first: int  # the first unit that the window needs
-    count: int
+    units: int  # how many it needs
 
 
 @inlined
@@ -140,8 +140,8 @@ def _axis(length: int, start: int, stop: int, lumas: int, side: int, chroma_side
 @inlined
 def _layout(ys: _Axis, xs: _Axis) -> tuple[int, int]:
     """The lengths of a row and of a plane of samples. Each row begins with a spare one, and ends with a spare run."""
-    stride = 1 + xs.count * xs.unit + _RUN
-    return stride, ys.count * ys.unit * stride
+    stride = 1 + xs.units * xs.unit + _RUN
+    return stride, ys.units * ys.unit * stride
 
 
 @inlined
@@ -157,7 +157,7 @@ def _transform(
         side = wide if component else wide // xs.lumas
         y, x = (0, 0) if component else divmod(n, xs.lumas)
         to = 1 + component * plane + (row * high + y * side) * stride + x * side
-        for block in range(n * 64, xs.count * unit_size, unit_size):
+        for block in range(n * 64, xs.units * unit_size, unit_size):
             if side == 8:
                 _block_8(blocks, block, steps, component * 64, planes, to, stride)
             elif side == 4:
@@ -174,7 +174,7 @@ def _paint(planes: np.ndarray, ys: _Axis, xs: _Axis, channels: int, out: np.ndar
     """From samples to the window's pixels. What a run writes past the end of a row, the next row writes over."""
     (stride, plane), top, left = _layout(ys, xs), ys.first * ys.unit, xs.first * xs.unit
     if xs.doubled:  # the picture's edges repeat
-        end = min(xs.length + 1 - left, xs.count * xs.unit) // 2
+        end = min(xs.length + 1 - left, xs.units * xs.unit) // 2
         for at in range(1 + plane, 3 * plane, stride):
             planes[at - 1], planes[at + end] = planes[at], planes[at + end - 1]
     for y in range(ys.start, ys.stop):
@@ -264,23 +264,23 @@ def decode(
 
     plane, unit_size = _layout(ys, xs)[1], 64 * (down * across + components - 1)
     planes, dc = np.empty(3 * plane, np.uint8), np.zeros(components, np.int64)
-    blocks = np.empty((xs.count + 1) * unit_size, np.int16)  # the last takes the units that are passed over
+    blocks = np.empty((xs.units + 1) * unit_size, np.int16)  # the last takes the units that are passed over
     if components < channels:
         planes[plane:] = 128
     restart = (ys.first * columns + xs.first) // interval  # the intervals before it need not be read
     row, column = divmod(restart * interval, columns)
     position, until_restart = 0, 0
-    while row < ys.first + ys.count:
+    while row < ys.first + ys.units:
         if until_restart == 0:
             position, restart, until_restart = bounds[restart], restart + 1, interval
             dc[:] = 0
-        place = column - xs.first if row >= ys.first and 0 <= column - xs.first < xs.count else xs.count
+        place = column - xs.first if row >= ys.first and 0 <= column - xs.first < xs.units else xs.units
         if place == 0:
             blocks.fill(0)
         position = _read_unit(stream, position, codes, down * across, dc, blocks, place * unit_size)
         if position > bounds[restart]:
             return False
-        if place == xs.count - 1:
+        if place == xs.units - 1:
             _transform(blocks, steps, ys, xs, row - ys.first, channels, planes)
         row, column = (row, column + 1) if column + 1 < columns else (row + 1, 0)
         until_restart -= 1

@@ -38,7 +38,10 @@ def measure() -> list[tuple[str, str]]:
     turns = [(first_batch(data, None), first_batch(data, last_step)) for _ in range(3)]
     starting, resuming = map(min, zip(*turns, strict=True))
     return [
-        ("First batch of an epoch of 10 million rows, as rank 1,000 of 1,024 (CPU time, best of 3)", f"{starting:.2f} s"),
+        (
+            "First batch of an epoch of 10 million rows, as rank 1,000 of 1,024 (CPU time, best of 3)",
+            f"{starting:.2f} s",
+        ),
         ("Resuming at that epoch's last step", f"{resuming:.2f} s, {resuming / starting:.2f} times as long"),
     ]
 

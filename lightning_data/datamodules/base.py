@@ -51,7 +51,7 @@ class _OwnSources(ClassOptions, DecodeOptions, CommonOptions):
         """Stands for `DataModule`'s, so that the generated ``__init__`` calls it."""
 
 
-class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):  # type: ignore[misc]
+class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
     # Its constructor is borrowed, so that dataclasses derived from it do not inherit train=, val= and the rest.
     __doc__ = with_inherited_arguments(_OwnSources)
     if TYPE_CHECKING:

@@ -57,8 +57,10 @@ class Placement:
 
     def options(self, workers: int | None, pin: bool | None, steps: int, name: str) -> dict[str, Any]:
         """The arguments of a `DataLoader`. `None` picks what suits this place, and `steps` that workers could share."""
-        if workers is None and (workers := suitable_workers(steps, self.ranks_on_node)) == 0:
-            warnings.filterwarnings("ignore", f"The '{name}_dataloader' does not have many workers")
+        if workers is None:
+            workers = suitable_workers(steps, self.ranks_on_node)
+            if workers == 0:
+                warnings.filterwarnings("ignore", f"The '{name}_dataloader' does not have many workers")
         pin = self.to.device.type == "cuda" if pin is None else pin
         persist = workers > 0 and not (pin and self.reloaded)  # PyTorch would never let go of a replaced loader's
         return {"num_workers": workers, "pin_memory": pin, "persistent_workers": persist}

@@ -13,6 +13,7 @@ from lightning_data.datamodules.run import Run, global_seed
 from lightning_data.errors import warn
 from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.loader import Loader, Service
+from lightning_data.loading.state import CONTENT_OPTIONS
 from lightning_data.sampling.keyed import digest
 from lightning_data.sampling.sampler import BatchSampler, Sampler
 from lightning_data.sampling.schedule import Schedule
@@ -63,11 +64,12 @@ class Serving(Data):
             )
         sampler = Sampler(schedule, place.rank, epoch, endless)
         settings = self._settings if split == "train" else {}
+        start = None if run is None else run.start
         work = len(schedule) if dataset.batcher.wants_workers else 0
         return Loader(
             dataset,
             batch_sampler=BatchSampler(sampler, schedule.global_batch_size // place.world_size, schedule.drop_last),
-            service=Service(place.to, self._failures[split], settings, self.seed is not None, run and run.start),
+            service=Service(place.to, self._failures[split], settings, self.seed is not None, start),
             **place.options(self.num_workers, self.pin_memory, work, split),
         )
 
@@ -105,13 +107,17 @@ class Serving(Data):
         return {
             "data": train.source.fingerprint(),
             **{option: getattr(self, option) for option in _DECISIVE_OPTIONS},
+            **self._content_options(),
             "rows": checksum([train.rows]),
             "transforms": digest(repr(described(self._recipe.train)).encode()) >> 1,
         }
 
+    def _content_options(self) -> dict[str, Any]:
+        return {name: np.asarray(vars(self)[name]).tolist() for name in CONTENT_OPTIONS if name in vars(self)}
+
     def _description(self, splits: Sequence[str]) -> dict[str, Any]:
         """What the ranks that load these splits must have in common, in words for a message."""
-        description = {option: getattr(self, option) for option in _SHARED_OPTIONS}
+        description = {option: getattr(self, option) for option in _SHARED_OPTIONS} | self._content_options()
         description["classes"] = f"{self.num_classes} with checksum {digest(ascii(self.classes).encode()) >> 32:08x}"
         for split in filter(self._splits.__contains__, splits):
             training = split == "train"

@@ -19,7 +19,7 @@ from lightning_data.loading.handover import Courier, Receipt
 from lightning_data.loading.memory import HAS_MEMORY_FILES
 from lightning_data.loading.prefetch import on_device
 from lightning_data.loading.sharing import Shared
-from lightning_data.loading.workers import signals_deferred, start_worker
+from lightning_data.loading.workers import start_worker, starting_workers
 from lightning_data.sampling.sampler import BatchSampler, Sampler
 from lightning_data.sampling.schedule import Position
 from lightning_data.transforms import kernels
@@ -105,10 +105,10 @@ class Loader(DataLoader[Any]):
         loader = copy.copy(self)
         if HAS_MEMORY_FILES:
             loader.collate_fn = Courier(self.prefetch_factor or 1)
-        if (self.multiprocessing_context or multiprocessing).get_start_method() != "fork":
+        forked = (self.multiprocessing_context or multiprocessing).get_start_method() == "fork"
+        if not forked:
             vars(loader)["dataset"] = Shared(self.dataset)
-            return DataLoader._get_iterator(loader)
-        with signals_deferred():
+        with starting_workers(self.num_workers, forked):
             return DataLoader._get_iterator(loader)
 
     def _forget_lost_workers(self) -> None:

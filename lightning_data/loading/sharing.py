@@ -4,7 +4,6 @@ import io
 import mmap
 import os
 import pickle
-from itertools import pairwise
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -34,14 +33,13 @@ class Shared:
         pickled, large = io.BytesIO(), list[memoryview]()
 
         def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-            if small := (data := buffer.raw()).nbytes < _LARGE:
-                return small
-            large.append(data)
-            return False
+            if len(data := buffer.raw()) >= _LARGE:
+                large.append(data)
+            return len(data) < _LARGE
 
-        _Pickler(pickled, 5, True, stays_inside).dump(self._dataset)  # type: ignore[call-arg]
+        _Pickler(pickled, 5, True, stays_inside).dump(self._dataset)
         starts = np.cumsum([0, *(len(data) + -len(data) % _ALIGNMENT for data in large)]).tolist()
-        spans = [slice(start, start + len(data)) for (start, _), data in zip(pairwise(starts), large, strict=True)]
+        spans = [slice(start, start + len(data)) for start, data in zip(starts, large, strict=False)]
         if spans != self._spans:
             self._block, self._spans = shared_block(starts[-1]), spans
             for span, data in zip(spans, large, strict=True):

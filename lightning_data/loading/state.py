@@ -7,6 +7,11 @@ from lightning_data.errors import DataError, warn
 from lightning_data.sampling.schedule import Position, Schedule
 
 VERSION = 1
+CONTENT_OPTIONS = (
+    *("channels", "pixel_range", "apply_exif", "reduced_decode", "cache_max_side"),
+    *("num_words", "sequence_length", "category_ids", "max_boxes"),
+)
+"""Options of some data sets that change what a row holds, but not which rows come."""
 
 _OTHER_ROWS = "other rows are trained on, and rows of the old validation split may now be among them"
 _OTHER_ORDER = "the rest of this epoch may repeat some rows and miss others"
@@ -16,7 +21,9 @@ _CHANGES = {
     "transforms": "the training transforms have changed",
 }
 _CONSEQUENCES = {
-    "transforms": "the same rows come in the same order, but their pixels differ",
+    **dict.fromkeys(
+        ["transforms", *CONTENT_OPTIONS], "the same rows come in the same order, but their contents differ"
+    ),
     **dict.fromkeys(["seed", "shuffle", "drop_last", "balance_classes", "substeps"], _OTHER_ORDER),
 }
 

@@ -1,5 +1,7 @@
 """How many workers a loader gets, and how they behave as processes."""
 
+import errno
+import mmap
 import multiprocessing
 import os
 import signal
@@ -32,11 +34,20 @@ def suitable_workers(steps: int, ranks_on_node: int) -> int:
 
 
 @contextmanager
-def signals_deferred() -> Iterator[None]:
-    """Hold the signals of preemption back. A worker that is forked meanwhile is safe from its first moment."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _PREEMPTING) if _PREEMPTING else None
+def starting_workers(count: int, forked: bool) -> Iterator[None]:
+    """Around the start of workers. Forked ones inherit blocked signals, and so are safe from their first moment."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _PREEMPTING) if forked and _PREEMPTING else None
     try:
         yield
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        needed = (3 * count + 8) * mmap.PAGESIZE  # a page for each lock: 3 for each queue, and 5 for an event
+        raise OSError(
+            errno.ENOSPC,
+            f"/dev/shm is full, and the queues of {count} workers need {needed >> 10} KB of it. Free some, "
+            "enlarge it (docker run --shm-size=1g), or pass num_workers=0.",
+        ) from error
     finally:
         if before is not None:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)

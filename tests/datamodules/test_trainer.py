@@ -7,7 +7,7 @@ import lightning as L
 import psutil
 import pytest
 import torch
-from lightning.pytorch.callbacks import LearningRateFinder
+from lightning.pytorch.callbacks import BasePredictionWriter, LearningRateFinder
 from lightning.pytorch.tuner import Tuner
 
 from tests.trainers import Model, fitted, strict, summary, tiny, trainer
@@ -122,6 +122,16 @@ def test_workers_persist_across_epochs_and_end_with_the_fit():
     assert len(during[0]) == 4
     assert during == [during[0]] * 3
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_prediction_writer_gets_each_batchs_indices_although_workers_run_ahead():
+    class Writer(BasePredictionWriter):
+        def write_on_batch_end(self, trainer, model, prediction, indices, batch, *_):
+            written.append((indices, batch[2].tolist()))
+
+    written = []
+    trainer(callbacks=Writer()).predict(Model(), tiny(batch_size=3, num_workers=2))
+    assert written == [(indices, indices) for indices in ([0, 1, 2], [3, 4, 5], [6])]
 
 
 def test_a_copy_of_a_datamodule_keeps_the_seed_of_its_run(monkeypatch):

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import lightning_data as ld
 from lightning_data import transforms as T
@@ -107,6 +108,25 @@ def test_two_passes_at_once_share_the_workers_and_miss_nothing(expected):
 def test_a_loader_whose_workers_are_running_can_be_pickled(expected):
     loader = tiny(seed=3, num_workers=2).loader("train")
     assert batches(loader) + batches(pickle.loads(pickle.dumps(loader))) == expected[:10]
+
+
+def test_a_change_in_how_files_are_decoded_is_named(tmp_path):
+    (tmp_path / "a").mkdir()
+    Image.new("RGB", (4, 4)).save(tmp_path / "a" / "0.png")
+    before, same, other = (
+        ld.ImageFolderDataModule(tmp_path, batch_size=1, val_split=0, pixel_range=given).loader("train")
+        for given in [(0, 4095), [0, 4095], None]
+    )
+    same.load_state_dict(before.state_dict())
+    with pytest.warns(ld.DataWarning, match=r"pixel_range was \[0, 4095\] and is now None: the same rows"):
+        other.load_state_dict(before.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore:.*no accelerator is found")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_asking_for_pinned_memory_changes_no_batch(expected, workers):
+    loader = tiny(seed=3, pin_memory=True, num_workers=workers).loader("train")
+    assert batches(loader) + batches(loader) == expected[:10]
 
 
 def test_loading_leaves_the_global_generator_alone():

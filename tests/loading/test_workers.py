@@ -223,20 +223,36 @@ def test_workers_that_are_not_forked_attach_to_one_copy_of_the_arrays(tmp_path, 
 
 
 SMALL_SHM = """
-import numpy as np, shutil, lightning_data as ld
+import gc, os, re, numpy as np, shutil, lightning_data as ld
 assert shutil.disk_usage("/dev/shm").total == 64 << 20
 images = np.arange(512).astype(np.uint8)[:, None, None, None] + np.zeros((224, 224, 3), np.uint8)
 data = ld.ArrayDataModule(images, val_split=0, batch_size=256, num_workers=2, returns=("image",), train_transforms=[])
 print(sum(int(batch[:, 2, -1, -1].sum()) for (batch,) in list(data.loader("train"))))
+
+def with_room(size):
+    filler = open("/dev/shm/filler", "wb")
+    os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage("/dev/shm").free - size)
+    return len(list(data.loader("train")))
+
+try:
+    with_room(4096)
+except OSError as error:
+    message = error.strerror
+print(message)
+gc.collect()
+print(with_room(int(re.search(r"(\\d+) KB", message)[1]) << 10))
 """
 
 
-def test_batches_larger_than_dockers_shared_memory_arrive():
+def test_batches_larger_than_dockers_shared_memory_arrive_and_a_full_one_is_named_with_the_room_needed():
     mount = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"', "sh"]
     if subprocess.run([*mount, "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace of its own")
     result = subprocess.run([*mount, sys.executable, "-c", SMALL_SHM], capture_output=True, text=True, timeout=300)
-    assert result.stdout.split() == [str(2 * sum(range(256)))], result.stderr
+    assert result.returncode == 0, result.stderr
+    total, message, batches = result.stdout.splitlines()
+    assert (int(total), int(batches)) == (2 * sum(range(256)), 2)
+    assert "/dev/shm is full" in message
 
 
 class Threads(ld.Source):

@@ -69,7 +69,7 @@ class CocoDataModule(Scoring, DataModule, DecodeOptions):
 
     def _given(self, kind: str) -> dict[str, str]:
         paths = {split: getattr(self, f"{split}_{kind}") for split in _SPLITS}
-        return {split: os.fspath(path).replace(os.sep, "/") for split, path in paths.items() if path is not None}
+        return {split: os.path.expanduser(path).replace(os.sep, "/") for split, path in paths.items() if path}
 
     def _file(self, root: Tree | None, path: str) -> tuple[Tree, str]:
         if root is not None and root.is_file(inner := _within(root, path)):

@@ -1,6 +1,7 @@
 """COCO's layouts, and its files as they really are."""
 
 import json
+import os
 import shutil
 import unicodedata
 
@@ -327,9 +328,12 @@ def test_a_rare_class_survives_the_holdout_and_a_subset(tmp_path):
         assert (data.indices("val") % 20 == 0).sum() == 2
 
 
-def test_deep_nesting_is_refused(tmp_path):
+def test_deep_nesting_and_an_absurd_size_are_refused(tmp_path):
     (tmp_path / "a.json").write_text('{"images": [], "info": ' + "[" * 10**6)
     with pytest.raises(ld.DataError, match="nests"):
+        opened(tmp_path).setup()
+    os.truncate(tmp_path / "a.json", 2**31 + 1)
+    with pytest.raises(ld.DataError, match=r"a\.json.*2 GiB"):
         opened(tmp_path).setup()
 
 

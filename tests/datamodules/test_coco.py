@@ -333,7 +333,7 @@ def test_deep_nesting_and_an_absurd_size_are_refused(tmp_path):
     with pytest.raises(ld.DataError, match="nests"):
         opened(tmp_path).setup()
     os.truncate(tmp_path / "a.json", 2**31 + 1)
-    with pytest.raises(ld.DataError, match=r"a\.json.*2 GiB"):
+    with pytest.raises(ld.DataError, match=r"a\.json.*larger than the limit"):
         opened(tmp_path).setup()
 
 

@@ -174,18 +174,18 @@ def test_a_killed_writer_leaves_only_whole_rows(tmp_path):
     assert all((pixels == row % 251).all() for row, pixels in found.items())
 
 
-def test_without_room_there_is_one_warning_and_the_same_batches(root):
-    expected, limits = epoch(uncached(root)), resource.getrlimit(resource.RLIMIT_FSIZE)
-    data = module(root, num_workers=2)
-    data.loader("train")
-    os.truncate(stored(root), 2**34 - 3 * PIXELS - 99)  # sparse
-    resource.setrlimit(resource.RLIMIT_FSIZE, (2**34, limits[1]))  # a write now fails part way, as on a full disk
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            passes = [epoch(data), epoch(data)]
-    finally:
+def test_without_room_there_is_one_warning_and_the_same_batches(root, monkeypatch):
+    def put_with_little_room(*arguments, put=PixelFile.put):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3 * PIXELS, limits[1]))  # a write fails part way, as on a full disk
+        put(*arguments)
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    expected, data = epoch(uncached(root)), module(root, num_workers=2)
+    with monkeypatch.context() as patch, warnings.catch_warnings(record=True) as caught:
+        patch.setattr(PixelFile, "put", put_with_little_room)
+        warnings.simplefilter("always")
+        passes = [epoch(data), epoch(data)]
     assert ["takes no more images" in str(w.message) for w in caught if w.category is DataWarning] == [True]
     assert all(torch.equal(one, expected) for one in [*passes, epoch(module(root))])
 

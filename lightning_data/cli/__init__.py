@@ -5,10 +5,13 @@ import importlib
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from lightning_data.cli.configs import shipped
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, DataWarning
 
 _COMMANDS = {
     "fit": ("train", "Train a model. With no --config, a classifier on scikit-learn's digits."),
@@ -28,12 +31,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     command, arguments = _parser().parse_args(argv[:1] or ["--help"]).command, argv[1:]
     try:
         module = importlib.import_module(f"{__name__}.{_COMMANDS[command][0]}")
-        return module.main(arguments) if command == "bench" else module.main(command, arguments)
+        with _plain_data_warnings():
+            return module.main(arguments) if command == "bench" else module.main(command, arguments)
     except (DataError, ValueError) as error:
         if os.environ.get("LIGHTNING_DATA_TRACEBACK"):
             raise
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         return 2
+
+
+@contextmanager
+def _plain_data_warnings() -> Iterator[None]:
+    """A warning about the data is shown without the line of our source that issued it."""
+    usual = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], *place: Any) -> None:
+        if issubclass(category, DataWarning):
+            print(f"DataWarning: {message}", file=sys.stderr)
+        else:
+            usual(message, category, *place)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -13,6 +13,8 @@ from typing import NoReturn
 import jsonargparse
 from lightning.pytorch.cli import LightningArgumentParser
 
+from lightning_data.errors import did_you_mean
+
 _UNION = "Does not validate against any of the Union subtypes"
 _PADDING = _UNION, "Subtypes:", "Errors:", "Expected a <class 'collections.abc.Sequence'>"
 _PLACE = re.compile(r"""(?:Parser key|Problem with given class_path) ["'](.*)["']:""")
@@ -22,6 +24,8 @@ class Parser(LightningArgumentParser):
     """Raises a `ValueError` of one line, in place of printing the usage and exiting."""
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        if unknown := re.fullmatch(r"Option '(.*)' is not accepted", message):
+            message += f".{did_you_mean(unknown[1], [action.dest for action in self._actions])}"
         raise ValueError(_first_complaint(message)) from None
 
 

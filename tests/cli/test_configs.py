@@ -38,12 +38,13 @@ def test_every_config_trains(name, on_layout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = yaml.safe_load(shipped()[name].read_text())["data"].get("init_args", {})
     size = "global_batch_size" if "global_batch_size" in options else "batch_size"
-    short = {"max_epochs": 1, "limit_train_batches": 1, "limit_val_batches": 1, "num_sanity_val_steps": 0}
+    # Not 1 batch, which Lightning's parser may read as 1.0, for all.
+    short = {"max_epochs": 1, "limit_train_batches": 2, "limit_val_batches": 2, "num_sanity_val_steps": 0}
     arguments = [f"--trainer.{option}={value}" for option, value in short.items()]
     arguments += [f"--data.{size}=2", "--data.eval_batch_size=2", "--data.num_workers=0", "--trainer.accelerator=cpu"]
     assert main(["fit", "--config", f"configs/{name}.yaml", *on_layout(name), *arguments]) == 0
     saved = torch.load(next(Path("lightning_logs").rglob("*.ckpt")))
-    assert saved["global_step"] >= 1
+    assert saved["global_step"] == 2 * options.get("substeps", 1)
     assert all(weights.isfinite().all() for weights in saved["state_dict"].values())
 
 

@@ -112,7 +112,7 @@ def test_credentials_reach_no_file_and_no_message(samples, capsys):
     ("arguments", "message"),
     [
         (["--data.batch_size=0"], "ValueError: batch_size=0 must be a whole number of at least 1."),
-        (["--data.batch_sze=1"], "ValueError: data: Option 'batch_sze' is not accepted"),
+        (["--data.batch_sze=1"], "data: Option 'batch_sze' is not accepted. Did you mean \"batch_size\"?"),
         (["--data=CIFAR1DataModule"], 'No class is known as "CIFAR1DataModule"'),
         (["--data.train_transforms=[RandomCorp]"], 'train_transforms: No class is known as "RandomCorp"'),
         (["--data.train_transforms=[{class_path: Resize, init_args: {size: -1}}]"], "Resize: size=-1"),
@@ -131,6 +131,12 @@ def test_a_fault_is_one_line_and_status_2(arguments, message, capsys):
     last = capsys.readouterr().err.splitlines()[-1]
     assert last.startswith(("ValueError: ", "DataError: "))
     assert message in last
+
+
+@pytest.mark.filterwarnings("default::lightning_data.errors.DataWarning")
+def test_a_warning_about_the_data_is_shown_without_our_source_line(capsys):
+    assert main(["validate", *QUIET, "--data.eval_subset=2"]) == 0
+    assert "\nDataWarning: The val subset has lost 8 of its 10 classes" in "\n" + capsys.readouterr().err
 
 
 def test_help_shows_each_options_documentation(capsys):

@@ -192,5 +192,5 @@ def test_a_file_deleted_after_the_scan_is_named_from_inside_a_worker(tmp_path):
 
 
 def test_an_unknown_rule_is_refused_at_construction():
-    with pytest.raises(ValueError, match='folder_rule.*Did you mean "timm"'):
+    with pytest.raises(ValueError, match=r'folder_rule.*Did you mean "timm"'):
         ImageFolderDataModule("photos", folder_rule="tim")

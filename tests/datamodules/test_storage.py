@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from lightning_data import CocoDataModule, DataError, ImageFolderDataModule, recipes
 from lightning_data.sources.trees import client, open_tree, saved
+from lightning_data.sources.trees.remote import RemoteTree
 from lightning_data.storage import cache_folder
 from tests.copies import assert_same, assert_same_batches, packed
 from tests.layouts import coco, imagefolder
@@ -123,6 +124,17 @@ def test_the_reads_of_a_batch_are_concurrent():
     fsspec.register_implementation("meeting", Meeting, clobber=True)
     Meeting().pipe({f"/room/{number}": b"%d" % number for number in range(8)})
     assert open_tree("meeting://room").read(list("01234567")) == [b"%d" % number for number in range(8)]
+
+
+def test_those_who_open_a_url_together_share_one_listing(server, url, monkeypatch):
+    together, locked, listings = threading.Barrier(2, timeout=60), saved.SavedIndex.locked, []
+    entries = RemoteTree._entries
+    monkeypatch.setattr(saved, "LARGE", 1)
+    monkeypatch.setattr(saved.SavedIndex, "locked", lambda index: (together.wait(), locked(index))[1])
+    monkeypatch.setattr(RemoteTree, "_entries", lambda tree: (listings.append(tree), entries(tree))[1])
+    with ThreadPoolExecutor(2) as threads:
+        folders = list(threads.map(lambda _: open_tree(url, server.options).listing().folders, range(2)))
+    assert (folders, len(listings)) == ([["train", "val"]] * 2, 1)
 
 
 def test_an_epoch_with_workers_survives_a_restart_of_the_server(photos, restarting, url):

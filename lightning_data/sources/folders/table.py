@@ -4,7 +4,8 @@ import csv
 import io
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lightning_data.errors import DataError, listed, warn
@@ -87,6 +88,8 @@ def labelled_by_table(
     found = {label for label, _ in labels.values() if label is not None}
     if not found:
         raise DataError(f"{name} names images, but no classes: its column {label_column + 1} is empty.")
+    if classes is None:
+        _report_twins(sorted(found), name)
     numbers = {str(number): composed(kind) for number, kind in enumerate(classes or ())}
     meaning = numbers if found <= numbers.keys() and found.isdisjoint(numbers.values()) else {}
     result = {}
@@ -96,6 +99,15 @@ def labelled_by_table(
         if 0 < (count := (unlabelled := result[split].codes < 0).sum()) < len(images.paths):
             warn(f"{name} has no class for {count:,} images, such as {images.paths[int(unlabelled.argmax())]}.")
     return result, list(classes or sorted(found, key=natural_key if all(map(str.isdecimal, found)) else None))
+
+
+def _report_twins(classes: Iterable[str], name: str) -> None:
+    """They may be slips, or really two classes, as "A" and "a" are among handwritten letters."""
+    seen: dict[str, str] = {}
+    for kind in classes:
+        if (twin := seen.setdefault(unicodedata.normalize("NFKC", kind).casefold().rstrip("."), kind)) != kind:
+            warn(f'{name} has both "{twin}" and "{kind}" as classes. Spell them alike, or name both in classes=.')
+            return
 
 
 def _label(row: Row, column: int, name: str) -> str | None:

@@ -109,12 +109,10 @@ def _tar_entry(name: str, member: tarfile.TarInfo, version: int) -> Entry:
 class _Header(tarfile.TarInfo):
     """tarfile trusts the sizes in headers: it would read an absurd one into memory, and go round on a negative one."""
 
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
-        header = super().frombuf(buf, encoding, errors)
-        if header.size < 0 or (header.size > 1 << 20 and not header.isfile()):
-            raise ValueError(f"it is damaged: the header of {header.name} claims {header.size:,} bytes.")
-        return header
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # tarfile's hook for subclasses
+        if self.size < 0 or (self.size > 1 << 20 and not self.isfile()):
+            raise ValueError(f"it is damaged: the header of {self.name} claims {self.size:,} bytes.")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def _tar_members(file: IO[bytes]) -> Iterator[tarfile.TarInfo]:

@@ -87,6 +87,11 @@ def test_images_without_a_class_are_reported_and_not_trained_on(tmp_path):
         assert labels_by_path(data) == {"train/1.png": "3"}
 
 
+def test_classes_that_differ_only_in_spelling_are_reported(tmp_path):
+    with pytest.warns(DataWarning, match='both "PUG" and "pug"'):
+        assert with_table(tmp_path, "id,y\n1,pug\n2,PUG\né,pug\n").num_classes == 2
+
+
 def test_the_table_is_found_in_an_archive_beside_it_or_not_at_all(tmp_path, monkeypatch):
     with_table(tmp_path / "dogs", "id,y\n1,a\n2,b\né,a\n")
     (tmp_path / "other.csv").write_text("id,y\n1,b\n2,b\né,a\n")

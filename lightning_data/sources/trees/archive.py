@@ -61,11 +61,15 @@ class LocalFile:
 class ArchiveTree(CataloguedTree):
     """Nothing is ever unpacked to a disk. A single folder that wraps everything else is looked through."""
 
+    is_zip: bool
+
     def __init__(self, file: File) -> None:
         self.file, self.location = file, file.location
         with saved.SavedIndex("archive", self.location).locked() as index:
-            version, self.is_zip, self.catalogue = index.load(tuple[int, bool, Catalogue]) or (None, False, None)
-            if version != file.version:
+            known = index.load(tuple[int, bool, Catalogue])
+            if known is not None and known[0] == file.version:
+                _, self.is_zip, self.catalogue = known
+            else:
                 self._scan()
                 if len(self.catalogue) >= saved.LARGE:
                     index.save((file.version, self.is_zip, self.catalogue))

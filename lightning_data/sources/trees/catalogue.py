@@ -99,7 +99,7 @@ class CataloguedTree(Tree):
     def _locate(self, paths: Sequence[str]) -> list[list[int]]:
         """The stamps, the starts and the lengths of files that are about to be read."""
         found, values = self._find(paths)
-        for place in np.flatnonzero(~found | (values[:, 2] > MAX_FILE)):
+        for place in np.flatnonzero(~found | (values[:, 2] > MAX_FILE)).tolist():
             raise self.unreadable(paths[place], TOO_LARGE if found[place] else FileNotFoundError())
         return values.T.tolist()
 

@@ -46,8 +46,10 @@ class RemoteTree(CataloguedTree):
         # Nothing tells whether an old listing still holds, so only one that ended while this process waited is used.
         asked, server = time.time(), digest(repr(client.options).encode()) >> 48  # too short to betray a password
         with saved.SavedIndex("url", location).locked() as index:
-            ended, known, self.catalogue = index.load(tuple[float, int, Catalogue]) or (0, 0, None)
-            if known != server or not asked <= ended <= time.time():
+            known = index.load(tuple[float, int, Catalogue])
+            if known is not None and asked <= known[0] <= time.time() and known[1] == server:
+                self.catalogue = known[2]
+            else:
                 self.catalogue = Catalogue.of(self._entries(), location)
                 if len(self.catalogue) >= saved.LARGE:
                     index.save((time.time(), server, self.catalogue))

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import simplejpeg
 import torch
 from torchvision.transforms import RandomResizedCrop
 
 from benchmarks.timing import Pass
+from lightning_data.sources.decoding import open_stored
+from lightning_data.sources.stored import Decoding
 
 
 def floor(batch_size: int, batch_bytes: int, files: Sequence[Path] = (), rows_needed: float = 1.0) -> Pass:
-    """Fill a reused batch, and decode each file's brightness at 1/8 scale, which is little but entropy decoding."""
+    """Fill a reused batch, and decode one pixel of each JPEG: that takes all the entropy decoding above it."""
     out, contents = torch.empty(batch_bytes // 4), [file.read_bytes() for file in files]
 
     def one() -> float:
@@ -22,9 +23,11 @@ def floor(batch_size: int, batch_bytes: int, files: Sequence[Path] = (), rows_ne
             out.fill_(1)
         written = time.process_time()
         for content in contents:
-            simplejpeg.decode_jpeg(content, "GRAY", min_height=1, min_width=1, min_factor=8)
+            stored = open_stored(content, "")
+            row = int(stored.size[0] * rows_needed) // 8
+            stored.pixels((slice(row - 1, row), slice(0, 1)), 8, Decoding(channels=1))
         decoding = (time.process_time() - written) / max(1, len(contents))
-        return 1 / ((written - start) / (50 * batch_size) + decoding * rows_needed)
+        return 1 / ((written - start) / (50 * batch_size) + decoding)
 
     return one
 

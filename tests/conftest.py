@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "data"
+SAMPLES = Path(os.environ.get("LIGHTNING_DATA_SAMPLES", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)

@@ -17,7 +17,7 @@ def code_of(page):
 
 
 @pytest.mark.filterwarnings("default::lightning_data.errors.DataWarning")
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, samples, tmp_path, monkeypatch):
     for folder, layouts in {"data": [cifar10, cifar100, mnist, imdb], "photos": [imagefolder], "coco": [coco]}.items():
         (tmp_path / folder).mkdir()

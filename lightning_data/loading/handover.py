@@ -4,6 +4,7 @@ PyTorch would put each tensor in a new file in ``/dev/shm``. That costs both sid
 as long as a batch is kept, and hangs or ends in a bus error when the folder is as small as Docker makes it.
 """
 
+import errno
 import io
 import os
 import pickle
@@ -20,19 +21,24 @@ from torch.utils.data import get_worker_info
 from lightning_data.loading.memory import memory_file
 from lightning_data.transforms import buffers
 
-_SLOT = 1 << 40  # bytes between slots. Only the pages that are written to take memory.
+_FILE = 1 << 48  # bytes that the slots divide among them. Only the pages that are written to take memory.
 
 
 class Courier:
     """A ``collate_fn`` that leaves each parcel in one of the worker's slots, and gives a `Receipt` for it.
 
     Args:
+        workers: How many there are.
         prefetch_factor: PyTorch asks a worker for a parcel when it hands out the one that many before, so with one slot
             more than that, none is written to before it has been read.
     """
 
-    def __init__(self, prefetch_factor: int) -> None:
+    def __init__(self, workers: int, prefetch_factor: int) -> None:
+        import resource  # which Windows lacks
+
+        limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
         self._slots, self._sent = prefetch_factor + 1, 0
+        self._room = (_FILE if limit == resource.RLIM_INFINITY else limit) // (workers * self._slots)
         self._file = self._home = memory_file()  # its number here, and in the main process
         weakref.finalize(self, os.close, self._file)
 
@@ -40,7 +46,7 @@ class Courier:
         worker = get_worker_info()
         assert worker is not None
         self._sent += 1
-        packer = _Packer(self._file, (worker.id * self._slots + self._sent % self._slots) * _SLOT)
+        packer = _Packer(self._file, (worker.id * self._slots + self._sent % self._slots) * self._room, self._room)
         return Receipt(self._home, *packer.pack(parcel))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,8 +76,8 @@ class Receipt:
 
 
 class _Packer(pickle.Pickler):
-    def __init__(self, file: int, offset: int) -> None:
-        self._file, self._offset, self._pickled = file, offset, io.BytesIO()
+    def __init__(self, file: int, offset: int, room: int) -> None:
+        self._file, self._offset, self._end, self._pickled = file, offset, offset + room, io.BytesIO()
         super().__init__(self._pickled, pickle.HIGHEST_PROTOCOL)
 
     def pack(self, parcel: Any) -> tuple[int, int]:
@@ -86,6 +92,8 @@ class _Packer(pickle.Pickler):
 
     def _write(self, data: np.ndarray) -> int:
         offset, self._offset = self._offset, self._offset + len(data)
+        if self._offset > self._end:
+            raise OSError(errno.EFBIG, "The workers' batches exceed `ulimit -f`. Raise it, or lower num_workers.")
         _transfer(os.pwritev, self._file, data, offset)
         return offset
 

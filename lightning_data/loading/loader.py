@@ -104,7 +104,7 @@ class Loader(DataLoader[Any]):
         kernels.load()
         loader = copy.copy(self)
         if HAS_MEMORY_FILES:
-            loader.collate_fn = Courier(self.prefetch_factor or 1)
+            loader.collate_fn = Courier(self.num_workers, self.prefetch_factor or 1)
         forked = (self.multiprocessing_context or multiprocessing).get_start_method() == "fork"
         if not forked:
             vars(loader)["dataset"] = Shared(self.dataset)

@@ -255,6 +255,22 @@ def test_batches_larger_than_dockers_shared_memory_arrive_and_a_full_one_is_name
     assert "/dev/shm is full" in message
 
 
+def with_a_limit_on_file_size():
+    import resource
+
+    images = noise(128, 96)
+    list(unchanged(images).loader("train"))  # kernels are cached before the limit holds
+    resource.setrlimit(resource.RLIMIT_FSIZE, (MB, MB))
+    assert_holds(list(unchanged(images).loader("train")), images)
+    with pytest.raises(OSError, match="ulimit -f"):
+        list(unchanged(images, batch_size=8).loader("train"))
+    return True
+
+
+def test_batches_fit_within_a_limit_on_file_size_or_name_it():
+    assert alone(with_a_limit_on_file_size)
+
+
 class Threads(ld.Source):
     def __len__(self):
         return 8

@@ -1,4 +1,4 @@
-# A stratified tenth of Caltech-256's training and test sets, with affine augmentation.
+# Caltech-256 at 64 x 64, split 90 to 10; a stratified tenth of each part, with affine augmentation.
 # A batch is (the rows' numbers within the subset, flat images in -1..1).
 model:
   class_path: lightning_data.models.Autoencoder
@@ -10,7 +10,7 @@ data:
     returns: [index, image]
     batch_size: 32
     drop_last: true
-    val_split: test
+    val_split: 0.1  # it has no test set of its own
     train_subset: 0.1
     eval_subset: 0.1
     subset_method: stratified

@@ -120,7 +120,7 @@ def in_ranks(count, function, *arguments, nodes=1, timeout=300):
     They are forked from a server that has done the imports, and a function may use any number of Trainers.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "torch._dynamo", "lightning_data.transforms.kernels.resample"])
+    context.set_forkserver_preload([__name__, "torch._dynamo", "lightning_data.kernels.resample"])
     shared = {"TEST_RANKS": count, "TEST_NODES": nodes, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     started, results = {}, {}
     try:

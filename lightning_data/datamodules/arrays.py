@@ -37,6 +37,8 @@ class ArrayDataModule(DataModule, ClassOptions):  # type: ignore[misc]
     predict: Any = None
     channels_first: bool = False
 
+    _fields = "image", "augmented"
+
     def _check(self) -> None:
         super()._check()
         if not self._sources:
@@ -48,7 +50,7 @@ class ArrayDataModule(DataModule, ClassOptions):  # type: ignore[misc]
         classes = self._known_classes() or (sorted({str(name) for labels in names for name in labels}) or None)
         sources = {}
         for split, (images, labels) in given.items():
-            columns = {} if labels is None else {"label": _numbered(split, labels, classes or [])}
+            columns = {} if labels is None else {"label": class_numbers(split, labels, classes or [])}
             sources[split] = ArraySource(self._pixels(split, images), columns, classes)
         return sources
 
@@ -99,7 +101,7 @@ def _array(value: Any) -> np.ndarray:
     return np.asanyarray(value)
 
 
-def _numbered(split: str, labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+def class_numbers(split: str, labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
     if labels.dtype.kind not in "OUST":
         return labels
     numbers = {name: number for number, name in enumerate(classes)}

@@ -23,6 +23,7 @@ from lightning_data.loading.loader import Loader
 from lightning_data.sampling.schedule import Position
 from lightning_data.sources.source import Source
 
+_LOADER_OPTIONS = ("batch_size", "global_batch_size", "eval_batch_size", "num_workers", "pin_memory", "seed")
 _SPLITS_USED: dict[TrainerFn | None, tuple[str, ...]] = {
     TrainerFn.FITTING: ("train", "val"),
     TrainerFn.VALIDATING: ("val",),
@@ -67,14 +68,29 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
-        if self.exclude is not None and not hyperparameters.is_mark(self.exclude):
-            self.exclude = as_exclusions(self.exclude)
         hyperparameters.record(self)
+        self._accept_options()
+
+    def _accept_options(self) -> None:
+        if self.exclude is not None:
+            vars(self)["exclude"] = as_exclusions(self.exclude)
+            hyperparameters.update(self, "exclude", self.exclude)
         self._check()
         if self.global_batch_size is None:
-            self.batch_size = self._batch_size(training=True).rows  # the Tuner reads and sets it
+            vars(self)["batch_size"] = self._batch_size(training=True).rows  # the Tuner reads and sets it
         if self.val_split == 0:
             self._disable_validation()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An option that is set later, as in a notebook, counts as if the constructor had been given it."""
+        super().__setattr__(name, value)
+        constructed = "_hparams" in vars(self)
+        if constructed and name in type(self).__dataclass_fields__ | _OwnSources.__dataclass_fields__:
+            if name not in _LOADER_OPTIONS:
+                for derived in self._derived() | {"val_dataloader"}:
+                    vars(self).pop(derived, None)
+            hyperparameters.update(self, name, value)
+            self._accept_options()
 
     def _read_sources(self) -> Mapping[str, Source]:
         given = {split: vars(self)[split] for split in SPLITS if vars(self).get(split) is not None}

@@ -45,6 +45,7 @@ class _CIFAR(DataModule, DownloadOptions):
 
     data_dir: PathLike = "data"
 
+    _fields = "image", "augmented"
     _image_shape = (32, 32, 3)
     _files: ClassVar[CifarFiles]
     _in_torchvision: ClassVar[str]

@@ -243,7 +243,12 @@ class Data(CommonOptions):
                 return dataset.batcher.input(row)
         return dataset.batcher.input(int(dataset.rows[-1]))
 
+    def _derived(self) -> set[str]:
+        """The attributes that cache what follows from the options and the data."""
+        members = (member for base in type(self).__mro__ for member in vars(base).items())
+        return {name for name, member in members if isinstance(member, cached_property)}
+
     def __getstate__(self) -> dict[str, Any]:
         """A spawned rank finds the data for itself, rather than get a copy."""
-        found = "_sources", "_splits", "_failures", "_readers"
-        return {name: value for name, value in vars(self).items() if name not in found}
+        derived = self._derived()
+        return {name: value for name, value in vars(self).items() if name not in derived}

@@ -20,6 +20,7 @@ class DigitsDataModule(DataModule):
     Their 17 grey levels are spread over 0..255. A stratified fifth is the test split, the same under any seed.
     """
 
+    _fields = "image", "augmented"
     _image_shape = (8, 8, 1)
 
     def _known_classes(self) -> Sequence[str]:

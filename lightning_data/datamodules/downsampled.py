@@ -39,6 +39,8 @@ class DownsampledImageNetDataModule(DataModule):
     resolution: int = 32
     version: Literal["oord", "chrabaszcz"] | None = None
 
+    _fields = "image", "augmented"
+
     def _check(self) -> None:
         super()._check()
         if not isinstance(self.resolution, int) or self.resolution not in (32, 64):

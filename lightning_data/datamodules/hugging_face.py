@@ -107,6 +107,3 @@ class HuggingFaceDataModule(Scoring, Text, ClassOptions, DecodeOptions):  # type
 
         tables = load_tables(self.dataset, self.config_name, self.revision)
         return Catalogue(tables, self.splits or {}, self.label_column, self._known_classes(), self.storage_options)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_catalogue"}

@@ -22,7 +22,7 @@ _MARK = "<not saved>"
 def record(data: LightningDataModule) -> None:
     """Set ``hparams``, from within ``__post_init__``. What is not plain data, such as an array, leaves a mark."""
     arguments = _given_hyperparameters.get() or _arguments(data)  # LightningCLI gives its config
-    if missing := [f"{name}=..." for name, value in arguments.items() if is_mark(value)]:
+    if missing := [f"{name}=..." for name, value in arguments.items() if _is_mark(value)]:
         raise ValueError(
             "A checkpoint holds plain options, not data or foreign callables. Pass them again: "
             f"load_from_checkpoint(path, {', '.join(missing)})."
@@ -31,7 +31,13 @@ def record(data: LightningDataModule) -> None:
     vars(data).update(_hparams=AttributeDict(saved), _hparams_initial=AttributeDict(saved))
 
 
-def is_mark(value: object) -> bool:
+def update(data: LightningDataModule, name: str, value: Any) -> None:
+    """Keep ``hparams`` true to an argument that has changed."""
+    if name in data.hparams:
+        data.hparams[name] = _saved(name, value)
+
+
+def _is_mark(value: object) -> bool:
     """Whether a value stands for an argument that a checkpoint could not keep."""
     return isinstance(value, str) and value == _MARK
 

@@ -38,6 +38,8 @@ class IMDBDataModule(Text, DownloadOptions):
     _: KW_ONLY
     subset_method: SubsetMethod = "first"
 
+    _fields = "tokens", "attention_mask", "text", "path"
+
     def _check(self) -> None:
         self._refuse_transforms()
         super()._check()

@@ -33,6 +33,7 @@ class _IDX(DataModule, DownloadOptions):
 
     data_dir: PathLike = "data"
 
+    _fields = "image", "augmented"
     _image_shape = (28, 28, 1)
     _in_torchvision: ClassVar[str]
 

@@ -34,7 +34,7 @@ class OptionGroup:
         for field in fields(self):
             value = vars(self).get(field.name)
             if isinstance(value, np.generic):  # as from a loop over np.linspace
-                setattr(self, field.name, value := value.item())
+                vars(self)[field.name] = value = value.item()
             if field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{field.name}={value!r} must be True or False.")
             if field.type == PathLike and not isinstance(value, PathLike):

@@ -152,9 +152,6 @@ class Text(DataModule, TextOptions):
         except (OSError, ValueError) as error:
             raise DataError(f"tokenizer={name!r} cannot be loaded: {error}") from None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_texts"}
-
 
 def _read_ranks(path: PathLike) -> dict[str, int]:
     try:

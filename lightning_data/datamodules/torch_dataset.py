@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_data.datamodules.arrays import _numbered
+from lightning_data.datamodules.arrays import class_numbers
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import ClassOptions
 from lightning_data.datamodules.row_names import SPLITS
@@ -38,6 +38,8 @@ class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
     _: KW_ONLY
     predict: Any = None
 
+    _fields = "image", "augmented"
+
     @property
     def _datasets(self) -> dict[str, Any]:
         return {split: dataset for split in SPLITS if (dataset := getattr(self, split)) is not None}
@@ -62,7 +64,10 @@ class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
         names = sorted({str(name) for labels in targets.values() if labels.dtype.kind in "US" for name in labels})
         for split, labels in targets.items():
             classes = self._known_classes() or listed_classes(self._datasets[split]) or names or None
-            sources[split].columns, sources[split].classes = {"label": _numbered(split, labels, classes or [])}, classes
+            sources[split].columns, sources[split].classes = (
+                {"label": class_numbers(split, labels, classes or [])},
+                classes,
+            )
         return sources
 
     def _reader(self, source: Source) -> PictureReader:

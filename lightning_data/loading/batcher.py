@@ -52,6 +52,11 @@ class Batcher(ABC):
         """Whether `assemble` costs more than passing its result between processes."""
         return True
 
+    @property
+    def kernels(self) -> Sequence[str]:
+        """The modules of `lightning_data.kernels` that `assemble` may use."""
+        return ()
+
     @abstractmethod
     def assemble(self, rows: np.ndarray, step: Step) -> Any:
         """In a worker: read the source's `rows` and do the heavy work. A `DataError` means that a row is unreadable.

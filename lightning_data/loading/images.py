@@ -1,5 +1,6 @@
 """Batches of images with their labels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,11 @@ class PictureBatcher(Batcher):
     @property
     def wants_workers(self) -> bool:
         return not (isinstance(self.source, ArraySource) and self.stack.is_light)
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        decoding = () if isinstance(self.source, ArraySource) else ("jpeg",)
+        return ["resample", *decoding, *(module for op in self.stack.ops for module in op.kernels)]
 
     def check(self, row: int) -> None:
         for picture in self.reader.read(np.array([row])):

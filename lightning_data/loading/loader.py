@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from lightning_data import kernels
 from lightning_data.errors import DataError
 from lightning_data.loading import state
 from lightning_data.loading.batcher import Destination
@@ -22,7 +23,6 @@ from lightning_data.loading.sharing import Shared
 from lightning_data.loading.workers import start_worker, starting_workers
 from lightning_data.sampling.sampler import BatchSampler, Sampler
 from lightning_data.sampling.schedule import Position
-from lightning_data.transforms import kernels
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Loader(DataLoader[Any]):
         """Start the workers. What is only for them goes into a copy, so that it lasts as long as they do."""
         if not self.num_workers:
             return super()._get_iterator()
-        kernels.load()
+        kernels.load(self.dataset.batcher.kernels)
         loader = copy.copy(self)
         if HAS_MEMORY_FILES:
             loader.collate_fn = Courier(self.num_workers, self.prefetch_factor or 1)

@@ -67,7 +67,7 @@ class BaselineJpeg:
 
     def pixels(self, window: tuple[slice, slice], factor: int, decoding: Decoding) -> np.ndarray:
         """Those of the window. Pillow is the judge of a file that turns out to be irregular or cut off."""
-        from lightning_data.transforms.kernels.jpeg import SPARE_PIXELS, decode
+        from lightning_data.kernels.jpeg import SPARE_PIXELS, decode
 
         height, width, channels = -(-self.size[0] // factor), -(-self.size[1] // factor), decoding.channels
         out = np.empty((height * width + SPARE_PIXELS) * channels, np.uint8)

@@ -21,6 +21,9 @@ class Source(ABC):
     Workers get a copy of the source, so open any file or connection inside `read`, and keep large data in NumPy
     arrays or memory maps, which they share.
 
+    With ``cache=``, a row's pixels are known by a hash of its bytes. To spare a warm epoch the reading, define
+    ``location``, a string that names the source, and ``stamps(rows)``, a uint64 for each row that changes with it.
+
     Attributes:
         columns: One value for each row, by name; any can be named in ``returns`` or ``groups``. ``"label"`` holds
             class numbers (-1 for none), names from `classes`, or floats for regression. ``"path"`` names each row in

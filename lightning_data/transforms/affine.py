@@ -70,7 +70,7 @@ class RandomAffine(Transform):
         )
         matrix = np.einsum("in,ijn,jkn,kln->nil", values[3] * values[4:6], *map(np.array, factors))
         shift = values[6:].T * size
-        boxes = None if images.boxes is None else _moved(images.boxes, matrix, shift, size)
+        boxes = None if images.boxes is None else warped_boxes(images.boxes, matrix, shift, size)
         return images._replace(pixels=self._warped(images.pixels, matrix, shift, size), boxes=boxes)
 
     def _warped(self, pixels: Tensor, matrix: np.ndarray, shift: np.ndarray, size: np.ndarray) -> Tensor:
@@ -85,7 +85,7 @@ class RandomAffine(Transform):
         return warped.round_().to(torch.uint8) if pixels.dtype == torch.uint8 else warped
 
 
-def _moved(boxes: Boxes, matrix: np.ndarray, shift: np.ndarray, size: np.ndarray) -> Boxes:
+def warped_boxes(boxes: Boxes, matrix: np.ndarray, shift: np.ndarray, size: np.ndarray) -> Boxes:
     """The tightest boxes around what is left in the image of each warped box."""
     corners = boxes.xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] - size / 2
     corners = np.einsum("mij,mkj->mki", matrix[boxes.image], corners) + shift[boxes.image, None] + size / 2

@@ -1,7 +1,7 @@
 """The two kinds of op: those that change pixels, and those that only move them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,6 +30,11 @@ class Transform:
     def apply(self, images: Images, draws: Draws) -> Images:
         """Transform a batch. Its ``pixels`` are one tensor: images of different sizes come one at a time."""
         raise NotImplementedError
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        """The modules of `lightning_data.kernels` that the op uses."""
+        return ()
 
     def parts(self) -> list["Transform"]:
         """The simpler ops that run in this one's place."""

@@ -117,6 +117,10 @@ class _Fork(Transform):
     branches: list[list[Any]]
     choose: Callable[[Draws], np.ndarray]
 
+    @property
+    def kernels(self) -> Sequence[str]:
+        return [module for branch in self.branches for op in branch for module in op.kernels]
+
     def _taken(self, draws: Draws) -> Iterator[tuple[list[Any], np.ndarray, Draws]]:
         """Each branch that has samples, with their places and their draws."""
         choices = self.choose(in_pairs(draws) if self.mixes else draws)

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_data.kernels.codes import Edit
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
 from lightning_data.transforms.arguments import Size
 from lightning_data.transforms.base import PixelOp
-from lightning_data.transforms.edits import Edit, Editing
+from lightning_data.transforms.edits import Editing
 from lightning_data.transforms.images import Images
 
 _JITTERS = {"brightness": Edit.BRIGHTNESS, "contrast": Edit.CONTRAST, "saturation": Edit.COLOR, "hue": Edit.HUE}
@@ -91,6 +92,10 @@ class GaussianBlur(PixelOp):
     kernel_size: Size
     sigma: float | Sequence[float] = (0.1, 2.0)
 
+    @property
+    def kernels(self) -> Sequence[str]:
+        return ("blur",)
+
     def __post_init__(self) -> None:
         if not all(side % 2 for side in arguments.lengths(self, "kernel_size")):
             raise ValueError(f"GaussianBlur: kernel_size={self.kernel_size!r} must be odd.")
@@ -98,7 +103,7 @@ class GaussianBlur(PixelOp):
             arguments.interval(self, "sigma")
 
     def change(self, pixels: Tensor, images: Images, draws: Draws) -> Tensor:
-        from lightning_data.transforms.kernels.blur import blur
+        from lightning_data.kernels.blur import blur
 
         pixels = pixels.contiguous()
         width, height = np.resize(arguments.lengths(self, "kernel_size"), 2)

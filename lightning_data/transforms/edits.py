@@ -1,43 +1,27 @@
 """The small edits that colour jitter and the augmentation policies are made of, each image getting its own."""
 
 from abc import ABC, abstractmethod
-from enum import IntEnum, auto
+from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor
 
+from lightning_data.kernels.codes import Edit
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
-from lightning_data.transforms.affine import _moved
+from lightning_data.transforms.affine import warped_boxes
 from lightning_data.transforms.arguments import Fill
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images, Scaling
 
 
-class Edit(IntEnum):
-    """Named as in torchvision's policies. Beside each stands what its amount is. The warps come last."""
-
-    IDENTITY = 0
-    BRIGHTNESS = auto()  # a factor
-    COLOR = auto()  # a factor, of saturation
-    CONTRAST = auto()  # a factor
-    SHARPNESS = auto()  # a factor
-    HUE = auto()  # turns of the colour wheel
-    POSTERIZE = auto()  # the bits to keep
-    SOLARIZE = auto()  # the grey level, of 255, from which values are inverted
-    INVERT = auto()
-    AUTOCONTRAST = auto()
-    EQUALIZE = auto()
-    SHEARX = auto()  # a slope, about the top left corner
-    SHEARY = auto()
-    TRANSLATEX = auto()  # pixels
-    TRANSLATEY = auto()
-    ROTATE = auto()  # degrees anticlockwise
-
-
 class Editing(Transform, ABC):
     """An op that draws a few edits of colours for each image."""
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        return ("adjust",)
 
     @abstractmethod
     def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -59,7 +43,7 @@ class Editing(Transform, ABC):
 
     def _edit(self, pixels: np.ndarray, boxes: Boxes | None, edits: np.ndarray, amounts: np.ndarray) -> Boxes | None:
         """Take one step, in place, on bytes or on floats in 0..1."""
-        from lightning_data.transforms.kernels.adjust import adjust
+        from lightning_data.kernels.adjust import adjust
 
         adjust(pixels, edits.astype(np.intp), amounts.astype(np.float32), 255 if pixels.dtype == np.uint8 else 1)
         return boxes
@@ -70,6 +54,10 @@ class Warping(Editing):
 
     interpolation: str
     fill: Fill | None
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        return "adjust", "warp"
 
     def __post_init__(self) -> None:
         arguments.interpolation(self, ("nearest", "bilinear"))
@@ -82,7 +70,7 @@ class Warping(Editing):
             )
 
     def _edit(self, pixels: np.ndarray, boxes: Boxes | None, edits: np.ndarray, amounts: np.ndarray) -> Boxes | None:
-        from lightning_data.transforms.kernels.warp import warp
+        from lightning_data.kernels.warp import warp
 
         super()._edit(pixels, boxes, edits, amounts)
         size = np.array(pixels.shape[:1:-1], float)
@@ -92,7 +80,7 @@ class Warping(Editing):
         levels = arguments.per_channel(arguments.numbers(self, "fill"), pixels.shape[1], f"{type(self).__name__}: fill")
         fill = levels if pixels.dtype == np.uint8 else levels / 255
         warp(pixels, edits >= Edit.SHEARX, np.dstack([inverse, origin]), self.interpolation == "bilinear", fill)
-        return None if boxes is None else _moved(boxes, matrix, shift, size)
+        return None if boxes is None else warped_boxes(boxes, matrix, shift, size)
 
 
 def _motion(edits: np.ndarray, amounts: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

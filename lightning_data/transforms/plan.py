@@ -4,18 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lightning_data.kernels.codes import FRAME, KEPT, SIZE, START, STEP, SUPPORT
 from lightning_data.transforms.boxes import Boxes
-
-# The numbers that describe one axis of one output image. Those that are intervals take two places.
-SIZE = 0  # its length, in output pixels
-START = 1  # where its first edge lies in the picture
-STEP = 2  # picture pixels for each output pixel; negative if mirrored
-KEPT = 3  # the output pixels that no crop has cut off and no pad has added since the last resize
-SUPPORT = 5  # the part of the picture that was left at the last resize
-FRAME = 7  # the canvas at the last resize, in the picture's coordinates: the filter does not reach beyond it
-
-NEAREST = 0
-RADII = {"nearest": NEAREST, "bilinear": 1, "bicubic": 2}
 
 _FROM_SIZE = np.array([1.0, 0, 0, 0, 1, 0, 1, 0, 1])[:, None, None]
 
@@ -25,7 +15,7 @@ class Plan:
     """Where every pixel of N output images comes from. Pairs are (height, width).
 
     Attributes:
-        axes: (fields, 2, N) the numbers listed above, for the output's height and width.
+        axes: (fields, 2, N) the numbers that `kernels.codes` lists, for the output's height and width.
         turned: (N,) whether the output's rows run along the picture's columns.
         cropped: (N,) whether a crop is among the ops.
     """

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from lightning_data.errors import check_choice, check_count
+from lightning_data.kernels.codes import Edit
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms.arguments import Fill
-from lightning_data.transforms.edits import Edit, Warping
+from lightning_data.transforms.edits import Warping
 
 _FACTORS = [Edit.BRIGHTNESS, Edit.COLOR, Edit.CONTRAST, Edit.SHARPNESS]
 _UNIFORM_CHOICES = np.array([edit for edit in Edit if edit not in (Edit.HUE, Edit.INVERT)])

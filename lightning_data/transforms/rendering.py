@@ -7,12 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from lightning_data.kernels.codes import FRAME, NEAREST, RADII, SIZE, START, STEP, SUPPORT
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, buffers
 from lightning_data.transforms.base import Geometric, Transform
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images
-from lightning_data.transforms.plan import FRAME, NEAREST, RADII, SIZE, START, STEP, SUPPORT, Plan
+from lightning_data.transforms.plan import Plan
 
 _COORDINATES = [START, SUPPORT, SUPPORT + 1, FRAME, FRAME + 1]
 
@@ -70,7 +71,7 @@ class Rendering(Transform):
 
     def render(self, pictures: Pictures, boxes: Boxes | None, draws: Draws) -> Images:
         """Plan the ops for the whole batch, then resample each picture once."""
-        from lightning_data.transforms.kernels.resample import render
+        from lightning_data.kernels.resample import render
 
         if isinstance(pictures, np.ndarray):
             plan = Plan.of(np.full((len(pictures), 2), pictures.shape[1:3], float).T)

@@ -20,13 +20,17 @@ class Scale(Transform):
     on_device = True
     scales = True
 
+    @property
+    def kernels(self) -> Sequence[str]:
+        return ("scale",)
+
     @cached_property
     def scaling(self) -> Scaling:
         """The units of the result."""
         raise NotImplementedError
 
     def apply(self, images: Images, draws: Draws) -> Images:
-        from lightning_data.transforms.kernels.scale import scale
+        from lightning_data.kernels.scale import scale
 
         pixels = images.pixels
         assert isinstance(pixels, Tensor)

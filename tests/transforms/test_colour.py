@@ -9,7 +9,7 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
 from lightning_data import transforms as T
-from lightning_data.transforms.edits import Edit
+from lightning_data.kernels.codes import Edit
 from tests.transforms.colour_cases import applied, draws, gap, on_pillow, pictures, uniform
 
 JITTERS = [Edit.BRIGHTNESS, Edit.CONTRAST, Edit.COLOR, Edit.HUE]  # in torchvision's order

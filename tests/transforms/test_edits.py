@@ -12,8 +12,9 @@ from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
 from lightning_data import transforms as T
+from lightning_data.kernels.codes import Edit
 from lightning_data.transforms.boxes import Boxes
-from lightning_data.transforms.edits import Edit, Warping
+from lightning_data.transforms.edits import Warping
 from lightning_data.transforms.images import Images
 from tests.transforms.colour_cases import applied, draws, gap, on_pillow, pictures
 
@@ -156,9 +157,9 @@ ANY_FLOAT = st.floats(width=32) | st.floats(-3, 3, width=32)
 
 @given(st.sampled_from([1, 3]), st.integers(1, 20), st.integers(1, 20), ANY_FLOAT, ANY_FLOAT, st.booleans())
 def test_no_amount_or_pixel_makes_a_kernel_leave_its_image(channels, height, width, amount, odd, smooth):
-    from lightning_data.transforms.kernels.adjust import adjust
-    from lightning_data.transforms.kernels.blur import blur
-    from lightning_data.transforms.kernels.warp import warp
+    from lightning_data.kernels.adjust import adjust
+    from lightning_data.kernels.blur import blur
+    from lightning_data.kernels.warp import warp
 
     for dtype, white in (np.uint8, 255), (np.float32, 1):
         memory = np.full((len(Edit) + 2, channels, height, width), 77, dtype)

@@ -8,7 +8,7 @@ from scipy.stats import chi2_contingency
 from torchvision.transforms import AutoAugmentPolicy, InterpolationMode, autoaugment
 
 from lightning_data import transforms as T
-from lightning_data.transforms.edits import Edit
+from lightning_data.kernels.codes import Edit
 from lightning_data.transforms.specs import from_spec, to_spec
 from tests.transforms.colour_cases import applied, draws, gap, on_pillow, pictures
 

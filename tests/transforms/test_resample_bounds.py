@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lightning_data.transforms.kernels.resample import render
+from lightning_data.kernels.resample import render
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 

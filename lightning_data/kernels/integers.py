@@ -6,7 +6,6 @@ They are LLVM's portable vectors, as in `lanes`. Offsets count elements of a con
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -85,12 +84,6 @@ def formula(function: Callable[..., None]) -> Any:
         function(*map(wrapped, signature.args[0], cgutils.unpack_tuple(builder, args[0])))
 
     return intrinsic(lambda _, *kinds: (types.void(types.StarArgTuple.from_types(kinds)), generate))
-
-
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `compiler.part`, for hot loops: no call, and no counting of references. The function cannot allocate."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
-    return numba.njit(error_model="numpy", **options)(function)
 
 
 def _word_at(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import float32, types
 
-from lightning_data.transforms.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
 
 _REACH = 6  # deviations, beyond which a weight is lost in rounding to float32
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, types
 
-from lightning_data.transforms.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
 
 _MOST_PIXELS = 2**31 - 1  # of a plane: places are 32-bit
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from lightning_data.transforms.kernels.compiler import kernel, reads, writes
-from lightning_data.transforms.kernels.huffman import CODE_SIZE, SPARE_BYTES, ZIGZAG, build_code, read_block, unstuffed
-from lightning_data.transforms.kernels.integers import Integers, Memory, formula, inlined
+from lightning_data.kernels.compiler import inlined, kernel, reads, writes
+from lightning_data.kernels.huffman import CODE_SIZE, SPARE_BYTES, ZIGZAG, build_code, read_block, unstuffed
+from lightning_data.kernels.integers import Integers, Memory, formula
 
 _RUN = 16  # pixels that are coloured at once
 SPARE_PIXELS = _RUN

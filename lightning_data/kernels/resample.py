@@ -8,9 +8,9 @@ import math
 import numpy as np
 from numba import types
 
-from lightning_data.transforms.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
-from lightning_data.transforms.kernels.lanes import LANES, SIDE, load, prefetch, splat, split_channels, store, transpose
-from lightning_data.transforms.plan import FRAME, KEPT, NEAREST, START, STEP, SUPPORT
+from lightning_data.kernels.codes import FRAME, KEPT, NEAREST, START, STEP, SUPPORT
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.lanes import LANES, SIDE, load, prefetch, splat, split_channels, store, transpose
 
 _SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
 
@@ -185,7 +185,7 @@ def render(
     Args:
         axes: (N, 2, fields), a `Plan`'s numbers for the picture's rows and for its columns.
         turned: (N,) whether the picture's rows become the output's columns.
-        radius: Of the filter, as in `plan.RADII`.
+        radius: Of the filter, as in `codes.RADII`.
         fill: (C,) the value of padding.
     """
     count, channels, height, width = out.shape

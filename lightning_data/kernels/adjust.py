@@ -7,8 +7,8 @@ float in a byte truncates it, as both of them do.
 import numpy as np
 from numba import float32, types
 
-from lightning_data.transforms.edits import Edit
-from lightning_data.transforms.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.codes import Edit
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
 
 _RED, _GREEN, _BLUE = (np.float32(weight / 65536) for weight in (19595, 38470, 7471))  # Pillow's; exact on bytes
 _FIXED_POINT = np.float32(1 << 22)  # sums of integers can be vectorised, and sums of floats cannot

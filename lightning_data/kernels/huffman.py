@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lightning_data.transforms.kernels.compiler import part
-from lightning_data.transforms.kernels.integers import inlined, load_word, store_word
+from lightning_data.kernels.compiler import inlined, part
+from lightning_data.kernels.integers import load_word, store_word
 
 _DC_BITS, _AC_BITS = 8, 11  # wider tables take longer to build, and leave the processor's first cache
 _END_OF_BLOCK = 128

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import types
 
-from lightning_data.transforms.kernels.compiler import kernel, reads, writes
+from lightning_data.kernels.compiler import kernel, reads, writes
 
 
 @kernel((reads(types.uint8, 3), reads(types.float32, 1), reads(types.float32, 1), writes(types.float32, 3)))

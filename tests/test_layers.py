@@ -1,0 +1,53 @@
+"""The shape of the package: imports point one way, and importing it stays light."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import lightning_data
+
+PACKAGE = Path(lightning_data.__file__).parent
+LAYERS = [
+    ["errors", "storage"],
+    ["kernels", "sampling", "weights"],
+    ["sources", "transforms"],
+    ["loading", "recipes"],
+    ["explore"],
+    ["datamodules"],
+    ["models"],
+    ["cli"],
+    ["__init__", "__main__"],
+]
+HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names}
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+def test_imports_point_down_and_only_the_top_knows_lightning():
+    faults = []
+    for file in PACKAGE.rglob("*.py"):
+        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for package, *rest in imports(file):
+            upward = package == "lightning_data" and rest[0] != own and HEIGHTS[rest[0]] >= HEIGHTS[own]
+            if upward or (package == "lightning" and HEIGHTS[own] < HEIGHTS["datamodules"]):
+                faults.append(f"{file.relative_to(PACKAGE)} imports {'.'.join([package, *rest])}")
+    assert not faults
+
+
+def test_importing_the_package_loads_no_heavy_library_that_lightning_does_not():
+    code = (
+        "import sys, lightning; before = set(sys.modules); from lightning_data import *; "
+        "print(*{name.partition('.')[0] for name in sys.modules if name not in before and '.' not in name})"
+    )
+    loaded = set(
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    )
+    assert "lightning_data" in loaded
+    assert not loaded & {"datasets", "sklearn", "matplotlib", "numba", "pyarrow", "timm", "transformers", "pandas"}

@@ -3,7 +3,7 @@
 import os
 import tarfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import IO, Protocol
 
@@ -31,8 +31,8 @@ class File(Protocol):
     def open(self) -> IO[bytes]:
         """The file, for reading."""
 
-    def spans(self, spans: Sequence[tuple[int, int]]) -> Sequence[bytes | OSError]:
-        """For each start and length, the bytes, or why they cannot be had."""
+    def spans(self, spans: Sequence[tuple[int, int]]) -> Iterable[bytes | OSError]:
+        """For each start and length, the bytes, or why they cannot be had. It may end after an error."""
 
 
 class LocalFile:
@@ -44,18 +44,17 @@ class LocalFile:
     def open(self) -> IO[bytes]:
         return open(self.location, "rb")
 
-    def spans(self, spans: Sequence[tuple[int, int]]) -> Sequence[bytes | OSError]:
-        contents: list[bytes | OSError] = []
+    def spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes | OSError]:
+        """One at a time, so that the memory of a zip's packed member is reused for the next."""
         try:
             with open(self.location, "rb", buffering=0) as file:
                 if _version(os.fstat(file.fileno())) != self.version:
                     raise OSError("the archive has changed since it was opened. Start again.")
                 for start, length in spans:
                     file.seek(start)
-                    contents.append(file.read(length))
+                    yield file.read(length)
         except OSError as error:
-            contents += [error] * (len(spans) - len(contents))
-        return contents
+            yield error
 
 
 class ArchiveTree(CataloguedTree):
@@ -96,7 +95,7 @@ class ArchiveTree(CataloguedTree):
     def read(self, paths: Sequence[str]) -> list[bytes]:
         stamps, starts, lengths = self._locate(paths)
         members = self.file.spans(list(zip(starts, lengths, strict=True)))
-        return list(map(self._content, paths, members, stamps, lengths))
+        return [self._content(*one) for one in zip(paths, members, stamps, lengths, strict=True)]
 
     def _content(self, path: str, member: bytes | OSError, stamp: int, length: int) -> bytes:
         if isinstance(member, OSError):

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from lightning.fabric.utilities import rank_zero_only
 
 from lightning_data.datamodules.data import Data
 from lightning_data.datamodules.placement import Placement
@@ -97,7 +98,8 @@ class Serving(Data):
 
     def _served(self, split: str, dataset: SplitDataset, training: bool) -> np.ndarray:
         if dataset.skip and not training:
-            return self._failures[split].readable(dataset.batcher, dataset.rows)
+            quietly = getattr(rank_zero_only, "rank", 0) != 0  # every rank finds the same
+            return self._failures[split].readable(dataset.batcher, dataset.rows, quietly)
         return np.arange(len(dataset))
 
     @cached_property

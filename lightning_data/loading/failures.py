@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from lightning.fabric.utilities import rank_zero_only
 from tqdm.auto import tqdm
 
 from lightning_data.errors import DataError, warn
@@ -39,7 +38,7 @@ class Failures:
                     f"many to skip. Repair them, or pass audit() as exclude=. The latest: {reason}"
                 )
 
-    def readable(self, batcher: Batcher, rows: np.ndarray) -> np.ndarray:
+    def readable(self, batcher: Batcher, rows: np.ndarray, quietly: bool) -> np.ndarray:
         """The places of the readable rows. Evaluation finds them first, so that no rank is left a step short."""
 
         def try_rows(chunk: np.ndarray) -> dict[int, str]:
@@ -53,7 +52,6 @@ class Failures:
 
         if self._readable is None:
             pool, unreadable = ThreadPoolExecutor(usable_cores()), list[int]()
-            quietly = getattr(rank_zero_only, "rank", 0) != 0  # every rank finds the same
             try:
                 chunks = np.array_split(rows, -(-len(rows) // _CHUNK))
                 results = pool.map(try_rows, chunks)

@@ -26,7 +26,7 @@ def floor(batch_size: int, batch_bytes: int, files: Sequence[Path] = (), rows_ne
             stored = open_stored(content, "")
             row = int(stored.size[0] * rows_needed) // 8
             stored.pixels((slice(row - 1, row), slice(0, 1)), 8, Decoding(channels=1))
-        decoding = (time.process_time() - written) / max(1, len(contents))
+        decoding = (time.process_time() - written) / len(contents) if contents else 0
         return 1 / ((written - start) / (50 * batch_size) + decoding)
 
     return one

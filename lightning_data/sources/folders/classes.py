@@ -12,6 +12,12 @@ from lightning_data.sources.source import UNLABELLED
 from lightning_data.sources.trees import Tree
 
 
+class UntrainedClass(DataError):
+    """An evaluation split has a class that the training split lacks. `classes` has those of all splits."""
+
+    classes: Sequence[str] = ()
+
+
 def without_loose_images(tree: Tree, images: Images) -> Images:
     """Beside class folders, an image that is in none is a cover picture or a mistake."""
     loose = images.codes == UNLABELLED
@@ -38,11 +44,13 @@ def usual_classes(tree: Tree, splits: Mapping[str, Images], rule: FolderRule) ->
         if extra := {name: count for name, count in images.counts().items() if count and name not in known}:
             name, count = next(iter(extra.items()))
             more = f", and {len(extra) - 1:,} more" if len(extra) > 1 else ""
-            raise DataError(
+            error = UntrainedClass(
                 f'{tree.describe(images.top)} has a class that {tree.describe(first.top)} lacks: "{name}" '
                 f"({count:,} images){more}.{did_you_mean(name, classes)} Rename or remove it, or pass classes=. "
                 "Images without a class belong directly in their split's folder."
             )
+            error.classes = sorted(known.union(*(images.names for images in splits.values())), key=key)
+            raise error
     return classes
 
 

@@ -24,7 +24,8 @@ _MAGIC = b"LDPIXELS"
 _HEADER = struct.Struct("<8sQ16sQQ")  # magic, version, this file's own token, the index's offset and its rows
 _IDENTITY, _STAMP, _OFFSET, _SIZE, _FULL_SIZE, _CHECK = range(6)  # an entry's uint64; a size is height << 32 | width
 _ENTRY_BYTES = 48
-_MIXERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, _CHECK + 1, dtype=np.uint64)
+_SAMPLES = np.arange(32, dtype=np.uint64)
+_MIXERS = np.uint64(0x9E3779B97F4A7C15) ** (_SAMPLES + 1)
 _MOST_BLOAT = 2.5  # a file that is this many times the size of what is in use is begun again
 _SPARE_BYTES, _SPARE_SHARE = 2**30, 0.02  # of the disk, the lesser of which is left for checkpoints and logs
 
@@ -58,10 +59,12 @@ class PixelFile:
         if memory is None:
             return found
         entries = np.ndarray((self._rows, 6), np.uint64, memory, self._index)[rows]
-        places = np.flatnonzero(_is_whole(entries) & (entries[:, _STAMP] == stamps))
-        entries = entries[places]
-        memory = self._mapped(int((entries[:, _OFFSET] + self._bytes(entries)).max(initial=0)))
+        places = np.flatnonzero(_is_whole(entries))
+        starts, lengths = entries[places, _OFFSET], self._bytes(entries[places])
+        memory = self._mapped(int((starts + lengths).max(initial=0)))
         if memory is not None:
+            places = places[entries[places, _STAMP] == stamps[places] ^ _sampled(memory, starts, lengths)]
+            entries = entries[places]
             for place, (offset, size, full) in zip(places.tolist(), entries[:, _OFFSET:_CHECK].tolist(), strict=True):
                 pixels = np.ndarray((*divmod(size, 2**32), self._channels), np.uint8, memory, offset)
                 found[place] = pixels, divmod(full, 2**32)
@@ -79,6 +82,7 @@ class PixelFile:
                 return
             sizes = [height << 32 | width for height, width in (pixels.shape[:2], size)]
             entry[0, _STAMP:_CHECK] = np.array([stamp, self._append(file, pixels), *sizes], np.uint64)
+            entry[:, _STAMP] ^= _sampled(pixels.data, np.zeros(1, np.uint64), self._bytes(entry))
             entry[:, _CHECK] = _check(entry)
             file.seek(at)  # only now, so that an entry never points at pixels that a kill has kept from being written
             file.write(entry.data)
@@ -130,7 +134,9 @@ class PixelFile:
 
     def _mapped(self, length: int) -> mmap.mmap | None:
         """A map of at least `length` bytes, if the file is there and has them."""
-        if self._opened_at and (self._map is None or len(self._map) < length):
+        if self._map is not None and not length <= len(self._map) <= self._map.size():
+            self._map = None  # too short; or the file has been cut, and reading past its end would be a bus error
+        if self._opened_at and self._map is None:
             with self._or_warning(), self._opened("rb") as file:
                 self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return self._map if self._map is not None and len(self._map) >= length else None
@@ -138,8 +144,9 @@ class PixelFile:
     @contextmanager
     def _opened(self, mode: str) -> Iterator[Any]:
         with self.path.open(mode) as file:
-            if not file.read(_HEADER.size).startswith(self._token, 16):
-                raise OSError("another program has replaced the file")
+            is_ours = file.read(_HEADER.size).startswith(self._token, 16)
+            if not is_ours or file.seek(0, os.SEEK_END) < self._opened_at:
+                raise OSError("another program has replaced or damaged the file")
             yield file
 
     def _lock(self) -> FileLock:
@@ -163,7 +170,13 @@ class PixelFile:
 
 
 def _check(entries: np.ndarray) -> np.ndarray:
-    return entries[:, :_CHECK] @ _MIXERS | 1
+    return entries[:, :_CHECK] @ _MIXERS[:_CHECK] | 1
+
+
+def _sampled(memory: mmap.mmap | memoryview, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """A hash of evenly spaced bytes of each picture. Hashing them all would take as long as using them."""
+    places = starts[:, None] + (lengths[:, None] - 1) * _SAMPLES // _SAMPLES[-1]
+    return np.frombuffer(memory, np.uint8)[places] @ _MIXERS
 
 
 def _is_whole(entries: np.ndarray) -> np.ndarray:

@@ -145,13 +145,32 @@ def test_a_source_without_stamps_is_cached_by_its_bytes(root):
     assert stored(root).stat().st_size // PIXELS == 5
 
 
-@pytest.mark.parametrize("kept", [0, 20, 300, 5 * PIXELS])
-def test_a_cut_off_cache_heals(root, reads, kept):
-    expected = epoch(module(root))
-    os.truncate(stored(root), kept)
-    for _ in range(2):
+def _zero(path, start, length):
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(length))
+
+
+DAMAGE = {
+    "emptied": lambda path: os.truncate(path, 0),
+    "cut in the header": lambda path: os.truncate(path, 20),
+    "cut in the index": lambda path: os.truncate(path, 300),
+    "cut in the pixels": lambda path: os.truncate(path, 5 * PIXELS),
+    "zeroed header": lambda path: _zero(path, 0, 48),
+    "zeroed pixels, as after a power cut": lambda path: _zero(path, 5 * PIXELS, 3 * PIXELS),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The cache .* takes no more images")
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+@pytest.mark.parametrize("during_the_run", [False, True])
+def test_damaged_pixels_are_not_served(root, reads, damage, during_the_run):
+    expected, data = epoch(uncached(root)), module(root)
+    epoch(data), epoch(data)
+    damage(stored(root))
+    for later in [data] * 2 * during_the_run + [module(root), module(root)]:
         reads.clear()
-        assert torch.equal(epoch(module(root)), expected)
+        assert torch.equal(epoch(later), expected)
     assert not reads
 
 

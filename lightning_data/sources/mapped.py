@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from filelock import FileLock
@@ -16,22 +16,7 @@ Chunk = tuple[np.ndarray, np.ndarray | None]
 """Some (n, H, W, C) uint8 images, and their (n,) labels if they have any."""
 
 
-class MappedSource(ArraySource):
-    """The images of a ``.npy`` file. It is pickled as a path, so that spawned workers share the pixels too."""
-
-    def __init__(self, path: Path, classes: Sequence[str] | None) -> None:
-        self.path = path
-        labels = np.load(path.with_suffix(".labels.npy"))
-        super().__init__(_mapped(path), {"label": labels} if len(labels) else {}, classes)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "images"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, images=_mapped(state["path"]))
-
-
-def decoded_once(path: Path, decode: Callable[[], Iterable[Chunk]], classes: Sequence[str] | None) -> MappedSource:
+def decoded_once(path: Path, decode: Callable[[], Iterable[Chunk]], classes: Sequence[str] | None) -> ArraySource:
     """The source at `path`, which one process writes if it is missing or damaged, while the others wait.
 
     The folder of `path` is given over to it: what earlier inputs or a killed process have left there is removed.
@@ -52,17 +37,18 @@ def decoded_once(path: Path, decode: Callable[[], Iterable[Chunk]], classes: Seq
             f"The decoded images cannot be written to {path.parent}: {error.strerror or error}. Make room there, or "
             "set LIGHTNING_DATA_CACHE to another folder."
         ) from None
-    return MappedSource(path, classes)
+    return _mapped(path, classes)
 
 
-def _stored(path: Path, classes: Sequence[str] | None) -> MappedSource | None:
+def _stored(path: Path, classes: Sequence[str] | None) -> ArraySource | None:
     with suppress(OSError, ValueError, EOFError):
-        return MappedSource(path, classes)
+        return _mapped(path, classes)
     return None
 
 
-def _mapped(path: Path) -> np.ndarray:
-    return np.asarray(np.load(path, mmap_mode="r"))
+def _mapped(path: Path, classes: Sequence[str] | None) -> ArraySource:
+    labels = np.load(path.with_suffix(".labels.npy"))
+    return ArraySource(np.asarray(np.load(path, mmap_mode="r")), {"label": labels} if len(labels) else {}, classes)
 
 
 def _write(chunks: Iterable[Chunk], file: BinaryIO) -> np.ndarray:

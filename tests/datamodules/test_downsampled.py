@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import lightning_data as ld
+from lightning_data.loading.sharing import Shared
 from lightning_data.sources import downsampled
 from lightning_data.sources.mapped import decoded_once
 from lightning_data.storage import cache_folder
@@ -157,9 +158,10 @@ def test_a_cut_off_array_and_a_killed_process_leave_no_trace(tmp_path):
 def test_a_spawned_worker_gets_a_path_and_not_the_pixels(tmp_path):
     write_pngs(tmp_path, 64)
     dataset = Unlabelled(tmp_path, resolution=64).loader("train").dataset
-    sent = pickle.dumps(dataset)
+    attach, (sent, block, copied) = Shared(dataset).__reduce__()
     assert len(sent) < noise(64)[0].nbytes
-    torch.testing.assert_close(pickle.loads(sent)[3], dataset[3])
+    assert not copied
+    torch.testing.assert_close(attach(sent, block, copied)[3], dataset[3])
 
 
 def test_of_many_who_want_the_array_one_writes_it(tmp_path):

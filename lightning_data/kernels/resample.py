@@ -12,6 +12,7 @@ from lightning_data.kernels.codes import FRAME, KEPT, NEAREST, START, STEP, SUPP
 from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
 from lightning_data.kernels.lanes import LANES, SIDE, load, prefetch, splat, split_channels, store, transpose
 
+_CACHE_LINE = 64  # bytes
 _SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
 
 
@@ -168,6 +169,7 @@ def _whole_pixels(axis: np.ndarray) -> bool:
     *(
         (
             reads(pixel, 4),
+            reads(types.intp, 1),
             reads(types.float64, 3),
             reads(types.boolean, 1),
             types.intp,
@@ -178,9 +180,15 @@ def _whole_pixels(axis: np.ndarray) -> bool:
     )
 )
 def render(
-    pictures: np.ndarray, axes: np.ndarray, turned: np.ndarray, radius: int, fill: np.ndarray, out: np.ndarray
+    pictures: np.ndarray,
+    picks: np.ndarray,
+    axes: np.ndarray,
+    turned: np.ndarray,
+    radius: int,
+    fill: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Fill `out` (N, C, h, w) from `pictures` (N, H, W, C).
+    """Fill `out` (N, C, h, w) from ``pictures[picks]`` (N, H, W, C).
 
     Args:
         axes: (N, 2, fields), a `Plan`'s numbers for the picture's rows and for its columns.
@@ -189,19 +197,23 @@ def render(
         fill: (C,) the value of padding.
     """
     count, channels, height, width = out.shape
-    if not len(pictures) == len(axes) == len(turned) == count or not pictures.shape[3] == len(fill) == channels:
+    if not len(picks) == len(axes) == len(turned) == count or not pictures.shape[3] == len(fill) == channels:
         raise ValueError("The pictures, the plan and the output do not match.")
-    if pictures.size == 0:
-        raise ValueError("A picture has no pixels.")
+    if pictures.size == 0 or picks.min() < 0 or picks.max() >= len(pictures):
+        raise ValueError("A picture is missing, or has no pixels.")
+    length, line = pictures.size // len(pictures), _CACHE_LINE // pictures.itemsize
     for n in range(count):
+        if n + 2 < count:  # small pictures, in a random order, would otherwise keep the processor waiting for memory
+            for at in range(0, min(length, 64 * line), line):
+                prefetch(pictures, picks[n + 2] * length + at)
         rows, columns = (width, height) if turned[n] else (height, width)
         copied = _whole_pixels(axes[n, 0]) and _whole_pixels(axes[n, 1])
         direct = not turned[n] and (copied or min(rows, columns) >= SIDE)
         target = out[n] if direct else np.empty((channels, max(rows, SIDE), max(columns, SIDE)), out.dtype)
         if copied:
-            _copy(pictures[n], axes[n], fill, target)
+            _copy(pictures[picks[n]], axes[n], fill, target)
         else:
-            _resize(pictures[n], axes[n], radius, fill, target)
+            _resize(pictures[picks[n]], axes[n], radius, fill, target)
         if not direct:
             for channel in range(channels):
                 plane = target[channel].T if turned[n] else target[channel][:, :]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.kernels.picked import Picked
 from lightning_data.sources.source import Source, checksum
 
 _FINGERPRINTED_ROWS = 256
@@ -23,8 +24,10 @@ class ArraySource(Source):
     def __len__(self) -> int:
         return len(self.images)
 
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        return self.images[rows]
+    def read(self, rows: np.ndarray) -> Picked | np.ndarray:
+        images = self.images if self.images.ndim == 4 else self.images[..., None]
+        ready = images.dtype == np.uint8 and images.flags.c_contiguous and images.size
+        return Picked(images, rows) if ready else images[rows]
 
     def fingerprint(self) -> int:
         return checksum([self.images[:: 1 + len(self) // _FINGERPRINTED_ROWS]], super().fingerprint())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from lightning_data.kernels.picked import Picked
 from lightning_data.sampling.keyed import digest, keyed
 from lightning_data.sources.decoding import FilePicture
 from lightning_data.sources.pixel_file import VERSION, PixelFile
@@ -40,8 +41,8 @@ class CachingReader(PictureReader):
         key = digest(ascii((VERSION, type(source).__name__, origin, options)).encode())
         self._file = PixelFile(folder / f"{split}-{key:016x}.pixels", source.identities, decoding.channels)
 
-    def read(self, rows: np.ndarray) -> np.ndarray | list[Any]:
-        pictures: np.ndarray | list[Any]
+    def read(self, rows: np.ndarray) -> np.ndarray | Picked | list[Any]:
+        pictures: np.ndarray | Picked | list[Any]
         if hasattr(self.source, "stamps"):
             stamps = self._with_sizes(self.source.stamps(rows), rows)  # first, so a change during the read is noticed
             found, pictures = self._file.get(rows, stamps), [None] * len(rows)
@@ -50,7 +51,7 @@ class CachingReader(PictureReader):
                     pictures[place] = picture
         else:
             pictures = super().read(rows)
-            if isinstance(pictures, np.ndarray):
+            if not isinstance(pictures, list):
                 return pictures
             hashes = [digest(picture.content) if _is_file(picture) else 0 for picture in pictures]
             stamps = self._with_sizes(np.array(hashes, np.uint64), rows)

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from lightning_data.errors import DataError
+from lightning_data.kernels.picked import Picked
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.decoding import FilePicture
 from lightning_data.sources.notices import notice
@@ -22,9 +23,11 @@ class PictureReader:
         self.source = source
         self.decoding = decoding
 
-    def read(self, rows: np.ndarray) -> np.ndarray | list[Any]:
-        """One (N, H, W, C) array if the source gives one, else a list."""
+    def read(self, rows: np.ndarray) -> np.ndarray | Picked | list[Any]:
+        """One (N, H, W, C) array, or rows of one, if the source gives that; else a list."""
         items = self.source.read(rows)
+        if isinstance(items, Picked):
+            return items
         if len(items) != len(rows):
             raise ValueError(f"{type(self.source).__name__}.read gave {len(items)} images for {len(rows)} rows.")
         if isinstance(items, np.ndarray) and items.dtype != object:

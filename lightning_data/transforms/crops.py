@@ -18,9 +18,9 @@ from lightning_data.transforms.plan import Plan
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
 
-def random_corner(plan: Plan, size: np.ndarray, draws: Draws) -> np.ndarray:
-    """(2, N) a uniform place for a window of `size` within each image."""
-    places = plan.size - size + 1
+def random_corner(spare: np.ndarray, draws: Draws) -> np.ndarray:
+    """(2, N) a uniform place for windows that are `spare` pixels smaller than their images."""
+    places = spare + 1
     return np.floor([draws.uniform(0.0, places[0]), draws.uniform(0.0, places[1])])
 
 
@@ -62,17 +62,18 @@ class RandomCrop(Geometric):
         return [_Extend(self._margins, self.padding_mode), replace(self, padding=0, padding_mode="constant")]
 
     def plan(self, plan: Plan, draws: Draws) -> None:
-        plan.pad(*self._margins)
-        if (plan.size < self._size).any():
-            missing = np.maximum(self._size - plan.size, 0)
+        before, after = self._margins  # a window that reaches outside the image is padded, so there is no pad to plan
+        spare = plan.size + (before + after - self._size)
+        if spare.min() < 0:
+            missing = np.maximum(-spare, 0)
             if not self.pad_if_needed:
-                height, width = plan.size[:, missing.sum(0).argmax()]
+                height, width = (spare + self._size)[:, missing.sum(0).argmax()]
                 raise DataError(
                     f"An image of {height:.0f} x {width:.0f} pixels, padding included, is smaller than "
                     f"RandomCrop(size={self.size}). Resize it first, or pass pad_if_needed=True."
                 )
-            plan.pad(missing, missing)
-        plan.crop(random_corner(plan, self._size, draws), self._size)
+            before, spare = before + missing, spare + 2 * missing
+        plan.crop(random_corner(spare, draws) - before, self._size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +134,7 @@ class RandomSizeCrop(Geometric):
     def plan(self, plan: Plan, draws: Draws) -> None:
         least, most = np.minimum(plan.size, self.min_size), np.minimum(plan.size, self.max_size)
         size = least + np.array([draws.integers(choices) for choices in most - least + 1])
-        plan.crop(random_corner(plan, size, draws), size)
+        plan.crop(random_corner(plan.size - size, draws), size)
 
 
 @dataclass(frozen=True)

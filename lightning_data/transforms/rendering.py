@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from lightning_data.kernels.codes import FRAME, NEAREST, RADII, SIZE, START, STEP, SUPPORT
+from lightning_data.kernels.picked import Picked
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, buffers
 from lightning_data.transforms.base import Geometric, Transform
@@ -15,6 +16,7 @@ from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.plan import Plan
 
+_FIRST = np.zeros(1, np.intp)
 _COORDINATES = [START, SUPPORT, SUPPORT + 1, FRAME, FRAME + 1]
 
 
@@ -74,7 +76,9 @@ class Rendering(Transform):
         from lightning_data.kernels.resample import render
 
         if isinstance(pictures, np.ndarray):
-            plan = Plan.of(np.full((len(pictures), 2), pictures.shape[1:3], float).T)
+            pictures = Picked(pictures, np.arange(len(pictures)))
+        if isinstance(pictures, Picked):
+            plan = Plan.of(np.array(pictures.array.shape[1:3], float)[:, None].repeat(len(pictures), 1))
         else:
             plan = Plan.of(np.array([picture.shape[:2] for picture in pictures], float).T)
         for place, op in self.ops:
@@ -89,13 +93,13 @@ class Rendering(Transform):
             pixels = buffers.empty((len(pictures), channels, *sizes[:, 0].tolist()), dtype)
         else:
             pixels = [buffers.empty((channels, *size), dtype) for size in sizes.T.tolist()]
-        if isinstance(pictures, np.ndarray) and isinstance(pixels, Tensor):
-            render(pictures, axes, plan.turned, radius, fill, pixels.numpy())
+        if isinstance(pictures, Picked) and isinstance(pixels, Tensor):
+            render(pictures.array, pictures.rows, axes, plan.turned, radius, fill, pixels.numpy())
         else:
             outs = pixels.numpy() if isinstance(pixels, Tensor) else [image.numpy() for image in pixels]
             for n, picture in enumerate(pictures):
                 decoded = picture if isinstance(picture, np.ndarray) else _decode(picture, axes[n], radius)
-                render(decoded[None], axes[n : n + 1], plan.turned[n : n + 1], radius, fill, outs[n][None])
+                render(decoded[None], _FIRST, axes[n : n + 1], plan.turned[n : n + 1], radius, fill, outs[n][None])
         return Images(pixels, None if boxes is None else plan.move(boxes))
 
 

@@ -149,7 +149,7 @@ class RandomResizedCrop(_Resizing):
             size, found = np.where(fits, attempt, size), found | fits
             if found.all():
                 break
-        plan.crop(np.where(found, random_corner(plan, size, anywhere), (plan.size - size) // 2), size)
+        plan.crop(np.where(found, random_corner(plan.size - size, anywhere), (plan.size - size) // 2), size)
         plan.resize(arguments.size(self))
 
 
@@ -180,4 +180,4 @@ class LargeScaleJitter(_Resizing):
         size = arguments.size(self)
         factor = (size / plan.size).min(0) * draws.uniform(*self.scale_range)
         plan.resize(np.maximum(np.floor(plan.size * factor), 1))
-        plan.crop(random_corner(plan, np.minimum(size, plan.size), draws), size)
+        plan.crop(random_corner(np.maximum(plan.size - size, 0), draws), size)

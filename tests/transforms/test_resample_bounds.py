@@ -40,6 +40,12 @@ def test_any_plan_gives_a_mix_of_the_picture_and_the_fill(seed):
         if rng.integers(3) == 0:
             axes, axes[..., 2] = axes.round(), np.sign(axes[..., 2])
         render(
-            picture, axes, rng.integers(2, size=1).astype(bool), rng.integers(2), np.full(channels, 50, np.float32), out
+            picture,
+            np.zeros(1, int),
+            axes,
+            rng.integers(2, size=1).astype(bool),
+            rng.integers(2),
+            np.full(channels, 50, np.float32),
+            out,
         )
         assert 49.9 < out.min() <= out.max() < 100.1

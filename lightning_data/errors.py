@@ -42,3 +42,10 @@ def check_count(option: str, value: object, least: int = 1) -> None:
     """Raise a `ValueError` unless `value` is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise ValueError(f"{option}={value!r} must be a whole number of at least {least}.")
+
+
+def as_count(option: str, value: Any, least: int = 1) -> int:
+    """`value` as a checked `int`. It may be a NumPy or torch scalar, as from ``losses.argmax()``."""
+    count = value.item() if getattr(value, "ndim", None) == 0 else value
+    check_count(option, count, least)
+    return count

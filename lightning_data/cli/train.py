@@ -14,7 +14,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning_data import datamodules, models
 from lightning_data.cli.configs import find_config
 from lightning_data.cli.parsing import Parser, constructors_errors
-from lightning_data.sources.credentials import without_credentials
+from lightning_data.datamodules.saved_config import censored_config
 
 _CONFIG_FLAGS = "--config", "-c"
 _EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class, such as CIFAR10DataModule."
@@ -22,12 +22,7 @@ _EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class,
 
 class _SaveConfigWithoutCredentials(SaveConfigCallback):
     def __init__(self, parser: LightningArgumentParser, config: Namespace, **options: Any) -> None:
-        config = config.clone()
-        config.pop("data.init_args.storage_options", None)
-        for key, value in list(config.items()):
-            if isinstance(value, str):
-                config[key] = without_credentials(value)
-        super().__init__(parser, config, **options)
+        super().__init__(parser, censored_config(config), **options)
 
 
 class _CLI(LightningCLI):

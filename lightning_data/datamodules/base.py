@@ -1,14 +1,15 @@
 """The DataModule: loaders over the data, for a Trainer or for a loop of one's own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
 
-from lightning_data.datamodules import hyperparameters, preemption, ranks
+from lightning_data.datamodules import hyperparameters, preemption, ranks, saved_config
 from lightning_data.datamodules.copying import Copying
 from lightning_data.datamodules.exploring import Exploring
 from lightning_data.datamodules.mixed_imports import RefusesOtherTrainer
@@ -16,7 +17,7 @@ from lightning_data.datamodules.options import ClassOptions, CommonOptions, Deco
 from lightning_data.datamodules.placement import Placement
 from lightning_data.datamodules.row_names import SPLITS, as_exclusions
 from lightning_data.datamodules.run import Run, global_seed
-from lightning_data.errors import check_choice, check_count
+from lightning_data.errors import as_count, check_choice
 from lightning_data.loading import state
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.loader import Loader
@@ -65,6 +66,8 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
 
     def __init_subclass__(cls) -> None:
         cls.__doc__ = with_inherited_arguments(cls)
+        if cls.setup is not DataModule.setup:
+            cls.setup = _followed_by_our_setup(cls.setup)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
@@ -83,14 +86,23 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """An option that is set later, as in a notebook, counts as if the constructor had been given it."""
-        super().__setattr__(name, value)
         constructed = "_hparams" in vars(self)
-        if constructed and name in type(self).__dataclass_fields__ | _OwnSources.__dataclass_fields__:
+        if not (constructed and name in type(self).__dataclass_fields__ | _OwnSources.__dataclass_fields__):
+            return super().__setattr__(name, value)
+        before = dict(vars(self))
+        replaced = {"batch_size": None} if name == "global_batch_size" and value is not None else {}
+        try:
+            for option, new in (replaced | {name: value}).items():
+                super().__setattr__(option, new)
+                hyperparameters.update(self, option, new)
             if name not in _LOADER_OPTIONS:
                 for derived in self._derived() | {"val_dataloader"}:
                     vars(self).pop(derived, None)
-            hyperparameters.update(self, name, value)
             self._accept_options()
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
 
     def _read_sources(self) -> Mapping[str, Source]:
         given = {split: vars(self)[split] for split in SPLITS if vars(self).get(split) is not None}
@@ -117,6 +129,8 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
             self._join(trainer)
         if "val" not in self._splits:
             self._disable_validation()
+            if stage is TrainerFn.VALIDATING and self.val_dataloader is None:
+                self._split("val")  # names the cause, which Lightning's error would not
 
     def train_dataloader(self) -> Loader:
         """The training loader. Looking at it does not move the position that checkpoints store."""
@@ -178,9 +192,8 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
         """
         if mode is not None:
             check_choice("mode", mode, ("train", "eval"))
-        check_count("epoch", epoch, 0)
         place = Placement.of(self._running_trainer()).given(rank, world_size, device)
-        return self._loader(split, (mode or split) == "train", place, epoch, endless)
+        return self._loader(split, (mode or split) == "train", place, as_count("epoch", epoch, 0), endless)
 
     def batch(self, split: str = "train", *, epoch: int = 0, step: int = 0, world_size: int | None = None) -> Any:
         """One global batch, on the CPU, without loading the ones before it.
@@ -192,8 +205,7 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
             world_size: The number of devices whose batches are joined. By default that of the last run or
                 checkpoint, else 1.
         """
-        check_count("epoch", epoch, 0)
-        check_count("step", step, 0)
+        epoch, step = as_count("epoch", epoch, 0), as_count("step", step, 0)
         dataset = self._dataset(split, split == "train")
         schedule = self._global_schedule(split, dataset, world_size)
         if step >= len(schedule):
@@ -209,6 +221,7 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
 
     def _join(self, trainer: Trainer) -> None:
         """Compare the data with the other ranks', and begin a run if the Trainer is about to fit."""
+        saved_config.censor_data_section(trainer)
         continued = self._run is not None and self._run.trainer is trainer and trainer.global_step > 0
         seed = self._seed if continued or self.seed is not None else global_seed()
         seed = ranks.agree(trainer, lambda: self._description(_SPLITS_USED[trainer.state.fn]), seed)
@@ -231,7 +244,19 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
         return self.trainer if running else None
 
     def _disable_validation(self) -> None:
-        vars(self)["val_dataloader"] = None  # a hook that returns None is an error to Lightning
+        if type(self).val_dataloader is DataModule.val_dataloader:  # a subclass may have other data to validate on
+            vars(self)["val_dataloader"] = None  # a hook that returns None is an error to Lightning
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({hyperparameters.summary(self)})"
+
+
+def _followed_by_our_setup(theirs: Callable[..., None]) -> Callable[..., None]:
+    """A ``setup`` seldom calls its parent's, since Lightning's does nothing. Without ours, no run would resume."""
+
+    @wraps(theirs)
+    def setup(self: DataModule, *args: Any, **options: Any) -> None:
+        theirs(self, *args, **options)
+        DataModule.setup(self, options.get("stage"))  # the Trainer passes it by keyword
+
+    return setup

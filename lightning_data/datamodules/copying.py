@@ -14,6 +14,7 @@ class Copying(Serving):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__() | {"_run": None, "_loaded": self._state(), "_trainer": None}
+        state["_hparams"] = copy.deepcopy(state["_hparams"])
         state.pop(_FIELDS, None)
         if get_spawning_popen() is not None:
             # ddp_spawn rebuilds each dataclass among the arguments of fit, field by field. That would read `classes`
@@ -23,6 +24,4 @@ class Copying(Serving):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The arrays and the ops are shared, since nothing changes them."""
-        other = copy.copy(self)
-        vars(other)["_hparams"] = copy.deepcopy(vars(self)["_hparams"], memo)
-        return other
+        return copy.copy(self)

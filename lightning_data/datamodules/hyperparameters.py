@@ -32,9 +32,9 @@ def record(data: LightningDataModule) -> None:
 
 
 def update(data: LightningDataModule, name: str, value: Any) -> None:
-    """Keep ``hparams`` true to an argument that has changed."""
+    """Keep ``hparams`` true to an argument that has changed. They are replaced, so that the change can be undone."""
     if name in data.hparams:
-        data.hparams[name] = _saved(name, value)
+        vars(data)["_hparams"] = AttributeDict({**data.hparams, name: _saved(name, value)})
 
 
 def _is_mark(value: object) -> bool:
@@ -55,7 +55,8 @@ def _arguments(data: LightningDataModule) -> dict[str, Any]:
     """Those of a subclass's hand-written constructor, else the dataclass's fields."""
     frame, own = inspect.currentframe(), None
     while frame is not None:
-        if frame.f_code.co_name == "__init__" and frame.f_locals.get("self") is data and "__class__" in frame.f_locals:
+        hand_written = frame.f_code.co_name == "__init__" and "__class__" in frame.f_locals
+        if hand_written and frame.f_locals.get(frame.f_code.co_varnames[0]) is data:
             own = frame
         frame = frame.f_back
     if own is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 
-from lightning_data.errors import check_count
+from lightning_data.errors import as_count
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.workers import suitable_workers
 
@@ -50,10 +50,10 @@ class Placement:
             return place
         if world_size is None or (rank is None and world_size != 1):
             raise ValueError("rank and world_size go together. Pass both, or neither to follow torch.distributed.")
-        check_count("world_size", world_size)
-        if rank is not None and rank not in range(world_size):
+        rank, world_size = as_count("rank", 0 if rank is None else rank, 0), as_count("world_size", world_size)
+        if rank >= world_size:
             raise ValueError(f"rank={rank!r} must be from 0 to {world_size - 1}, as world_size is {world_size}.")
-        return replace(place, rank=rank or 0, world_size=world_size)
+        return replace(place, rank=rank, world_size=world_size)
 
     def options(self, workers: int | None, pin: bool | None, steps: int, name: str) -> dict[str, Any]:
         """The arguments of a `DataLoader`. `None` picks what suits this place, and `steps` that workers could share."""

@@ -18,14 +18,20 @@ _OTHER_ORDER = "the rest of this epoch may repeat some rows and miss others"
 _CHANGES = {
     "data": "the training data has changed",
     "rows": "groups or exclude has changed",
+    "tokens": "the tokenizer or the vocabulary has changed",
     "transforms": "the training transforms have changed",
 }
 _CONSEQUENCES = {
     **dict.fromkeys(
-        ["transforms", *CONTENT_OPTIONS], "the same rows come in the same order, but their contents differ"
+        ["transforms", "tokens", *CONTENT_OPTIONS], "the same rows come in the same order, but their contents differ"
     ),
     **dict.fromkeys(["seed", "shuffle", "drop_last", "balance_classes", "substeps"], _OTHER_ORDER),
 }
+_CAUSES = {
+    "rows": ("data", "val_split", "num_folds", "fold", "split_seed", "train_subset", "subset_method", "subset_seed"),
+    "tokens": ("data", "num_words", "sequence_length"),
+}
+"""Checksums that also move with other settings, which then explain the change better."""
 
 
 def save(
@@ -58,7 +64,7 @@ def restore(state: Mapping[str, Any], schedule: Schedule, settings: Mapping[str,
     before, now = {**state["settings"], "seed": state["seed"]}, {**settings, "seed": schedule.seed}
     changed = [name for name, value in now.items() if before.get(name, value) != value]
     for name in changed:
-        if name != "rows" or len(changed) == 1:  # any other change is the better explanation
+        if set(_CAUSES.get(name, ())).isdisjoint(changed):
             change = _CHANGES.get(name) or f"{name} was {before[name]!r} and is now {now[name]!r}"
             warn(f"Since the checkpoint, {change}: {_CONSEQUENCES.get(name, _OTHER_ROWS)}.")
     step = state["step"] * state["global_batch_size"] // schedule.global_batch_size

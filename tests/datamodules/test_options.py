@@ -1,3 +1,4 @@
+import copy
 import inspect
 
 import numpy as np
@@ -96,3 +97,26 @@ def test_an_option_that_is_set_later_counts_and_is_checked(arrays):
     assert data.hparams == expected.hparams
     with pytest.raises(ValueError, match="batch_size=0"):
         data.batch_size = 0
+    assert (data.batch_size, data.hparams) == (32, expected.hparams)
+
+
+def test_a_global_batch_size_that_is_set_later_replaces_the_one_for_each_device(arrays):
+    data = ld.ArrayDataModule(arrays, batch_size=4)
+    data.global_batch_size = 8
+    assert len(data.batch(world_size=2)[0]) == 8
+    assert data.hparams == ld.ArrayDataModule(arrays, global_batch_size=8).hparams
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_has_options_of_its_own(arrays, copied):
+    data = ld.ArrayDataModule(arrays)
+    other = copied(data)
+    other.train_subset = other.hparams.seed = 50
+    assert (len(data.indices()), len(other.indices())) == (108, 50)
+    assert data.hparams == ld.ArrayDataModule(arrays).hparams
+
+
+def test_a_batch_can_be_named_by_the_scalars_of_numpy_and_torch(arrays):
+    data = ld.ArrayDataModule(arrays, batch_size=4)
+    found = data.batch(epoch=np.int64(1), step=torch.tensor([0, 0, 9]).argmax(), world_size=np.int32(2))
+    torch.testing.assert_close(found, data.batch(epoch=1, step=2, world_size=2))

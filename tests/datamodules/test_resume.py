@@ -179,6 +179,11 @@ def test_a_change_since_the_checkpoint_is_named(seventh, change, message):
         fitted(tiny(**change), ckpt_path=seventh[0], max_epochs=2)
 
 
+def test_one_change_does_not_hide_another(seventh):
+    with pytest.warns(ld.DataWarning, match="exclude has"), pytest.warns(ld.DataWarning, match="transforms have"):
+        fitted(tiny(exclude=[3], train_transforms=[T.ToRange()]), ckpt_path=seventh[0], max_epochs=2)
+
+
 def test_another_global_batch_size_finishes_the_epoch_and_validates(seventh):
     path, whole = seventh
     with pytest.warns(ld.DataWarning, match="global batch size was 8 and is now 4"):

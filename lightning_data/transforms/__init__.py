@@ -8,8 +8,8 @@ from lightning_data.transforms.crops import CenterCrop, PadToSquare, RandomCrop,
 from lightning_data.transforms.erasing import RandomErasing
 from lightning_data.transforms.flips import RandomHorizontalFlip, RandomQuarterTurn, RandomVerticalFlip
 from lightning_data.transforms.light import RandomBrightness, RandomChannelPermutation, RandomContrast
-from lightning_data.transforms.mixing import CutMix, MixUp, Mixup
-from lightning_data.transforms.policies import AutoAugment, RandAugment, TrivialAugment, TrivialAugmentWide
+from lightning_data.transforms.mixing import CutMix, MixUp
+from lightning_data.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from lightning_data.transforms.resizes import (
     LargeScaleJitter,
     RandomResize,
@@ -29,7 +29,6 @@ __all__ = [
     "GaussianBlur",
     "LargeScaleJitter",
     "MixUp",
-    "Mixup",
     "Normalize",
     "PadToSquare",
     "RandAugment",
@@ -52,7 +51,6 @@ __all__ = [
     "Resize",
     "ToRange",
     "Transform",
-    "TrivialAugment",
     "TrivialAugmentWide",
     "Views",
 ]

@@ -13,6 +13,8 @@ from lightning_data.transforms import arguments
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.images import Images
 
+_CACHED = 2**17  # floats: on a CPU, blending this many at a time needs no fresh memory
+
 
 def in_pairs(draws: Draws) -> Draws:
     """An op's draws, before it has made any, with each odd row drawing what the row before it does."""
@@ -33,7 +35,7 @@ def one_hot(images: Images, num_classes: int = 0) -> Images:
 
 @dataclass(frozen=True)
 class Mixing(Transform, ABC):
-    """Blends the images of each pair by some weights, and their labels by the mean of those."""
+    """Mixes the images of each pair, and their labels by the share that each image keeps."""
 
     alpha: float = 1.0
     num_classes: int | None = None
@@ -51,8 +53,8 @@ class Mixing(Transform, ABC):
             check_count(f"{type(self).__name__}: num_classes", self.num_classes)
 
     @abstractmethod
-    def _weights(self, shares: np.ndarray, draws: Draws, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
-        """For (N,) shares that images are to keep: the weights of their own pixels, and the shares that result."""
+    def _mix(self, pixels: Tensor, shares: np.ndarray, draws: Draws) -> np.ndarray:
+        """Mix in place, so that images keep about (N,) `shares` of themselves, and return the exact shares."""
 
     def apply(self, images: Images, draws: Draws) -> Images:
         from scipy.special import betaincinv
@@ -62,12 +64,8 @@ class Mixing(Transform, ABC):
         draws = in_pairs(draws)
         mixed = draws.coin(self.p * (np.arange(len(draws)) | 1 < len(draws)))  # an odd last row has no partner
         shares = np.where(mixed, betaincinv(self.alpha, self.alpha, draws.uniform()), 1)
-        weights, shares = self._weights(shares, draws, pixels)
-        blend = _blended(pixels.float(), weights)
-        return images._replace(
-            pixels=blend.round_().to(torch.uint8) if pixels.dtype == torch.uint8 else blend,
-            labels=None if labels is None else _blended(labels, labels.new_tensor(shares)[:, None]),
-        )
+        shares = self._mix(pixels, shares, draws)
+        return images._replace(labels=None if labels is None else _blended(labels, labels.new_tensor(shares)[:, None]))
 
     def _smoothed(self, images: Images) -> Tensor | None:
         labels = one_hot(images, self.num_classes or 0).labels
@@ -98,12 +96,13 @@ class MixUp(Mixing):
         p: The share of pairs that are mixed.
     """
 
-    def _weights(self, shares: np.ndarray, draws: Draws, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
-        return pixels.new_tensor(shares, dtype=torch.float32)[:, None, None, None], shares
-
-
-class Mixup(MixUp):
-    """`MixUp`, as timm spells it."""
+    def _mix(self, pixels: Tensor, shares: np.ndarray, draws: Draws) -> np.ndarray:
+        weights = pixels.new_tensor(shares, dtype=torch.float32)[:, None, None, None]
+        rows = 2 * (1 + _CACHED // (2 * pixels[0].numel())) if pixels.is_cpu else len(pixels)
+        for some, own in zip(pixels.split(rows), weights.split(rows), strict=True):
+            blend = _blended(some.float(), own)
+            some.copy_(blend.round_() if some.dtype == torch.uint8 else blend)
+        return shares
 
 
 @dataclass(frozen=True)
@@ -117,11 +116,15 @@ class CutMix(Mixing):
         p: The share of pairs that are mixed.
     """
 
-    def _weights(self, shares: np.ndarray, draws: Draws, pixels: Tensor) -> tuple[Tensor, np.ndarray]:
-        spans = []
+    def _mix(self, pixels: Tensor, shares: np.ndarray, draws: Draws) -> np.ndarray:
+        spans, swapped = [], np.ones(len(shares))
         for side in pixels.shape[2:]:
             length = (side * np.sqrt(1 - shares)).astype(int)
-            offsets = np.arange(side) - (draws.integers(side) - length // 2)[:, None]
-            spans.append((offsets >= 0) & (offsets < length[:, None]))
-        rows, columns = (pixels.new_tensor(span, dtype=torch.float32) for span in spans)
-        return 1 - rows[:, None, :, None] * columns[:, None, None], 1 - spans[0].mean(1) * spans[1].mean(1)
+            start = draws.integers(side) - length // 2
+            start, stop = np.clip([start, start + length], 0, side).astype(int)
+            spans.append(list(map(slice, start.tolist(), stop.tolist())))
+            swapped *= (stop - start) / side
+        for row in (2 * np.flatnonzero(swapped[::2])).tolist():
+            pair = pixels[row : row + 2, :, spans[0][row], spans[1][row]]
+            pair.copy_(pair.flip(0))
+        return 1 - swapped

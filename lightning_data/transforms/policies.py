@@ -121,7 +121,7 @@ class TrivialAugmentWide(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count(f"{type(self).__name__}: num_magnitude_bins", self.num_magnitude_bins, 2)
+        check_count("TrivialAugmentWide: num_magnitude_bins", self.num_magnitude_bins, 2)
 
     def _limits(self, height: int, width: int) -> dict[Edit, float]:
         shifts = dict.fromkeys([Edit.TRANSLATEX, Edit.TRANSLATEY], 32.0)
@@ -132,10 +132,6 @@ class TrivialAugmentWide(_Policy):
     def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
         strengths = draws.integers(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
         return [self._step(_any_edit(draws), strengths, draws, height, width)]
-
-
-class TrivialAugment(TrivialAugmentWide):
-    """`TrivialAugmentWide`, by the paper's name."""
 
 
 def _any_edit(draws: Draws) -> np.ndarray:

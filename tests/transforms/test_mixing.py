@@ -24,7 +24,7 @@ def measures(images, labels):
     ("op", "arguments"),
     [
         (T.MixUp(), {"label_smoothing": 0}),
-        (T.Mixup(0.4, label_smoothing=0.1, p=0.5), {"mixup_alpha": 0.4, "prob": 0.5}),
+        (T.MixUp(0.4, label_smoothing=0.1, p=0.5), {"mixup_alpha": 0.4, "prob": 0.5}),
         (T.CutMix(), {"mixup_alpha": 0, "cutmix_alpha": 1.0, "label_smoothing": 0}),
         (SWITCH, {"mixup_alpha": 0.8, "cutmix_alpha": 1.0, "prob": 0.9, "switch_prob": 0.3}),
         (T.RandomApply([T.MixUp(2.0)], 0.3), {"mixup_alpha": 2.0, "prob": 0.3, "label_smoothing": 0}),

@@ -85,7 +85,7 @@ def test_autoaugment_flags_only_the_samples_that_get_an_edit():
 def test_torchvisions_enums_and_defaults_become_plain_data():
     op = T.AutoAugment(AutoAugmentPolicy.SVHN, InterpolationMode.BILINEAR, None)
     assert from_spec(to_spec(op)) == pickle.loads(pickle.dumps(op)) == T.AutoAugment("svhn", "bilinear", 0)
-    assert from_spec({"class_path": "TrivialAugment", "init_args": {"fill": 3}}) == T.TrivialAugment(fill=3)
+    assert from_spec({"class_path": "TrivialAugmentWide", "init_args": {"fill": 3}}) == T.TrivialAugmentWide(fill=3)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ INK, FAINT = "#1f2430", "#6b7280"
 _GAP, _LINE, _HEADING = 0.12, 0.16, 0.34
 _LETTER = 0.072  # the width of an average one
 _MOST_LINES = 5  # of one text
-_MOST_NAMED = 8  # boxes on a picture; with more, each class is named once
+_MOST_NAMED = 8  # boxes on a picture; with more, each class is named once if colours tell them apart
 
 
 class Sheet(Figure):
@@ -62,8 +62,9 @@ def strips(rows: Sequence[tuple[str, Sequence[Tile]]], title: str, columns: int)
         height = side * max((_aspect(tile) for tile in tiles), default=0)
         layout.append((y, top, height))
         y = top + height + _LINE * max((len(list(filter(None, tile.caption))) for tile in tiles), default=0) + _GAP
-    used = columns if any(heading for heading, _ in rows) else max((len(tiles) for _, tiles in rows), default=columns)
-    width = max(used * (side + _GAP) + _GAP, WIDTH / 2)
+    used = max((len(tiles) for _, tiles in rows), default=0)
+    letters = max([len(title) * 11, *(len(heading) * 9.5 for heading, _ in rows)]) / 8.5 + 1
+    width = min(max(used * (side + _GAP) + _GAP, letters * _LETTER + 2 * _GAP, WIDTH / 2), WIDTH)
     sheet = Sheet((width, y), facecolor="white")
     sheet.write(_GAP, _GAP, title, width - 2 * _GAP, 11)
     for (heading, tiles), (start, top, height) in zip(rows, layout, strict=True):
@@ -105,11 +106,12 @@ def _draw(axes: Axes, tile: Tile, side: float) -> None:
     width, height = tile.content.size
     axes.imshow(np.asarray(tile.content), cmap="gray", vmin=0, vmax=255, extent=(0, width, height, 0))
     axes.set(anchor="S", autoscale_on=False)
-    last_of_class = {box.label: box for box in tile.boxes}
+    last_of_class = {box.name: box for box in tile.boxes}
+    by_colour = len(tile.boxes) > _MOST_NAMED and len({box.colour for box in tile.boxes}) == len(last_of_class)
     for box in tile.boxes:
         left, top, right, bottom = box.xyxy
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color=box.colour, linewidth=1.3))
-        if len(tile.boxes) > _MOST_NAMED and box is not last_of_class[box.label]:
+        if by_colour and box is not last_of_class[box.name]:
             continue
         tag = {"facecolor": box.colour, "linewidth": 0, "pad": 1, "alpha": 0.9}
         above, fits = top > 0.06 * max(width, height), left < 0.8 * width

@@ -15,16 +15,11 @@ _LONGEST_SIDE = 640
 
 
 class Box(NamedTuple):
-    """A box in its picture's pixels, with its class's number and name."""
+    """A box in its picture's pixels, with its class's name and colour."""
 
     xyxy: Sequence[float]
-    label: int
     name: str
-
-    @property
-    def colour(self) -> str:
-        """The same for a class wherever it is drawn."""
-        return _COLOURS[self.label % len(_COLOURS)]
+    colour: str
 
 
 @dataclass(frozen=True)
@@ -59,8 +54,12 @@ def viewable(pixels: np.ndarray) -> Image.Image:
 
 
 def named_boxes(xyxy: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> list[Box]:
-    """From (M, 4) corners and (M,) class numbers."""
-    return [Box(box, label, classes[label]) for box, label in zip(xyxy.tolist(), labels.tolist(), strict=True)]
+    """From (M, 4) corners and (M,) class numbers. A class has its usual colour, unless another here has taken it."""
+    colours: dict[int, str] = {}
+    for label in np.unique(labels).tolist():
+        choices = np.roll(_COLOURS, -label).tolist()
+        colours[label] = next((colour for colour in choices if colour not in colours.values()), choices[0])
+    return [Box(box, classes[n], colours[n]) for box, n in zip(xyxy.tolist(), labels.tolist(), strict=True)]
 
 
 def original(part: Part, row: int, classes: Sequence[str], caption: Sequence[str]) -> Tile:

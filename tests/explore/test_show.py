@@ -11,6 +11,7 @@ from torchvision.transforms import v2
 
 import lightning_data as ld
 from lightning_data import transforms as T
+from lightning_data.explore.tiles import named_boxes
 from tests.layouts import coco, imdb
 
 CLASSES = ["ant", "bee", "cow", "doe"]
@@ -143,3 +144,8 @@ def test_a_notebook_displays_a_figure_once_with_or_without_pyplot():
     nbclient.execute(notebook, timeout=300)
     shown = [sum("image/png" in output.get("data", {}) for output in cell.outputs) for cell in notebook.cells]
     assert shown == [0, 1, 1, 1, 0]
+
+
+def test_the_classes_on_one_picture_have_different_colours():
+    boxes = named_boxes(np.zeros((4, 4)), np.array([0, 8, 16, 8]), list("abcdefghijklmnopq"))
+    assert len({box.colour for box in boxes}) == len({(box.name, box.colour) for box in boxes}) == 3

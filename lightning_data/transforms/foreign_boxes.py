@@ -80,6 +80,11 @@ def through_torchvision(
         raise ValueError(f'{function!r} must return (image, target), with one of "labels" for each of "boxes".')
 
     result, xyxy, labels = call(boxes.fields["labels"])
+    if (xyxy[:, 2:] < xyxy[:, :2]).any():
+        raise ValueError(
+            f"{function!r} returns boxes that are not xyxy, in a tensor that does not say what they are. Leave out the "
+            "conversion: target_format decides what a batch's boxes are."
+        )
     origins = np.arange(len(boxes))
     if not np.array_equal(labels, boxes.fields["labels"]):
         # SanitizeBoundingBoxes drops a box's label and no other field, so the labels have to tell which are left.

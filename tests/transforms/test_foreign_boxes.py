@@ -90,6 +90,12 @@ def test_callables_that_would_misplace_boxes_are_refused(folder):
         served(folder, lambda image, target: image).batch()
 
 
+def test_boxes_that_have_lost_their_format_are_refused_rather_than_dropped(folder):
+    bare = v2.Compose([v2.ToImage(), v2.ConvertBoundingBoxFormat("CXCYWH"), v2.ToPureTensor()])
+    with pytest.raises(ValueError, match="not xyxy"):
+        served(folder, bare).batch()
+
+
 def test_albumentations_gives_the_same_batches_with_any_workers(folder, arrays):
     def epochs(data, pick):
         loader = data.loader("train")

@@ -65,11 +65,11 @@ def _class_for(location: str) -> str:
 
 def _has_coco_file(tree: "Tree") -> bool:
     """Every layout has its annotations at the top, or one folder down."""
+    from lightning_data.sources.coco.layouts import lists_images
     from lightning_data.sources.trees import join
 
     for folder in "", *tree.listing().folders:
-        for name in [name for name in tree.listing(folder).files if name.lower().endswith(".json")][:_FILES_TRIED]:
-            (content,) = tree.read([join(folder, name)])
-            if b'"images"' in content and b'"file_name"' in content:
-                return True
+        names = [name for name in tree.listing(folder).files if name.lower().endswith(".json")]
+        if any(lists_images(tree, join(folder, name)) for name in names[:_FILES_TRIED]):
+            return True
     return False

@@ -63,7 +63,7 @@ class CocoDataModule(Scoring, DataModule, DecodeOptions):
             images[split] = self._folder(root, path)
         records = [parse(tree.read([path])[0], tree.describe(path)) for tree, path in files.values()]
         return {
-            split: CocoSource(own, classes, *images[split], self._decoding(), skip=self.on_error == "skip")
+            split: CocoSource(own, classes, *images[split], self._decoding(), spot_check=self.on_error != "skip")
             for split, own, classes in zip(files, records, shared_classes(records), strict=True)
         }
 

@@ -1,7 +1,7 @@
 """What makes a DataModule one for detection: its options, its labels and its batcher."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -154,13 +154,22 @@ class Detection(DetectionOptions, Data):
         return np.array([id_number(own) for own in tables[0]], np.int64)
 
     @cached_property
-    def _splits(self) -> dict[str, Split]:
-        splits = super()._splits
-        del self._splits  # that has cached them, but they must not stay if a check below fails
+    def _listed_splits(self) -> dict[str, Split]:
         if not self._detects:
-            return splits
-        for split in splits.values():
-            _check_box_counts(split, getattr(self._format, "max_boxes", self.max_boxes))
+            return self._splits
+        splits = super()._splits
+        del self._splits  # that has cached them as the served ones, before they are checked
+        return splits
+
+    @cached_property
+    def _splits(self) -> dict[str, Split]:
+        if not self._detects:
+            return super()._splits
+        skip, splits = self._decode_options.on_error == "skip", {}
+        for name, split in self._listed_splits.items():
+            if len((split := _usable(split, skip, quietly=name == "predict")).rows):
+                _check_box_counts(split, getattr(self._format, "max_boxes", self.max_boxes))
+                splits[name] = split
         for name, split in list(splits.items())[:1]:
             own_ids = [id_number(own) for own in annotations_of(split.source).category_ids]
             splits[name] = split.noting("category ids renumbered", int((self._labels != own_ids).sum()))
@@ -172,6 +181,20 @@ def annotations_of(source: Source) -> Annotations:
     if source.annotations is None:
         raise DataError(f"{type(source).__name__} has no boxes, so this is not data for detection.")
     return source.annotations
+
+
+def _usable(split: Split, skip: bool, quietly: bool) -> Split:
+    """The split without the images that set-up has found fault with, if these may be skipped."""
+    faults = annotations_of(split.source).unusable
+    lost = np.isin(split.rows, list(faults))
+    if not lost.any():
+        return split
+    message = f"{faults[split.rows[lost.argmax()]]} {len(faults):,} of {len(split.source):,} images cannot be used."
+    if not skip:
+        raise DataError(f'{message} Restore them, or pass on_error="skip" or exclude=data.audit().')
+    if not quietly:
+        warn(f"Skipping images. {message}")
+    return replace(split, rows=split.rows[~lost]).noting("images skipped as missing or unreadable", int(lost.sum()))
 
 
 def _check_box_counts(split: Split, limit: int | None) -> None:

@@ -1,12 +1,14 @@
 """The members of a DataModule that look at its data."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lightning_data.datamodules.partition import Split
 from lightning_data.datamodules.serving import Serving
-from lightning_data.errors import check_count
+from lightning_data.errors import DataError, check_count
 from lightning_data.explore import samples
 from lightning_data.explore.info import Info
 from lightning_data.explore.parts import Part
@@ -16,6 +18,7 @@ from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.images import PictureBatcher
 from lightning_data.loading.workers import usable_cores
 from lightning_data.sampling.schedule import Position, Step
+from lightning_data.sources.folders.classes import UntrainedClass
 from lightning_data.sources.reader import PictureReader
 from lightning_data.transforms.specs import described
 
@@ -67,7 +70,7 @@ class Exploring(Serving):
         check_count("step", step, 0)
         if count is not None:
             check_count("count", count)
-        dataset, part = self._dataset(split, split == "train"), self._part(split)
+        dataset, part = self._dataset(split, split == "train"), self._part(split, self._split(split))
         if index is None:
             chosen = samples.front(self._step(split, dataset, Position(epoch, step)), dataset.batcher, count)
             title = f"{split}, epoch {epoch}, step {step}" if split == "train" else f"{split}, step {step}"
@@ -86,7 +89,7 @@ class Exploring(Serving):
     def statistics(self) -> Statistics:
         """Class counts, and the training split's sizes and exact channel means and deviations before any transform."""
         skip = self._decode_options.on_error == "skip"
-        return measure(self._parts(), self._classes, self._threads, skip)
+        return measure(self._parts(self._splits), self._classes, self._threads, skip)
 
     def audit(self) -> Report:
         """Read every row, and report what is wrong: unreadable files, copies, leaks between splits, and more.
@@ -95,7 +98,13 @@ class Exploring(Serving):
         """
         from lightning_data.explore.audit import audit
 
-        return audit(self._parts(), self._classes, self._threads)
+        try:
+            splits = self._listed_splits
+        except UntrainedClass as error:  # with every class named, it is one that the training split is missing
+            wider = copy.copy(self)
+            wider.classes = error.classes
+            return wider.audit()
+        return audit(self._parts(splits), self._classes, self._threads)
 
     def _step(self, split: str, dataset: SplitDataset, position: Position) -> Step:
         if split == "train" and self.drop_last and len(dataset) < self._batch_size(True).rows:
@@ -108,27 +117,32 @@ class Exploring(Serving):
         return schedule.step(position)
 
     @property
+    def _listed_splits(self) -> Mapping[str, Split]:
+        """The splits, with any rows that set-up refuses or skips."""
+        return self._splits
+
+    @property
     def _threads(self) -> int:
         return usable_cores() if self.num_workers is None else max(self.num_workers, 1)
 
-    def _part(self, name: str, without: np.ndarray | tuple[()] = ()) -> Part:
-        split = self._split(name)
+    def _part(self, name: str, split: Split, without: np.ndarray | tuple[()] = ()) -> Part:
         origins = [own for own, source in self._sources.items() if source is split.source]
         pictures = isinstance(self._batcher(split.source, False), PictureBatcher)
         reader = PictureReader(split.source, self._decode_options._decoding()) if pictures else None  # past any cache
         rows = split.rows[~np.isin(split.rows, without)]
         return Part(name, name if name in origins else origins[0], split.source, rows, reader)
 
-    def _parts(self) -> list[Part]:
+    def _parts(self, splits: Mapping[str, Split]) -> list[Part]:
         """Each row once: predicting on the validation rows, or validating on the test rows, adds none."""
+        if not splits:
+            raise DataError("The data has no rows in any split.")
         parts: dict[str, Part] = {}
-        for name in [name for name in ("train", "test", "val", "predict") if name in self._splits]:
-            source = self._splits[name].source
+        for name in [name for name in ("train", "test", "val", "predict") if name in splits]:
             # One source that is given for training and for evaluation is a leak, so only predict looks at train.
             rivals = [part for part in parts.values() if part.name != "train" or name == "predict"]
-            taken = [part.rows for part in rivals if part.source is source]
-            parts[name] = self._part(name, np.concatenate(taken) if taken else ())
-        return [parts[name] for name in self._splits if len(parts[name].rows)] or [self._part("train")]
+            taken = [part.rows for part in rivals if part.source is splits[name].source]
+            parts[name] = self._part(name, splits[name], np.concatenate(taken) if taken else ())
+        return [parts[name] for name in splits if len(parts[name].rows)]
 
     def _predicts_apart(self) -> bool:
         predict = self._splits["predict"]

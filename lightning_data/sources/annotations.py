@@ -35,6 +35,7 @@ class Annotations:
         category_ids: The data's own id of each class.
         spelled_ids: The data's own id of each image, as JSON, if any differs from its number.
         faults: For each thing that had to be done to the data's boxes, the image of each box that it was done to.
+        unusable: The rows whose images set-up has found missing, unreadable or of another size, each with a message.
     """
 
     offsets: np.ndarray
@@ -48,6 +49,7 @@ class Annotations:
     category_ids: Sequence[Id]
     spelled_ids: Strings | None = None
     faults: Mapping[str, np.ndarray] = field(default_factory=dict)
+    unusable: Mapping[int, str] = field(default_factory=dict)
 
     def own_id(self, row: int) -> Id:
         """An image's id as the data has it."""

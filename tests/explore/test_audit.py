@@ -161,6 +161,35 @@ def test_faulty_boxes_are_named_by_image_and_their_images_are_kept(tmp_path):
     assert [found.items[0].name[-7:-4] for found in report.unreadable] == ["105"]
 
 
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_images_that_stop_set_up_are_reported_and_can_be_excluded(tmp_path, on_error):
+    file = coco.painted(tmp_path / "images", 12)
+    file["images"][2]["width"] = 7
+    del file["images"][3]["width"], file["images"][4]["width"]
+    coco.save(file, tmp_path / "data/result.json")
+    shutil.move(tmp_path / "images", folder := tmp_path / "data")
+    (folder / "images/000002.png").unlink()
+    (folder / "images/000004.png").unlink()
+    (folder / "images/000005.png").write_bytes(b"nothing")
+    options = {"on_error": on_error, "val_split": 0, "batch_size": 1, "num_workers": 0, "cache": tmp_path / "cache"}
+    report = ld.CocoDataModule(folder, max_boxes=1, **options).audit()
+    assert names(report.unreadable) == groups(*(f"images/00000{number}.png" for number in (2, 3, 4, 5)))
+    assert report.unreadable[0].reason == "images/000002.png is missing."
+    (folder / "audit.json").write_text(report.to_json())  # which is not taken for annotations
+    loader = ld.CocoDataModule(folder, exclude=folder / "audit.json", **options).loader("train", mode="eval")
+    assert [int(targets[0]["image_id"]) for _, targets in loader] == [1, 6, 7, 8, 9, 10, 11]  # the last is blank
+
+
+def test_a_class_that_only_val_has_is_reported_and_still_stops_set_up(tmp_path):
+    for seed, path in enumerate(["train/cat", "val/cat", "val/Cats"]):
+        (tmp_path / path).mkdir(parents=True)
+        photo(seed).save(tmp_path / path / "0.jpg")
+    data = ld.ImageFolderDataModule(tmp_path)
+    assert [found.reason for found in data.audit().missing_classes] == ['train has no "Cats"']
+    with pytest.raises(ld.DataError, match="Cats"):
+        data.setup()
+
+
 @pytest.mark.parametrize("channels", [1, 2, 5])
 def test_floats_with_any_number_of_channels_are_audited(channels):
     images = np.random.default_rng(0).random((6, 12, 12, channels), np.float32)

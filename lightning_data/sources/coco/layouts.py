@@ -37,12 +37,20 @@ def find_annotations(tree: Tree) -> dict[str, str]:
         if (word := _split_word(path)) or not named or posixpath.basename(path).startswith("instances_"):
             found.setdefault(_SPLIT_WORDS.get(word.lower(), "train"), []).append(path)
     for split, rivals in found.items():
+        if len(rivals) > 1:  # such as a saved audit, or a model's results
+            rivals[:] = [path for path in rivals if lists_images(tree, path)] or rivals
         if len(rivals) > 1:
             raise DataError(
                 f"{tree.location} has several files that could be the {split} split's annotations: {listed(rivals)}. "
                 f"Choose one with {split}_annotations=."
             )
     return {split: path for split, (path,) in found.items()}
+
+
+def lists_images(tree: Tree, path: str) -> bool:
+    """Whether a JSON file looks like one of annotations, without parsing it."""
+    content = tree.read([path])[0].replace(b"\0", b"")  # which UTF-16 has between these letters
+    return b'"images"' in content and b'"file_name"' in content
 
 
 def _official(tree: Tree, paths: Sequence[str]) -> dict[str, str]:

@@ -1,20 +1,20 @@
 """The images and boxes of one annotation file."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from dataclasses import replace
 
 import numpy as np
 
-from lightning_data.errors import DataError, listed, warn
+from lightning_data.errors import DataError, listed
 from lightning_data.sources.annotations import annotate, as_xyxy
 from lightning_data.sources.coco.categories import Classes
 from lightning_data.sources.coco.layouts import find_images
-from lightning_data.sources.coco.records import Records
+from lightning_data.sources.coco.records import MAX_SIDE, Records
 from lightning_data.sources.decoding import FilePicture, open_stored
 from lightning_data.sources.files import FileSource
 from lightning_data.sources.stored import Decoding
 from lightning_data.sources.strings import Strings
-from lightning_data.sources.trees import Tree
+from lightning_data.sources.trees import Tree, join
 
 SPOT_CHECKS = 32
 """The stated sizes of this many images of a file are checked at set-up; the others' when they are loaded."""
@@ -25,55 +25,84 @@ _READ_TOGETHER = 16
 class CocoSource(FileSource):
     """The images that an annotation file lists, in its order.
 
+    One that is missing or cannot be measured is a row too, so that an audit can report it and ``exclude`` can name it.
+
     Args:
         records: What the file says.
         classes: How its categories are numbered.
         tree: Holds the images.
         folders: Where in the tree they may be.
         decoding: Decides the frame of an image whose size the file does not state.
-        skip: Leave out the images that cannot be found or measured, instead of raising.
+        spot_check: Open some images, to see whether they have their stated sizes.
     """
 
     def __init__(
-        self, records: Records, classes: Classes, tree: Tree, folders: Sequence[str], decoding: Decoding, skip: bool
+        self,
+        records: Records,
+        classes: Classes,
+        tree: Tree,
+        folders: Sequence[str],
+        decoding: Decoding,
+        spot_check: bool,
     ) -> None:
         paths = find_images(tree, folders, records.file_names)
         _check_distinct(records, paths, tree)
-        sizes, unsized = records.sizes.copy(), np.flatnonzero(~records.sizes.all(1))
-        faults = {row: "" for row, path in enumerate(paths) if not path}
-        if faults:
-            first, places = next(iter(faults)), [tree.describe(folder) for folder in folders if tree.is_folder(folder)]
-            faults[first] = f"{records.file_names[first]!r} is not in {listed(places or [tree.describe(folders[0])])}."
-        for row, content in _contents(tree, paths, [row for row in unsized.tolist() if row not in faults]):
-            try:
-                sizes[row] = FilePicture(content, tree.describe(paths[row]), decoding).shape[:2]
-            except DataError as error:
-                faults[row] = str(error)
-        _report(records, faults, skip)
-        if not skip:
-            _spot_check(records, paths, tree, decoding)
+        places = [folder for folder in folders if tree.is_folder(folder)] or folders[:1]
+        where = listed([tree.describe(folder) for folder in places])
+        faults = {row: f"{records.file_names[row]!r} is not in {where}." for row, path in enumerate(paths) if not path}
+        sizes, unsized = _sizes(records, paths, tree, decoding, faults)
+        if len(faults) > len(paths) / 2:
+            row, cause = next(iter(faults.items()))
+            raise DataError(
+                f"{records.describe_image(row)}: {cause} {len(faults):,} of {len(paths):,} images are missing or "
+                "unreadable. Say where they are with train_images=, val_images= or test_images=."
+            )
+        if spot_check:
+            faults |= _misfits(records, paths, tree, decoding)
 
-        kept = ~np.isin(np.arange(len(paths)), list(faults))
-        boxes = np.flatnonzero(kept[records.rows])
-        super().__init__(tree, Strings.of(compress(paths, kept)), classes=classes.names)
-        self.annotations, notes = annotate(
-            image_ids=list(compress(records.image_ids, kept)),
-            sizes=sizes[kept],
+        self._missing = {row for row in faults if not paths[row]}
+        for row in self._missing:
+            paths[row] = join(places[0], records.file_names[row].replace("\\", "/").rpartition("/")[2])
+        super().__init__(tree, Strings.of(paths), classes=classes.names)
+        annotations, notes = annotate(
+            image_ids=records.image_ids,
+            sizes=sizes,
             category_ids=classes.ids,
-            rows=(np.cumsum(kept) - 1)[records.rows[boxes]],
-            xyxy=as_xyxy(records.xywh[boxes], "xywh", sizes),
-            labels=classes.labels[records.labels[boxes]],
-            area=records.area[boxes],
-            crowd=records.crowd[boxes],
-            ids=records.ids[boxes],
-            describe=lambda box: f"{records.name}: annotations[{records.places[boxes[box]]}]",
+            rows=records.rows,
+            xyxy=as_xyxy(records.xywh, "xywh", sizes),
+            labels=classes.labels[records.labels],
+            area=records.area,
+            crowd=records.crowd,
+            ids=records.ids,
+            describe=lambda box: f"{records.name}: annotations[{records.places[box]}]",
         )
+        unusable = {row: f"{records.describe_image(row)}: {cause}" for row, cause in faults.items()}
+        self.annotations = replace(annotations, unusable=unusable)
         counts = {
             "annotations dropped for having no box": records.boxless,
-            "images skipped as missing or unreadable": len(faults),
-            "image sizes read from the image files": int(kept[unsized].sum()),
+            "image sizes read from the image files": unsized,
         }
         self.notes = {"annotations": records.name, **notes, **{what: n for what, n in counts.items() if n}}
+
+    def read(self, rows: np.ndarray) -> list[bytes]:
+        for row in self._missing.intersection(rows.tolist()):
+            raise DataError(f"{self.describe(row)} is missing.")
+        return super().read(rows)
+
+
+def _sizes(
+    records: Records, paths: Sequence[str], tree: Tree, decoding: Decoding, faults: dict[int, str]
+) -> tuple[np.ndarray, int]:
+    """(N, 2) each image's size, and how many were read from their files. Those that cannot be are added to `faults`."""
+    stated = records.sizes.all(1)
+    sizes, count = np.where(stated[:, None], records.sizes, MAX_SIDE), 0  # so an unknown size clips no box
+    for row, content in _contents(tree, paths, [row for row in np.flatnonzero(~stated).tolist() if paths[row]]):
+        try:
+            sizes[row] = FilePicture(content, tree.describe(paths[row]), decoding).shape[:2]
+            count += 1
+        except DataError as error:
+            faults[row] = str(error)
+    return sizes, count
 
 
 def _contents(tree: Tree, paths: Sequence[str], rows: Sequence[int]) -> Iterator[tuple[int, bytes]]:
@@ -95,25 +124,17 @@ def _check_distinct(records: Records, paths: Sequence[str], tree: Tree) -> None:
                 )
 
 
-def _report(records: Records, faults: dict[int, str], skip: bool) -> None:
-    if not faults:
-        return
-    (row, cause), total = next(iter(faults.items())), len(records.image_ids)
-    message = f"{records.describe_image(row)}: {cause} {len(faults):,} of {total:,} images are missing or unreadable."
-    if len(faults) > total / 2:
-        raise DataError(f"{message} Say where they are with train_images=, val_images= or test_images=.")
-    if not skip:
-        raise DataError(f'{message} Restore them, or pass on_error="skip".')
-    warn(f"Skipping images. {message}")
-
-
-def _spot_check(records: Records, paths: Sequence[str], tree: Tree, decoding: Decoding) -> None:
+def _misfits(records: Records, paths: Sequence[str], tree: Tree, decoding: Decoding) -> dict[int, str]:
     """Opening every image would take longer than all the rest, and a wrong size seldom comes alone."""
-    stated = np.flatnonzero(records.sizes.all(1))
-    for row, content in _contents(tree, paths, stated[:: 1 + (len(stated) - 1) // SPOT_CHECKS or 1].tolist()):
-        name = f"{records.describe_image(row)}: {tree.describe(paths[row])}"
+    stated, faults = [row for row in np.flatnonzero(records.sizes.all(1)).tolist() if paths[row]], {}
+    for row, content in _contents(tree, paths, stated[:: 1 + (len(stated) - 1) // SPOT_CHECKS or 1]):
+        name = tree.describe(paths[row])
         try:
             open_stored(content, name)
         except DataError:
-            continue  # a damaged file is for loading and audit() to report, so that it can be excluded
-        FilePicture(content, name, decoding, tuple(records.sizes[row].tolist()))
+            continue  # a damaged file is for loading to report, as it is when it is not among these few
+        try:
+            FilePicture(content, name, decoding, tuple(records.sizes[row].tolist()))
+        except DataError as error:
+            faults[row] = str(error)
+    return faults

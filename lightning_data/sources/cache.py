@@ -64,6 +64,9 @@ class CachingReader(PictureReader):
                 pictures[place] = _Whole(picture.shape[:2], self.decoding.channels, fill)
         return pictures
 
+    def prefetch(self, rows: np.ndarray) -> None:
+        """Not passed on: stored rows must not be read."""
+
     def _with_sizes(self, stamps: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The size in a row's annotations chooses its orientation, so it belongs in the stamp."""
         if self.source.annotations is None:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.sources.ahead import ReadAhead
 from lightning_data.sources.source import Source
 from lightning_data.sources.strings import Strings
-from lightning_data.sources.trees import Tree
+from lightning_data.sources.trees import Tree, is_url
 
 
 class FileSource(Source):
@@ -29,12 +30,17 @@ class FileSource(Source):
         self.tree, self.paths, self.location = tree, paths, tree.location
         self.columns = {"path": paths, **(columns or {})}
         self.classes = classes
+        self._files = ReadAhead(tree.read)
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def read(self, rows: np.ndarray) -> list[bytes]:
-        return self.tree.read(self.paths.take(rows))
+        return self._files.read(self.paths.take(rows))
+
+    def prefetch(self, rows: np.ndarray) -> None:
+        if is_url(self.location):
+            self._files.start(self.paths.take(rows))
 
     def stamps(self, rows: np.ndarray) -> np.ndarray:
         """(N,) a uint64 for each row that changes when its file does; 0 for a missing file."""

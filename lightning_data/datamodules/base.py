@@ -21,7 +21,6 @@ from lightning_data.errors import as_count, check_choice
 from lightning_data.loading import state
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.loader import Loader
-from lightning_data.sampling.schedule import Position
 from lightning_data.sources.source import Source
 
 _LOADER_OPTIONS = ("batch_size", "global_batch_size", "eval_batch_size", "num_workers", "pin_memory", "seed")
@@ -205,14 +204,9 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
             world_size: The number of devices whose batches are joined. By default that of the last run or
                 checkpoint, else 1.
         """
-        epoch, step = as_count("epoch", epoch, 0), as_count("step", step, 0)
         dataset = self._dataset(split, split == "train")
         schedule = self._global_schedule(split, dataset, world_size)
-        if step >= len(schedule):
-            raise ValueError(
-                f"step={step} is past the end: an epoch of the {split} split has steps 0 to {len(schedule) - 1}."
-            )
-        parcel = dataset.assemble(schedule.step(Position(epoch, step)))
+        parcel = dataset.assemble(self._global_step(split, schedule, epoch, step))
         self._failures[split].add(parcel.failures)
         return dataset.finish(parcel, Destination(capacity=schedule.largest_step * schedule.world_size))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lightning_data.datamodules.partition import Split
 from lightning_data.datamodules.serving import Serving
-from lightning_data.errors import DataError, check_count
+from lightning_data.errors import DataError, as_count, check_count
 from lightning_data.explore import samples
 from lightning_data.explore.info import Info
 from lightning_data.explore.parts import Part
@@ -17,7 +17,7 @@ from lightning_data.explore.statistics import Statistics, measure
 from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.images import PictureBatcher
 from lightning_data.loading.workers import usable_cores
-from lightning_data.sampling.schedule import Position, Step
+from lightning_data.sampling.schedule import Step
 from lightning_data.sources.folders.classes import UntrainedClass
 from lightning_data.sources.reader import PictureReader
 from lightning_data.transforms.specs import described
@@ -66,13 +66,12 @@ class Exploring(Serving):
         """
         from lightning_data.explore import figures
 
-        check_count("epoch", epoch, 0)
-        check_count("step", step, 0)
+        epoch = as_count("epoch", epoch, 0)
         if count is not None:
             check_count("count", count)
         dataset, part = self._dataset(split, split == "train"), self._part(split, self._split(split))
         if index is None:
-            chosen = samples.front(self._step(split, dataset, Position(epoch, step)), dataset.batcher, count)
+            chosen = samples.front(self._step(split, dataset, epoch, step), dataset.batcher, count)
             title = f"{split}, epoch {epoch}, step {step}" if split == "train" else f"{split}, step {step}"
         else:
             chosen = samples.repeated(index, dataset, count if split == "train" else 1, epoch)
@@ -106,15 +105,10 @@ class Exploring(Serving):
             return wider.audit()
         return audit(self._parts(splits), self._classes, self._threads)
 
-    def _step(self, split: str, dataset: SplitDataset, position: Position) -> Step:
+    def _step(self, split: str, dataset: SplitDataset, epoch: int, step: int) -> Step:
         if split == "train" and self.drop_last and len(dataset) < self._batch_size(True).rows:
             return Step.of(np.arange(len(dataset)))  # too few rows to train on, but not to look at
-        schedule = self._global_schedule(split, dataset)
-        if position.step >= len(schedule):
-            raise ValueError(
-                f"step={position.step} is past the end: the {split} split has steps 0 to {len(schedule) - 1}."
-            )
-        return schedule.step(position)
+        return self._global_step(split, self._global_schedule(split, dataset), epoch, step)
 
     @property
     def _listed_splits(self) -> Mapping[str, Split]:

@@ -11,13 +11,13 @@ from lightning.fabric.utilities import rank_zero_only
 from lightning_data.datamodules.data import Data
 from lightning_data.datamodules.placement import Placement
 from lightning_data.datamodules.run import Run, global_seed
-from lightning_data.errors import warn
+from lightning_data.errors import as_count, warn
 from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.loader import Loader, Service
 from lightning_data.loading.state import CONTENT_OPTIONS
 from lightning_data.sampling.keyed import digest
 from lightning_data.sampling.sampler import BatchSampler, Sampler
-from lightning_data.sampling.schedule import Schedule
+from lightning_data.sampling.schedule import Position, Schedule, Step
 from lightning_data.sources.source import checksum
 from lightning_data.transforms.specs import described
 
@@ -95,6 +95,14 @@ class Serving(Data):
         if world_size is None:
             world_size = self._run.world_size if self._run else self._loaded.get("world_size", 1)
         return self._schedule(split, dataset, split == "train", Placement().given(0, world_size, None).world_size)
+
+    def _global_step(self, split: str, schedule: Schedule, epoch: int, step: int) -> Step:
+        position = Position(as_count("epoch", epoch, 0), as_count("step", step, 0))
+        if position.step >= len(schedule):
+            raise ValueError(
+                f"step={step} is past the end: an epoch of the {split} split has steps 0 to {len(schedule) - 1}."
+            )
+        return schedule.step(position)
 
     def _served(self, split: str, dataset: SplitDataset, training: bool) -> np.ndarray:
         if dataset.skip and not training:

@@ -19,7 +19,7 @@ from lightning_data.errors import DataError, check_count
 from lightning_data.explore.info import Info
 from lightning_data.loading.batcher import Batcher, Returns
 from lightning_data.loading.text import TextBatcher
-from lightning_data.sources.source import Source
+from lightning_data.sources.source import Source, checksum
 from lightning_data.sources.text import TextSource, TokenSource
 from lightning_data.transforms.text import TokenizerVocabulary, Vocabulary, WordVocabulary, frequency_ranks
 
@@ -106,6 +106,11 @@ class Text(DataModule, TextOptions):
         if not self._is_text:
             return super()._batcher(source, training)
         return TextBatcher(source, self._vocabulary.padding, self._returns)
+
+    def _content_options(self) -> dict[str, Any]:
+        first = self._split(next(iter(self._splits), "train")).source
+        tokens = {"tokens": checksum([first.offsets, first.ids])} if isinstance(first, TokenSource) else {}
+        return super()._content_options() | tokens
 
     @cached_property
     def _input(self) -> tuple[tuple[int | None, ...], str]:

@@ -24,6 +24,9 @@ class TextSource(Source):
     def read(self, rows: np.ndarray) -> list[str]:
         return self.texts.take(rows)
 
+    def fingerprint(self) -> int:
+        return checksum([self.texts.offsets, self.texts.data], super().fingerprint())
+
     def select(self, rows: np.ndarray) -> "TextSource":
         """Some rows, in this order, as a source of their own."""
         columns = {
@@ -44,6 +47,7 @@ class TokenSource(Source):
 
     def __init__(self, origin: Source, rows: Iterable[Sequence[int]]) -> None:
         self.columns, self.classes, self.notes = origin.columns, origin.classes, origin.notes
+        self._origin = origin
         ids, offsets = array("i"), array("q", [0])
         for row in rows:
             ids.extend(row)
@@ -57,4 +61,5 @@ class TokenSource(Source):
         return [self.ids[start:stop] for start, stop in zip(self.offsets[rows], self.offsets[rows + 1], strict=True)]
 
     def fingerprint(self) -> int:
-        return checksum([self.offsets, self.ids], super().fingerprint())
+        """That of the texts: another vocabulary changes what rows hold, but not which rows there are."""
+        return self._origin.fingerprint()

@@ -16,7 +16,7 @@ import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.cli import main
 from lightning_data.cli.configs import build_data
-from lightning_data.models import Classifier
+from lightning_data.models import Autoencoder, Classifier
 from lightning_data.transforms.specs import described, to_spec
 from tests.layouts import imagefolder, mnist
 
@@ -65,6 +65,12 @@ def test_the_demo_reaches_95_percent_and_its_predictions_are_saved():
         assert main([command, "--ckpt_path", checkpoint(0)]) == 0
     predicted = torch.cat(torch.load(run_folder(3) / "predictions_0.pt")).argmax(1).numpy()
     assert (predicted == ld.DigitsDataModule().targets("test")).mean() >= 0.95
+
+
+def test_a_model_that_takes_only_some_of_the_links_comes_back_from_its_checkpoint():
+    assert main(["fit", "--model=Autoencoder", *SHORT]) == 0
+    assert main(["test", "--ckpt_path", checkpoint(0)]) == 0
+    assert Autoencoder.load_from_checkpoint(checkpoint(0)).dims == (1, 8, 8)
 
 
 def test_the_saved_config_and_the_checkpoint_give_the_batches_of_the_run():

@@ -193,11 +193,13 @@ def test_ranks_and_substeps_give_the_same_rows(folder):
     assert data.loader("train").num_workers == 0
 
 
-def test_resuming_with_another_vocabulary_is_noticed(folder):
+def test_resuming_with_another_vocabulary_is_noticed(folder, tokenizer):
     state = IMDB(folder).loader("train").state_dict()
     IMDB(folder).loader("train").load_state_dict(state)
-    with pytest.warns(ld.DataWarning, match="data"):
+    with pytest.warns(ld.DataWarning, match="num_words was 20000 and is now 8: the same rows"):
         IMDB(folder, num_words=8).loader("train").load_state_dict(state)
+    with pytest.warns(ld.DataWarning, match="the tokenizer or the vocabulary has changed: the same rows"):
+        IMDB(folder, tokenizer=tokenizer()).loader("train").load_state_dict(state)
 
 
 @pytest.mark.parametrize("side", ["right", "left"])

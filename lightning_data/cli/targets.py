@@ -23,7 +23,7 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
         epilog="Any option of the DataModule may follow, as in --data.val_split=0.2 or --data.on_error=skip.",
         allow_abbrev=False,
     )
-    about = "a folder, archive or URL of images or of COCO data; a YAML config; or the name of a shipped config"
+    about = "a folder, archive or URL of images or of COCO data; a COCO file; a YAML config; or the name of a shipped config"
     parser.add_argument("target", nargs="?", help=about)
     parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")
     return parser
@@ -42,6 +42,9 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argpars
         parser.error("name one folder, archive or config")
     target = arguments.target = arguments.target or arguments.config
     path = Path(target).expanduser()
+    if not arguments.config and path.suffix.lower() == ".json" and _is_coco_file(path):
+        section = {"class_path": "lightning_data.CocoDataModule", "init_args": {"train_annotations": target}}
+        return arguments, build_data(section, overrides)
     if arguments.config or path.suffix.lower() in (".yaml", ".yml", ".json"):
         return arguments, build_data(find_config(target), overrides)
     if path.exists() or "://" in target:
@@ -61,6 +64,13 @@ def _class_for(location: str) -> str:
     from lightning_data.sources.trees import open_tree
 
     return f"lightning_data.{'Coco' if _has_coco_file(open_tree(location, None)) else 'ImageFolder'}DataModule"
+
+
+def _is_coco_file(path: Path) -> bool:
+    from lightning_data.sources.coco.layouts import lists_images
+    from lightning_data.sources.trees import open_tree
+
+    return path.is_file() and lists_images(open_tree(path.parent, None), path.name)
 
 
 def _has_coco_file(tree: "Tree") -> bool:

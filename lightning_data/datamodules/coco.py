@@ -9,6 +9,7 @@ from pathlib import PurePath
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import DecodeOptions, PathLike
 from lightning_data.datamodules.scoring import Scoring
+from lightning_data.errors import DataError
 from lightning_data.sources.coco.categories import shared_classes
 from lightning_data.sources.coco.layouts import find_annotations, image_folders
 from lightning_data.sources.coco.records import parse
@@ -62,6 +63,8 @@ class CocoDataModule(Scoring, DataModule, DecodeOptions):
                 raise ValueError(f"{split}_images needs {split}_annotations, the JSON file that lists those images.")
             images[split] = self._folder(root, path)
         records = [parse(tree.read([path])[0], tree.describe(path)) for tree, path in files.values()]
+        if not any(own.image_ids for own in records):
+            raise DataError(f'{records[0].name} has an empty list of "images". Export it again with the images.')
         return {
             split: CocoSource(own, classes, *images[split], self._decoding(), spot_check=self.on_error != "skip")
             for split, own, classes in zip(files, records, shared_classes(records), strict=True)

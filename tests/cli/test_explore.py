@@ -34,6 +34,11 @@ def test_a_folder_or_archive_is_told_apart_by_its_content(tmp_path, run, layout,
     assert (status, out.split()[0]) == (0, name)
 
 
+def test_a_coco_file_is_not_taken_for_a_config(tmp_path, run):
+    coco.write(tmp_path, None)
+    assert re.search(r"train +6 rows", run("info annotations/instances_val2017.json --data.val_split=0")[1])
+
+
 @pytest.mark.parametrize("line", ["digits --data.train_subset=100", "--data.train_subset 100 --config digits"])
 def test_a_config_takes_overrides(run, line):
     assert re.search(r"train +100 of", run(f"info {line}")[1])

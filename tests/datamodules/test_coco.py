@@ -291,6 +291,7 @@ def changed(section, place, **values):
         (edit("annotations", lambda box: box.pop("bbox")), "no other has a box"),
         (edit("annotations", lambda box: box.update(bbox=[0.1, 0.2, 0.5, 0.5])), "look like shares"),
         (lambda file: file.pop("images"), "missing required field `images`"),
+        (lambda file: file.update(images=[], annotations=[]), 'empty list of "images"'),
         (renamed("{}.jpg"), "5 of 5 images .* train_images="),
     ],
 )

@@ -23,7 +23,7 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
         epilog="Any option of the DataModule may follow, as in --data.val_split=0.2 or --data.on_error=skip.",
         allow_abbrev=False,
     )
-    about = "a folder, archive or URL of images or of COCO data; a COCO file; a YAML config; or the name of a shipped config"
+    about = "a folder, archive or URL of images or COCO data; a COCO file; a YAML config; or a shipped config's name"
     parser.add_argument("target", nargs="?", help=about)
     parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")
     return parser

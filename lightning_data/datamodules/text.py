@@ -11,7 +11,7 @@ from typing import Any
 
 import fsspec
 import torch
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import OptionGroup, PathLike

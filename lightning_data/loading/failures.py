@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from lightning_data.errors import DataError, warn
 from lightning_data.loading.batcher import Batcher

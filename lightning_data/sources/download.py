@@ -11,7 +11,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from filelock import FileLock
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from lightning_data.errors import DataError
 from lightning_data.storage import atomic

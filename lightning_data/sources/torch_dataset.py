@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Subset
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from lightning_data.errors import DataError
 from lightning_data.sources.source import Source

@@ -95,7 +95,7 @@ def _sizes(
 ) -> tuple[np.ndarray, int]:
     """(N, 2) each image's size, and how many were read from their files. Those that cannot be are added to `faults`."""
     stated = records.sizes.all(1)
-    sizes, count = np.where(stated[:, None], records.sizes, MAX_SIDE), 0  # so an unknown size clips no box
+    sizes, count = np.where(np.expand_dims(stated, 1), records.sizes, MAX_SIDE), 0  # so an unknown size clips no box
     for row, content in _contents(tree, paths, [row for row in np.flatnonzero(~stated).tolist() if paths[row]]):
         try:
             sizes[row] = FilePicture(content, tree.describe(paths[row]), decoding).shape[:2]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from lightning_data.errors import DataError, warn
 from lightning_data.sources.annotations import Annotations, Id, annotate, as_xyxy

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 from filelock import FileLock
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from lightning_data.errors import warn
 from lightning_data.sampling.keyed import digest

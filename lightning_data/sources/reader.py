@@ -34,6 +34,10 @@ class PictureReader:
             return self._pixels(items, rows[0], leading=1)
         return [self._picture(item, row) for item, row in zip(items, rows.tolist(), strict=True)]
 
+    def prefetch(self, rows: np.ndarray) -> None:
+        """As `Source.prefetch`."""
+        self.source.prefetch(rows)
+
     def _picture(self, item: Any, row: int) -> Any:
         if isinstance(item, bytes | Image.Image):
             return FilePicture(item, self.source.describe(row), self.decoding, self._stated_size(row))

@@ -74,6 +74,9 @@ class Batcher(ABC):
     def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
         """The shape of the model's input for one row, with `None` for a length that varies, and its type's name."""
 
+    def prefetch(self, rows: np.ndarray) -> None:  # noqa: B027
+        """As `Source.prefetch`."""
+
     def check(self, row: int) -> None:
         """Raise the `DataError` that reading a row would."""
         self.assemble(np.array([row]), Step.of(np.zeros(1, np.int64)))

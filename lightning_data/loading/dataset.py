@@ -1,7 +1,8 @@
 """A split as a PyTorch data set that makes whole batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +79,14 @@ class SplitDataset(Dataset[Any]):
         elif any(readable := [self._loads(one, failures) for one in alone]):
             step = step.select(np.array(readable))
         return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
+
+    def in_turn(self, steps: Iterable[Step | Sequence[int]]) -> Iterator[Parcel]:
+        """Parcels without workers. The source is told of each step while the one before it is assembled."""
+        for samples, following in pairwise(chain([None], steps, [None])):
+            if following is not None:
+                self.batcher.prefetch(self.rows[following.indices if isinstance(following, Step) else following])
+            if samples is not None:
+                yield self.assemble(samples)
 
     def finish(self, parcel: Parcel, to: Destination) -> Any:
         """The main process's half."""

@@ -35,6 +35,9 @@ class PictureBatcher(Batcher):
         decoding = () if isinstance(self.source, ArraySource) else ("jpeg",)
         return ["resample", *decoding, *(module for op in self.stack.ops for module in op.kernels)]
 
+    def prefetch(self, rows: np.ndarray) -> None:
+        self.reader.prefetch(rows)
+
     def check(self, row: int) -> None:
         for picture in self.reader.read(np.array([row])):
             if not isinstance(picture, np.ndarray):

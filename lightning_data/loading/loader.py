@@ -74,7 +74,7 @@ class Loader(DataLoader[Any]):
         position, steps = sampler.begin(), len(sampler.schedule)
         to = replace(self.service.to, capacity=sampler.schedule.largest_step)
         direct = not (self.num_workers or self.pin_memory)
-        parcels = map(self.dataset.assemble, self.batch_sampler or ()) if direct else self._delivered(position)
+        parcels = self.dataset.in_turn(self.batch_sampler or ()) if direct else self._delivered(position)
         for parcel in on_device(parcels, to.device):
             failures.add(parcel.failures)
             batch = self.dataset.finish(parcel, to)

@@ -59,6 +59,9 @@ class Source(ABC):
         floats in 0..1. `rows` are in any order, and may repeat. Raise `DataError` for a row that cannot be read.
         """
 
+    def prefetch(self, rows: np.ndarray) -> None:  # noqa: B027
+        """A hint that these rows will soon be read, given where there are no workers to wait side by side."""
+
     def describe(self, row: int) -> str:
         """What a message calls a row."""
         return str(self.table["path"][row]) if "path" in self.table else f"row {row}"

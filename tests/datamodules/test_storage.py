@@ -126,6 +126,24 @@ def test_the_reads_of_a_batch_are_concurrent():
     assert open_tree("meeting://room").read(list("01234567")) == [b"%d" % number for number in range(8)]
 
 
+def test_without_workers_the_next_batch_is_requested_early_and_only_once(photos, monkeypatch):
+    fsspec.filesystem("memory").put(str(photos), "/early", recursive=True)
+    requests, second, read = [], threading.Event(), RemoteTree.read
+
+    def recorded(tree, paths):
+        requests.append(paths)
+        if len(requests) == 2:
+            second.set()
+        return read(tree, paths)
+
+    monkeypatch.setattr(RemoteTree, "read", recorded)
+    batches = iter(photos_at("memory://early").loader("train"))
+    first = next(batches)
+    assert second.wait(20)
+    served = [paths for _, _, paths in (first, *batches)]
+    assert sorted(requests) == sorted(served)
+
+
 def test_those_who_open_a_url_together_share_one_listing(server, url, monkeypatch):
     together, locked, listings = threading.Barrier(2, timeout=60), saved.SavedIndex.locked, []
     entries = RemoteTree._entries

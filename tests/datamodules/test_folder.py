@@ -25,6 +25,7 @@ paths = st.tuples(st.lists(names, min_size=1, max_size=3), names, st.sampled_fro
 trees = st.lists(paths.map(lambda path: "/".join([*path[0], path[1] + path[2]])), min_size=1, max_size=12)
 
 
+@pytest.mark.filterwarnings("ignore:.* has only one class")
 @given(trees)
 def test_rows_and_labels_are_those_of_torchvisions_image_folder(files):
     with tempfile.TemporaryDirectory() as root:
@@ -34,6 +35,7 @@ def test_rows_and_labels_are_those_of_torchvisions_image_folder(files):
         assert list(labels_by_path(data).items()) == expected
 
 
+@pytest.mark.filterwarnings("ignore:.* has only one class")
 @given(trees)
 def test_rows_and_labels_are_those_of_timms_reader(files):
     from timm.utils.misc import natural_key
@@ -194,3 +196,8 @@ def test_a_file_deleted_after_the_scan_is_named_from_inside_a_worker(tmp_path):
 def test_an_unknown_rule_is_refused_at_construction():
     with pytest.raises(ValueError, match=r'folder_rule.*Did you mean "timm"'):
         ImageFolderDataModule("photos", folder_rule="tim")
+
+
+def test_a_folder_that_is_one_level_too_high_draws_a_warning(tmp_path):
+    with pytest.warns(DataWarning, match='only one class, "photos"'):
+        assert folder(put(tmp_path, "photos/cat/1.png", "photos/dog/1.png")).classes == ["photos"]

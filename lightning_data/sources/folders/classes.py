@@ -1,5 +1,6 @@
 """One list of classes for all splits."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
@@ -39,6 +40,11 @@ def usual_classes(tree: Tree, splits: Mapping[str, Images], rule: FolderRule) ->
         warn(f"{tree.describe(first.top)} has class folders without images: {listed(empty)}. {fate}")
     key: Callable[[str], str] = natural_key if rule == "timm" else str
     classes = sorted((name for name, count in counts.items() if count or rule != "timm"), key=key)
+    if len(classes) == 1 and len({posixpath.dirname(path) for path in first.paths}) > 1:
+        warn(
+            f'{tree.describe(first.top)} has only one class, "{classes[0]}", whose images are in several folders. If '
+            'those are the classes, pass the folder above them as data_dir, or folder_rule="timm".'
+        )
     known = set(classes)
     for images in splits.values():
         if extra := {name: count for name, count in images.counts().items() if count and name not in known}:

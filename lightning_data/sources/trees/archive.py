@@ -1,6 +1,7 @@
 """A zip or an uncompressed tar, read in place."""
 
 import os
+import re
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from lightning_data.sources.trees.tree import join, unreadable
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, NotImplementedError, OverflowError, RecursionError, UnicodeError)
 _PARTS_OF_DATA = ("train", "val", "valid", "validation", "test")
+_PAPERWORK = re.compile(r"(readme|licen[cs]e|copying|citation)([ _.-]|$)", re.IGNORECASE)
 
 
 class File(Protocol):
@@ -73,7 +75,7 @@ class ArchiveTree(CataloguedTree):
                 if len(self.catalogue) >= saved.LARGE:
                     index.save((file.version, self.is_zip, self.catalogue))
         top = self.listing()
-        if len(top.folders) == 1 and not top.files:
+        if len(top.folders) == 1 and all(map(_PAPERWORK.match, top.files)):
             name = top.folders[0]
             if name.lower() not in _PARTS_OF_DATA or name == PurePosixPath(self.location).stem:
                 self.prefix = name

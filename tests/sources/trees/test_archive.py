@@ -68,6 +68,7 @@ def test_members_are_read_in_place(tmp_path, kind):
 
 def test_one_wrapping_folder_is_looked_through_unless_it_is_a_split(tmp_path):
     assert contents(opened(tmp_path, zipped({"x/a/1": b"1", "__MACOSX/x/._a": b"", ".DS_Store": b""}))) == {"a/1": b"1"}
+    assert contents(opened(tmp_path, zipped({"x/a/1": b"1", "README.txt": b"", "LICENSE": b""}))) == {"a/1": b"1"}
     assert contents(opened(tmp_path, zipped({"train/a/1": b"1"}))) == {"train/a/1": b"1"}
     assert contents(opened(tmp_path, zipped({"train/a/1": b"1"}), "train.zip")) == {"a/1": b"1"}
 

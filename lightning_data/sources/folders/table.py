@@ -125,11 +125,12 @@ def _read(content: bytes, name: str, names: Names) -> tuple[list[Row], int, int]
         raise DataError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     start = "\n".join(text.splitlines()[:_ROWS_TRIED])
     heads = {delimiter: _rows(start, delimiter, name, strict=False) for delimiter in ",;\t|"}
-    # Numbered classes can look like numbered images too, but fewer of them differ.
+    # Numbered classes can look like numbered images too, but fewer of them differ, or their heading gives them away.
     fits = {
         (delimiter, column): len({names.find(row.cell(column)) for row in head} - {None})
         for delimiter, head in heads.items()
         for column in _columns(head)
+        if not _LABEL_HEADERS.fullmatch(head[0].cell(column))
     }
     if not any(fits.values()):
         example = next(iter(names.splits.values())).paths[0]

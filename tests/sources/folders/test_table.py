@@ -110,3 +110,8 @@ def test_any_table_gives_labels_or_a_data_error(pieces):
     with suppress(DataError), warnings.catch_warnings(action="ignore"):
         labelled, classes = labelled_by_table(splits, "".join(pieces).encode(), "t.csv", None)
         assert sorted(labelled["train"].names) == sorted(classes)
+
+
+def test_numbered_classes_are_not_taken_for_numbered_images(tmp_path):
+    data = with_table(tmp_path, "label,id\n1,0\n2,1\n0,2\n", files=["0.png", "1.png", "2.png"])
+    assert labels_by_path(data) == {"0.png": "1", "1.png": "2", "2.png": "0"}

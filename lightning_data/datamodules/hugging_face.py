@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from lightning_data import recipes
+from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, PathLike
 from lightning_data.datamodules.row_names import SPLITS
 from lightning_data.datamodules.scoring import Scoring
@@ -84,7 +84,7 @@ class HuggingFaceDataModule(Scoring, Text, ClassOptions, DecodeOptions):  # type
         return bool(self._given(_FOR_TEXT)) or not (self._given(_FOR_IMAGES) or self._catalogue.has_images)
 
     def _usual_recipe(self) -> Recipe:
-        return super()._usual_recipe() if self._detects else recipes.imagenet()
+        return super()._usual_recipe() if self._detects else photo_recipe(self.channels)
 
     def _download(self) -> None:
         _ = self._catalogue

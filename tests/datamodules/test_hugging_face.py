@@ -341,3 +341,13 @@ def test_what_cannot_be_loaded_is_named(tmp_path):
         Hub(tmp_path, revision="v1").setup()
     with pytest.raises(ValueError, match="streaming=False"):
         Hub(pictures().to_iterable_dataset()).setup()
+
+
+def test_a_slip_in_classes_does_not_swap_the_names_of_the_others():
+    with pytest.raises(ld.DataError, match='"zebra", which classes lacks'):
+        Raw(pictures(3), classes=["ant", "moth", "Zebra"], val_split=0).setup()
+
+
+def test_the_usual_recipe_suits_grey_images_and_targets_suit_a_model():
+    images, targets = Hub(pictures(2, label=[0.5, 1.5]), channels=1, batch_size=2, val_split=0).batch()
+    assert (images.shape, targets.dtype) == ((2, 1, 224, 224), torch.float32)

@@ -59,7 +59,8 @@ class Table:
         if self.is_unlabelled(label):
             return columns | {"label": np.full(len(self), UNLABELLED)}
         what = f'"{label}" of the {self.name} split'
-        return columns | {"label": numbered(self.column(label), self.features[label], classes, what)}
+        labels = numbered(self.column(label), self.features[label], classes, what)
+        return columns | {"label": labels.astype(np.float32) if labels.dtype.kind == "f" else labels}
 
     def is_unlabelled(self, label: str) -> bool:
         """Whether no row has a value in a column of labels, or the split lacks the column."""
@@ -120,10 +121,11 @@ def numbered(values: pa.Array, feature: Any, classes: Sequence[str] | None, what
         return targets
     names, places = class_names(values, feature) or [], {name: place for place, name in enumerate(classes or ())}
     unknown = [name for name in names if name not in places]
+    moved = any(places.get(name, place) != place for place, name in enumerate(names))
+    if unknown and (moved or is_text(values.type)):
+        hint = did_you_mean(unknown[0], places)
+        raise DataError(f'The column {what} has the label "{unknown[0]}", which classes lacks.{hint}')
     if is_text(values.type):
-        if unknown:
-            hint = did_you_mean(unknown[0], places)
-            raise DataError(f'The column {what} has the label "{unknown[0]}", which classes lacks.{hint}')
         values = pc.index_in(values, pa.array(names, pa.large_string()))
     labels = values.cast(pa.int64()).fill_null(UNLABELLED).to_numpy().copy()
     if not unknown:  # else `classes` gives the numbers new names

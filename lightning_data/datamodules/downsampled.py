@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from typing import Literal
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import PathLike
 from lightning_data.errors import DataError, check_choice
+from lightning_data.explore.info import Info
 from lightning_data.loading.workers import usable_cores
 from lightning_data.sampling.keyed import digest
 from lightning_data.sources.downsampled import NUM_CLASSES, Batches, Part, Pngs, read_class_map
@@ -40,6 +41,12 @@ class DownsampledImageNetDataModule(DataModule):
     version: Literal["oord", "chrabaszcz"] | None = None
 
     _fields = "image", "augmented"
+
+    def info(self) -> Info:
+        """Which version was found, also before `returns` suits it; and sizes, the input's shape and type, and ops."""
+        if self.returns is None and not self.classes:
+            return replace(self, returns=("image",)).info()
+        return super().info()
 
     def _check(self) -> None:
         super()._check()

@@ -28,7 +28,8 @@ _KERAS_SEED = 113
 def read_reviews(path: Path) -> dict[str, TextSource]:
     """The train and test reviews of an ``aclImdb`` folder or archive, each split sorted by path."""
     texts = {}
-    for name, content in tqdm(_unpacked(path) if path.is_dir() else _packed(path), "Reading reviews", delay=2):
+    read = _by_name if path.is_dir() or path.suffix == ".zip" else _in_one_pass
+    for name, content in tqdm(read(path), "Reading reviews", delay=2):
         try:
             texts[name] = content.decode("utf-8-sig")
         except UnicodeError as error:
@@ -63,15 +64,15 @@ def keras_orders(sources: Mapping[str, TextSource]) -> dict[str, np.ndarray]:
     return {split: generator.permutation(rows) for split, rows in by_label.items()}
 
 
-def _unpacked(path: Path) -> Iterator[tuple[str, bytes]]:
+def _by_name(path: Path) -> Iterator[tuple[str, bytes]]:
     tree = open_tree(path)
     for folder in _FOLDERS:
         names = list(filter(_REVIEW.search, (f"{folder}/{name}" for name in tree.listing(folder).files)))
         yield from zip(names, tree.read(names), strict=True)
 
 
-def _packed(path: Path) -> Iterator[tuple[str, bytes]]:
-    """One pass from front to back, as a gzip file cannot be entered anywhere else."""
+def _in_one_pass(path: Path) -> Iterator[tuple[str, bytes]]:
+    """A tar from front to back, as a gzip file cannot be entered anywhere else."""
     try:
         with tarfile.open(path) as archive:
             for member in archive:

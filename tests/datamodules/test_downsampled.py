@@ -122,6 +122,7 @@ def test_asking_the_unlabelled_version_for_labels_fails_before_anything_is_decod
     with pytest.raises(ld.DataError, match=r'van den Oord.*has no labels.*returns=\("image",\)'):
         Small(tmp_path).setup()
     assert not stored()
+    assert "van den Oord" in str(Small(tmp_path).info())
 
 
 def test_with_both_versions_one_must_be_chosen(tmp_path):

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import re
+import shutil
 import tarfile
 import threading
 from dataclasses import replace
@@ -116,7 +117,8 @@ def test_folder_and_archive_give_the_same_batches_and_nothing_is_unpacked(folder
     packed = tmp_path_factory.mktemp("packed")
     clutter = {"train/unsup/0_0.txt": "other", "train/pos/._0_7.txt": "fork", "train/urls_pos.txt": "address"}
     (packed / "aclImdb_v1.tar.gz").write_bytes(archive_bytes(dict(reversed(REVIEWS.items())) | clutter))
-    for place in packed, packed / "aclImdb_v1.tar.gz", folder / "aclImdb":
+    zipped = shutil.make_archive(str(tmp_path_factory.mktemp("zipped") / "reviews"), "zip", folder, "aclImdb")
+    for place in packed, packed / "aclImdb_v1.tar.gz", folder / "aclImdb", zipped:
         torch.testing.assert_close(IMDB(place).batch(epoch=2), IMDB(folder).batch(epoch=2))
     assert [path.name for path in packed.iterdir()] == ["aclImdb_v1.tar.gz"]
 

@@ -39,7 +39,7 @@ from lightning_data import transforms as T
         ({"train_transforms": [T.Flatten(), T.ToRange()]}, "Flatten must be the last"),
         ({"train_transforms": "flip"}, "train_transforms"),
     ],
-    ids=str,
+    ids=lambda value: ",".join(value) if isinstance(value, dict) else "",
 )
 def test_a_wrong_option_fails_at_construction_and_names_the_fix(arrays, options, message):
     with pytest.raises(ValueError, match=message):

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from lightning_data import DataError
+from lightning_data import DataError, ImageFolderDataModule, Recipe
+from lightning_data import transforms as T
 from lightning_data.sources import jpeg
 from lightning_data.sources.decoding import FilePicture, open_stored
 from lightning_data.sources.stored import Decoding
@@ -73,6 +74,27 @@ def test_a_reduced_window_is_part_of_the_whole_and_close_to_libjpegs(file, facto
     window, everything = data.draw(windows(height, width)), np.s_[0:height, 0:width]
     np.testing.assert_array_equal(by_kernel(content, window, factor), by_kernel(content, everything, factor)[window])
     assert np.abs(by_kernel(content, everything, factor, 1) - by_pillow(content, 1, factor).astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("size", [3, 40])
+def test_a_batch_does_not_depend_on_the_pixels_that_were_not_decoded(tmp_path, monkeypatch, interpolation, size):
+    for number in range(8):
+        (exif := Image.Exif())[0x0112] = number + 1
+        (tmp_path / f"{number}.jpg").write_bytes(encoded(101 + number, 150, subsampling=number % 3, exif=exif))
+    ops = [T.RandomResizedCrop(size, scale=(0.01, 1), interpolation=interpolation)]
+    options = {"recipe": Recipe(ops, ops), "returns": ("image",), "batch_size": 8, "val_split": 0}
+
+    def batch(rest, pixels=jpeg.BaselineJpeg.pixels):
+        def poisoned(stored, window, *arguments):
+            decoded = pixels(stored, window, *arguments)
+            (result := np.full_like(decoded, rest))[window] = decoded[window]
+            return result
+
+        monkeypatch.setattr(jpeg.BaselineJpeg, "pixels", poisoned)
+        return ImageFolderDataModule(tmp_path, **options).batch()[0]
+
+    assert batch(0).equal(batch(255))
 
 
 def test_real_photographs_equal_pillows(samples):

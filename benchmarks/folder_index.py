@@ -53,8 +53,8 @@ def _on_disk(scratch: Path) -> Iterator[tuple[str, str]]:
     arrays = [
         source.paths.data,
         source.paths.offsets,
-        source.labels,
-        source.identities,
+        source.row_labels,
+        source.row_identities,
         *map(data.indices, ("train", "val")),
     ]
     saved = sum(path.stat().st_size for path in (scratch / "cache").rglob("*.folder"))

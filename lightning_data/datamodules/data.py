@@ -138,7 +138,7 @@ class Data(CommonOptions):
     def targets(self, split: str = "train") -> np.ndarray:
         """(N,) the label of each row of a split, without decoding anything."""
         part = self._split(split)
-        column = part.source.table.get("label") if part.source.labels is None else part.source.labels
+        column = part.source.checked_columns.get("label") if part.source.row_labels is None else part.source.row_labels
         if column is None:
             raise DataError(f"The {split} split has no label for each row.")
         return np.array(column.take(part.rows)) if isinstance(column, Strings) else column[part.rows]
@@ -196,7 +196,7 @@ class Data(CommonOptions):
         return named[0] if named else [str(label) for label in range(count)]
 
     def _greatest_label(self) -> int:
-        labels = (source.labels for source in self._sources.values())
+        labels = (source.row_labels for source in self._sources.values())
         return max((int(column.max(initial=-1)) for column in labels if column is not None), default=-1)
 
     @cached_property
@@ -218,7 +218,7 @@ class Data(CommonOptions):
             source is not None
             and len(source)
             and self._returns_labels
-            and not source.class_counts(np.arange(len(source))).any()
+            and not source.count_classes(np.arange(len(source))).any()
         ):
             first = next(iter(self._usual_returns()))
             raise DataError(

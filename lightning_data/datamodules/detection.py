@@ -61,7 +61,7 @@ class DetectionOptions(OptionGroup):
 
 
 class Detection(DetectionOptions, Data):
-    """Serves sources that have `annotations`. It goes before `DataModule` among a class's bases."""
+    """Serves sources that have `box_annotations`. It goes before `DataModule` among a class's bases."""
 
     @property
     def _detects(self) -> bool:
@@ -178,9 +178,9 @@ class Detection(DetectionOptions, Data):
 
 def annotations_of(source: Source) -> Annotations:
     """The boxes of a source that must have them."""
-    if source.annotations is None:
+    if source.box_annotations is None:
         raise DataError(f"{type(source).__name__} has no boxes, so this is not data for detection.")
-    return source.annotations
+    return source.box_annotations
 
 
 def _usable(split: Split, skip: bool, quietly: bool) -> Split:

@@ -80,9 +80,9 @@ def partition(
 
 def _labelled(split: Split) -> Split:
     source = split.source
-    if source.labels is None:
-        return split if "label" in source.table else Split.of(source, split.rows[:0])
-    rows = split.rows[source.labels != UNLABELLED]
+    if source.row_labels is None:
+        return split if "label" in source.checked_columns else Split.of(source, split.rows[:0])
+    rows = split.rows[source.row_labels != UNLABELLED]
     return Split.of(source, rows).noting("rows without a label", len(split.rows) - len(rows))
 
 
@@ -103,7 +103,7 @@ def _with_validation(splits: dict[str, Split], options: CommonOptions) -> dict[s
     if groups is not None and isinstance(options.groups, str):
         _check_groups_apart(groups, options.groups, splits)
     if options.num_folds is not None and options.fold is not None:
-        held = k_fold(source.strata[rows], names, options.num_folds, options.fold, options.split_seed)
+        held = k_fold(source.row_strata[rows], names, options.num_folds, options.fold, options.split_seed)
     elif options.val_split is None and "val" in splits:
         return splits
     else:
@@ -111,7 +111,10 @@ def _with_validation(splits: dict[str, Split], options: CommonOptions) -> dict[s
         if amount >= len(rows) and isinstance(amount, int):
             raise ValueError(f"val_split={amount} leaves none of the {len(rows)} training rows. Hold out fewer.")
         held = holdout(
-            source.strata[rows], source.identities[rows] if groups is None else groups, amount, options.split_seed
+            source.row_strata[rows],
+            source.row_identities[rows] if groups is None else groups,
+            amount,
+            options.split_seed,
         )
         if not held.any():
             warn("There is no validation split: no class has a second row or group to hold out. Pass val_split=0.")
@@ -125,7 +128,7 @@ def _with_validation(splits: dict[str, Split], options: CommonOptions) -> dict[s
 def _check_groups_apart(training: np.ndarray, groups: str, splits: Mapping[str, Split]) -> None:
     """A data set's own splits are not redrawn, so the most that can be done about a shared group is to say so."""
     for name in "val", "test":
-        if name in splits and {groups, "path"} & splits[name].source.table.keys():
+        if name in splits and {groups, "path"} & splits[name].source.checked_columns.keys():
             source = splits[name].source
             if len(shared := np.flatnonzero(np.isin(group_identities(group_names(groups, source)), training))):
                 warn(
@@ -136,15 +139,15 @@ def _check_groups_apart(training: np.ndarray, groups: str, splits: Mapping[str, 
 
 def _subset(name: str, split: Split, amount: int | float, options: CommonOptions, classes: Sequence[str]) -> Split:
     source, rows, method = split.source, split.rows, options.subset_method
-    if method == "stratified" and source.annotations is not None:
+    if method == "stratified" and source.box_annotations is not None:
         method = "nested"  # scikit-learn rounds a rare class down to nothing
     seed = options.split_seed if options.subset_seed is None else options.subset_seed
-    kept = replace(split, rows=rows[subset(source.strata[rows], source.identities[rows], amount, method, seed)])
+    kept = replace(split, rows=rows[subset(source.row_strata[rows], source.row_identities[rows], amount, method, seed)])
     return _noting_lost_classes(kept, rows, classes, f"The {name} subset")
 
 
 def _noting_lost_classes(split: Split, before: np.ndarray, classes: Sequence[str], what: str) -> Split:
-    had, has = (np.flatnonzero(split.source.class_counts(rows)) for rows in (before, split.rows))
+    had, has = (np.flatnonzero(split.source.count_classes(rows)) for rows in (before, split.rows))
     if not (lost := [classes[label] for label in np.setdiff1d(had, has)]):
         return split
     warn(f"{what} has lost {len(lost)} of its {len(had)} classes: {listed(lost)}.")

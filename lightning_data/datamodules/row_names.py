@@ -35,13 +35,13 @@ def group_names(groups: Any, source: Source) -> np.ndarray:
             )
         names = np.asarray(groups)
         return names.astype(str) if names.dtype == object else names
-    if (column := source.table.get(groups)) is not None:
+    if (column := source.checked_columns.get(groups)) is not None:
         return np.array(list(column)) if isinstance(column, Strings) else column
-    paths = source.table.get("path")
+    paths = source.checked_columns.get("path")
     if not isinstance(paths, Strings):
         raise ValueError(
-            f"groups={groups!r} is not one of the columns {listed(list(source.table))}, and the rows have no paths "
-            f"that it could match.{did_you_mean(groups, source.table)}"
+            f"groups={groups!r} is not one of the columns {listed(list(source.checked_columns))}, and the rows have "
+            f"no paths that it could match.{did_you_mean(groups, source.checked_columns)}"
         )
     pattern = re.compile(groups)
 
@@ -114,8 +114,8 @@ def _find(names: Names, split: str, source: Source, root: str) -> tuple[np.ndarr
         raise ValueError(f"exclude names row {beyond[0]}, but the {split} source has rows 0 to {len(source) - 1}.")
     paths = [name for name in names if isinstance(name, str)]
     spellings = hashes(form for path in paths for form in (path, PurePath(path).as_posix(), _inside(path, root)))
-    known = np.isin(spellings, source.identities).reshape(-1, 3).sum(1)
-    found = np.union1d(np.array(numbers, np.int64), np.flatnonzero(np.isin(source.identities, spellings)))
+    known = np.isin(spellings, source.row_identities).reshape(-1, 3).sum(1)
+    found = np.union1d(np.array(numbers, np.int64), np.flatnonzero(np.isin(source.row_identities, spellings)))
     return found, set(compress(paths, known.tolist()))
 
 

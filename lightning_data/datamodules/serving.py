@@ -85,7 +85,7 @@ class Serving(Data):
             seed=self._seed,
             shuffle=self.shuffle,
             drop_last=self.drop_last,
-            balance=dataset.batcher.source.strata[dataset.rows] if self.balance_classes else None,
+            balance=dataset.batcher.source.row_strata[dataset.rows] if self.balance_classes else None,
             substeps=self.substeps,
             paired=dataset.batcher.paired,
         )

@@ -84,8 +84,8 @@ class _Rows:
         self.errors: dict[int, str] = {}
         for number, part in enumerate(parts):
             places = np.flatnonzero(self.part == number)
-            if part.source.labels is not None:
-                self.labels[places] = part.source.labels[part.rows]
+            if part.source.row_labels is not None:
+                self.labels[places] = part.source.row_labels[part.rows]
             for errors in in_chunks(partial(self._sign, part), places, threads, f"Reading {part.name}"):
                 self.errors |= errors
 
@@ -126,9 +126,9 @@ class _Rows:
     def faulty_boxes(self) -> Iterator[tuple[int, str]]:
         """Places, and what is wrong with the boxes there."""
         for number, part in enumerate(self.parts):
-            if part.source.annotations is not None:
+            if part.source.box_annotations is not None:
                 first = int(np.searchsorted(self.part, number))
-                yield from ((first + n, reason) for n, reason in faulty_boxes(part.source.annotations, part.rows))
+                yield from ((first + n, reason) for n, reason in faulty_boxes(part.source.box_annotations, part.rows))
 
     def item(self, place: int, excluded: bool) -> Item:
         """A row as a report tells of it."""
@@ -141,9 +141,9 @@ class _Rows:
         """What ``exclude`` calls some rows: their paths, which outlast added files, unless another row shares one."""
         names: dict[str, list[str | int]] = defaultdict(list)
         for number, part in enumerate(self.parts):
-            rows, identities = self.row[chosen & (self.part == number)], part.source.identities
+            rows, identities = self.row[chosen & (self.part == number)], part.source.row_identities
             distinct, counts = np.unique(identities, return_counts=True)
-            by_path = np.isin(identities[rows], distinct[counts == 1]) & ("path" in part.source.table)
+            by_path = np.isin(identities[rows], distinct[counts == 1]) & ("path" in part.source.checked_columns)
             for row, has_path in zip(rows.tolist(), by_path, strict=True):
                 names[part.origin].append(name_of(part, row) if has_path else row)
         return dict(names)

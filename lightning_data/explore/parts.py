@@ -42,7 +42,7 @@ class Part:
     def contents(self, rows: np.ndarray) -> Iterator[Content | DataError]:
         """Each row untransformed and at full size, or why it is unreadable. One at a time is decoded."""
         if self.reader is None:
-            yield from (str(self.source.table["text"][row]) for row in rows.tolist())
+            yield from (str(self.source.checked_columns["text"][row]) for row in rows.tolist())
             return
         try:
             items = deque(self.reader.read(rows))

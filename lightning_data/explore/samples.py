@@ -30,7 +30,7 @@ _AUGMENTATIONS = 11
 
 def front(step: Step, batcher: Batcher, count: int | None) -> Step:
     """The first samples of a step. Rows that are mixed stay with their partners."""
-    small = isinstance(batcher, PictureBatcher) and batcher.source.annotations is None
+    small = isinstance(batcher, PictureBatcher) and batcher.source.box_annotations is None
     count = count or (_SMALL_CELLS if small else _LARGE_CELLS)
     return step.select(np.arange(min(count + (count % 2 if batcher.paired else 0), len(step))))
 
@@ -41,7 +41,7 @@ def repeated(index: int, dataset: SplitDataset, count: int | None, seed: int) ->
     if isinstance(index, bool) or not isinstance(index, int | np.integer) or not 0 <= index < len(dataset):
         raise ValueError(f"index={index!r} must be a whole number from 0 to {len(dataset) - 1}.")
     batcher.check(int(dataset.rows[index]))  # a row that stood in for an unreadable one would mislead
-    count = count or (_AUGMENTATIONS if batcher.source.annotations is None else _LARGE_CELLS - 1)
+    count = count or (_AUGMENTATIONS if batcher.source.box_annotations is None else _LARGE_CELLS - 1)
     stride = 1 + batcher.paired
     slots = np.arange(stride * count if isinstance(batcher, PictureBatcher) else 1)
     keys = keyed(slots, "show", int(index), seed)
@@ -50,14 +50,14 @@ def repeated(index: int, dataset: SplitDataset, count: int | None, seed: int) ->
 
 def name_of(part: Part, row: int) -> str:
     """A row's path within the data, else its number."""
-    return str(part.source.table["path"][row]) if "path" in part.source.table else f"row {row}"
+    return str(part.source.checked_columns["path"][row]) if "path" in part.source.checked_columns else f"row {row}"
 
 
 def label_of(source: Source, row: int, classes: Sequence[str]) -> str | None:
     """A row's class name, or its target of any other kind."""
-    if source.labels is not None:
-        return None if source.labels[row] == UNLABELLED else classes[source.labels[row]]
-    target = source.table["label"][row] if "label" in source.table else None
+    if source.row_labels is not None:
+        return None if source.row_labels[row] == UNLABELLED else classes[source.row_labels[row]]
+    target = source.checked_columns["label"][row] if "label" in source.checked_columns else None
     return target if isinstance(target, str | None) else np.array2string(np.asarray(target), precision=3, threshold=8)
 
 
@@ -78,8 +78,8 @@ def batch_tiles(dataset: SplitDataset, step: Step, classes: Sequence[str]) -> li
     pictures = batcher.pictures(rows, step)
     boxes = batcher.boxes(rows) if isinstance(batcher, DetectionBatcher) else None
     started = stack.start(pictures, step.draws(), boxes)
-    if stack.mixes and source.labels is not None and (source.labels[rows] != UNLABELLED).all():
-        started = [started[0]._replace(labels=torch.from_numpy(source.labels[rows]), num_classes=len(classes))]
+    if stack.mixes and source.row_labels is not None and (source.row_labels[rows] != UNLABELLED).all():
+        started = [started[0]._replace(labels=torch.from_numpy(source.row_labels[rows]), num_classes=len(classes))]
     finished = stack.finish(started, step.draws())
 
     tiles = []

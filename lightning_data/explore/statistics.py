@@ -97,7 +97,7 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
         raise DataError(f"No row of the {part.name} split is readable. audit() tells why.")
     sizes = np.array(total.sizes, np.int64).reshape(-1, 2)
     mean, squares = next(iter(total.sums.values())) / sizes.prod(1).sum() if total.sums else np.zeros((2, 0))
-    boxes = part.source.annotations
+    boxes = part.source.box_annotations
     xyxy = np.zeros((0, 4)) if boxes is None else boxes.xyxy[boxes.boxes_of(part.rows)[0]]
     return Statistics(
         split=part.name,
@@ -114,7 +114,7 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
 
 def class_counts(parts: Sequence[Part], classes: int) -> dict[str, np.ndarray]:
     """(classes,) for each part that has labels."""
-    counts = {part.name: part.source.class_counts(part.rows) for part in parts}
+    counts = {part.name: part.source.count_classes(part.rows) for part in parts}
     return {name: np.pad(count, (0, classes - len(count))) for name, count in counts.items() if count.any()}
 
 

@@ -95,7 +95,7 @@ class Fields:
         self.keys = list(returns) if isinstance(returns, Mapping) else None
         self.names = list(returns.values() if isinstance(returns, Mapping) else returns)
         self.source = source
-        known = list(dict.fromkeys([*own, "label", "index", "source_index", *source.table]))
+        known = list(dict.fromkeys([*own, "label", "index", "source_index", *source.checked_columns]))
         for name in self.names:
             if name not in known:
                 raise ValueError(
@@ -104,7 +104,7 @@ class Fields:
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
         """The class numbers of some rows."""
-        return np.full(len(rows), UNLABELLED) if self.source.labels is None else self.source.labels[rows]
+        return np.full(len(rows), UNLABELLED) if self.source.row_labels is None else self.source.row_labels[rows]
 
     def pack(self, own: Mapping[str, Any], rows: np.ndarray, step: Step, to: Destination) -> Any:
         """The batch. `own` holds tensors on the device, or arrays."""
@@ -117,8 +117,8 @@ class Fields:
     def _column(self, name: str, rows: np.ndarray, step: Step) -> np.ndarray | list[str]:
         if name in ("index", "source_index"):
             return np.array(step.indices if name == "index" else rows, np.int64)
-        column = self.source.table.get(name)
-        if column is None or (name == "label" and self.source.labels is not None):
+        column = self.source.checked_columns.get(name)
+        if column is None or (name == "label" and self.source.row_labels is not None):
             return self.labels(rows)
         return column.take(rows) if isinstance(column, Strings) else column[rows]
 

@@ -21,7 +21,7 @@ Payload = tuple[Tensor, Scaling, Targets]
 
 
 class DetectionBatcher(PictureBatcher):
-    """For any source that has `annotations`. The pixels leave a worker as one tensor, and the boxes as columns.
+    """For any source that has `box_annotations`. The pixels leave a worker as one tensor, and the boxes as columns.
 
     Args:
         reader: Reads the source.
@@ -35,8 +35,8 @@ class DetectionBatcher(PictureBatcher):
         self, reader: PictureReader, stack: Stack, target_format: TargetFormat, labels: np.ndarray, training: bool
     ) -> None:
         super().__init__(reader, stack)
-        assert self.source.annotations is not None
-        self.annotations, self.format, self.labels = self.source.annotations, target_format, labels
+        assert self.source.box_annotations is not None
+        self.annotations, self.format, self.labels = self.source.box_annotations, target_format, labels
         self.keeps_crowds = target_format.trains_on_crowds or not training
 
     def boxes(self, rows: np.ndarray) -> Boxes:

@@ -39,7 +39,7 @@ class CachingReader(PictureReader):
         pixel_range = None if decoding.pixel_range is None else [float(value) for value in decoding.pixel_range]
         options = decoding.channels, pixel_range, decoding.apply_exif, max_side, max_side and decoding.reduced_decode
         key = digest(ascii((VERSION, type(source).__name__, origin, options)).encode())
-        self._file = PixelFile(folder / f"{split}-{key:016x}.pixels", source.identities, decoding.channels)
+        self._file = PixelFile(folder / f"{split}-{key:016x}.pixels", source.row_identities, decoding.channels)
 
     def read(self, rows: np.ndarray) -> np.ndarray | Picked | list[Any]:
         pictures: np.ndarray | Picked | list[Any]
@@ -69,9 +69,9 @@ class CachingReader(PictureReader):
 
     def _with_sizes(self, stamps: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The size in a row's annotations chooses its orientation, so it belongs in the stamp."""
-        if self.source.annotations is None:
+        if self.source.box_annotations is None:
             return stamps
-        return stamps ^ keyed(self.source.annotations.sizes[rows].astype(np.int64) @ [2**32, 1], "size")
+        return stamps ^ keyed(self.source.box_annotations.sizes[rows].astype(np.int64) @ [2**32, 1], "size")
 
     def _fill(self, picture: FilePicture, row: int, stamp: int) -> np.ndarray:
         height, width, _ = picture.shape

@@ -60,7 +60,7 @@ def read_hub_reviews(dataset: Any) -> dict[str, TextSource]:
 def keras_orders(sources: Mapping[str, TextSource]) -> dict[str, np.ndarray]:
     """The rows of each split: positive before negative, then shuffled by one generator, training rows first."""
     generator = np.random.RandomState(_KERAS_SEED)
-    by_label = {split: np.argsort(-sources[split].strata, kind="stable") for split in _SPLITS}
+    by_label = {split: np.argsort(-sources[split].row_strata, kind="stable") for split in _SPLITS}
     return {split: generator.permutation(rows) for split, rows in by_label.items()}
 
 

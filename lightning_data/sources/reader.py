@@ -46,7 +46,7 @@ class PictureReader:
         return self._pixels(np.asarray(item), row, leading=0)
 
     def _stated_size(self, row: int) -> tuple[int, int] | None:
-        annotations = self.source.annotations
+        annotations = self.source.box_annotations
         return None if annotations is None else (int(annotations.sizes[row, 0]), int(annotations.sizes[row, 1]))
 
     def _pixels(self, array: np.ndarray, row: int, leading: int) -> np.ndarray:

@@ -30,12 +30,12 @@ class Source(ABC):
             errors, and keeps it in its split when rows are added.
         classes: The name of each class number.
         notes: What `DataModule.info` should tell, such as how many rows were left out and why.
-        annotations: The boxes, in detection.
+        box_annotations: The boxes, in detection.
         draws_randomly: `read` uses global random generators, so it is called row by row with these seeded.
     """
 
     classes: Sequence[str] | None = None
-    annotations: Annotations | None = None
+    box_annotations: Annotations | None = None
     draws_randomly: bool = False
 
     # Properties, so that ``self.columns["label"] = ...`` does not fill a dict that all sources share.
@@ -64,17 +64,19 @@ class Source(ABC):
 
     def describe(self, row: int) -> str:
         """What a message calls a row."""
-        return str(self.table["path"][row]) if "path" in self.table else f"row {row}"
+        return str(self.checked_columns["path"][row]) if "path" in self.checked_columns else f"row {row}"
 
     def fingerprint(self) -> int:
         """A number that changes if the rows do, and is the same for a copy of the data somewhere else."""
-        arrays = [np.array(len(self)), self.identities, *(() if self.labels is None else (self.labels,))]
-        if self.annotations is not None:
-            arrays += [self.annotations.offsets, self.annotations.xyxy, self.annotations.labels]
+        arrays = [np.array(len(self)), self.row_identities, *(() if self.row_labels is None else (self.row_labels,))]
+        if self.box_annotations is not None:
+            arrays += [self.box_annotations.offsets, self.box_annotations.xyxy, self.box_annotations.labels]
         return checksum(arrays)
 
+    # What follows is derived. Its names leave the obvious ones, such as ``labels`` and ``table``, to subclasses.
+
     @cached_property
-    def table(self) -> dict[str, np.ndarray | Strings]:
+    def checked_columns(self) -> dict[str, np.ndarray | Strings]:
         """`columns`, checked, as arrays."""
         table = {name: self._checked(name, column) for name, column in self.columns.items()}
         if isinstance(names := table.get("label"), Strings):
@@ -102,9 +104,9 @@ class Source(ABC):
             ) from None
 
     @cached_property
-    def labels(self) -> np.ndarray | None:
+    def row_labels(self) -> np.ndarray | None:
         """(N,) int64 class numbers, if the column ``"label"`` holds such."""
-        column = self.table.get("label")
+        column = self.checked_columns.get("label")
         if not isinstance(column, np.ndarray) or column.ndim != 1 or column.dtype.kind not in "iub":
             return None
         labels, limit = column.astype(np.int64, copy=False), np.inf if self.classes is None else len(self.classes)
@@ -117,23 +119,23 @@ class Source(ABC):
         return labels
 
     @cached_property
-    def strata(self) -> np.ndarray:
+    def row_strata(self) -> np.ndarray:
         """(N,) the class by which each row is stratified."""
-        if self.annotations is not None:
-            return self.annotations.rarest_labels()
-        return np.zeros(len(self), np.int64) if self.labels is None else self.labels
+        if self.box_annotations is not None:
+            return self.box_annotations.rarest_labels()
+        return np.zeros(len(self), np.int64) if self.row_labels is None else self.row_labels
 
     @cached_property
-    def identities(self) -> np.ndarray:
+    def row_identities(self) -> np.ndarray:
         """(N,) uint64, which a row keeps when others are added: a hash of its path, else its number."""
-        paths = self.table.get("path")
+        paths = self.checked_columns.get("path")
         return hashes(paths) if isinstance(paths, Strings) else np.arange(len(self), dtype=np.uint64)
 
-    def class_counts(self, rows: np.ndarray) -> np.ndarray:
+    def count_classes(self, rows: np.ndarray) -> np.ndarray:
         """How many of `rows`, or of their boxes, each class has, up to the last class that has any."""
-        if self.annotations is not None:
-            return np.bincount(self.annotations.labels[self.annotations.boxes_of(rows)[0]])
-        return np.zeros(0, np.int64) if self.labels is None else np.bincount(self.labels[rows] + 1)[1:]
+        if self.box_annotations is not None:
+            return np.bincount(self.box_annotations.labels[self.box_annotations.boxes_of(rows)[0]])
+        return np.zeros(0, np.int64) if self.row_labels is None else np.bincount(self.row_labels[rows] + 1)[1:]
 
 
 def _as_column(column: Any) -> np.ndarray | Strings:

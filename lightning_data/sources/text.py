@@ -31,7 +31,7 @@ class TextSource(Source):
         """Some rows, in this order, as a source of their own."""
         columns = {
             name: Strings.of(column.take(rows)) if isinstance(column, Strings) else column[rows]
-            for name, column in self.table.items()
+            for name, column in self.checked_columns.items()
             if column is not self.texts
         }
         return TextSource(Strings.of(self.read(rows)), columns, self.classes)

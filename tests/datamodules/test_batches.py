@@ -131,3 +131,18 @@ def test_loaders_are_ordinary_pytorch(arrays):
 def test_a_step_past_the_epoch_is_refused(arrays):
     with pytest.raises(ValueError, match="steps 0 to 8"):
         module(arrays).batch(step=9)
+
+
+def test_a_source_may_use_the_obvious_attribute_names_for_itself(arrays):
+    class Own(ld.Source):
+        def __init__(self):
+            self.labels = self.table = self.annotations = self.class_counts = self.strata = "the user's own"
+            self.columns = {"label": arrays[1]}
+
+        def __len__(self):
+            return 120
+
+        def read(self, rows):
+            return arrays[0][rows]
+
+    assert_same(ld.DataModule(Own(), train_subset=0.5).batch(), ld.ArrayDataModule(arrays, train_subset=0.5).batch())

@@ -103,7 +103,7 @@ def test_the_full_corpus_is_in_the_published_order():
     orders = keras_orders({"train": source, "test": source})
     assert orders["train"][:2].tolist() == [7798, 13226]
     assert orders["test"][:2].tolist() == [22748, 4083]
-    assert source.labels[orders["train"][20000:]].sum() == 2469
+    assert source.row_labels[orders["train"][20000:]].sum() == 2469
 
 
 def test_shape_and_classes_need_no_files(tmp_path):

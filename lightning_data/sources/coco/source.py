@@ -77,7 +77,7 @@ class CocoSource(FileSource):
             describe=lambda box: f"{records.name}: annotations[{records.places[box]}]",
         )
         unusable = {row: f"{records.describe_image(row)}: {cause}" for row, cause in faults.items()}
-        self.annotations = replace(annotations, unusable=unusable)
+        self.box_annotations = replace(annotations, unusable=unusable)
         counts = {
             "annotations dropped for having no box": records.boxless,
             "image sizes read from the image files": unsized,

@@ -85,7 +85,7 @@ class Catalogue:
         unnamed = not self._classes and all(isinstance(category, int) for category in found)
         sources = self._images(self._tables, column, None, classes)
         for split, source in sources.items():
-            source.annotations, source.notes = objects[split].annotations(
+            source.box_annotations, source.notes = objects[split].annotations(
                 PictureReader(source, decoding), box_format, classes, found if unnamed else range(len(classes))
             )
         return self._noted(sources, self._tables)

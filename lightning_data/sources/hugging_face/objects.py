@@ -140,14 +140,14 @@ def _lengths(lists: pa.Array) -> np.ndarray:
 
 def _image_ids(source: Source) -> Sequence[Id]:
     """The column ``"image_id"`` if it tells the images apart, else their row numbers."""
-    column = source.table.get("image_id", np.zeros(0))
+    column = source.checked_columns.get("image_id", np.zeros(0))
     ids = list(column) if isinstance(column, Strings) else column.tolist() if column.dtype.kind in "iu" else []
     return ids if len(set(ids)) == len(source) else range(len(source))
 
 
 def _sizes(reader: PictureReader) -> np.ndarray:
     """(N, 2) from the columns ``"height"`` and ``"width"``, else from the images' headers."""
-    stated: list[Any] = [reader.source.table.get(side) for side in ("height", "width")]
+    stated: list[Any] = [reader.source.checked_columns.get(side) for side in ("height", "width")]
     if all(isinstance(side, np.ndarray) and side.dtype.kind in "iu" for side in stated):
         return np.stack(stated, 1)
     sizes = np.zeros((len(reader.source), 2), np.int64)

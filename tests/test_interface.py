@@ -1,0 +1,52 @@
+"""Programs, configs and checkpoints that were written for a release keep working.
+
+`interface.json` lists what has been released. After adding to the interface, run this file to list that too.
+"""
+
+import inspect
+import json
+from pathlib import Path
+
+import lightning as L
+
+import lightning_data as ld
+from lightning_data import models, recipes, transforms
+
+RELEASED = Path(__file__).with_name("interface.json")
+
+
+def arguments(function):
+    """Each argument, with its place if it may be given by position, and its default."""
+    parameters = [parameter for name, parameter in inspect.signature(function).parameters.items() if name != "self"]
+    return [
+        ("" if parameter.kind is parameter.KEYWORD_ONLY else f"{place}: ")
+        + str(parameter.replace(annotation=parameter.empty))
+        for place, parameter in enumerate(parameters)
+    ]
+
+
+def interface():
+    """Every public name with its arguments. What a class inherits unchanged is listed for `DataModule` alone."""
+    found = {}
+    for module in ld, transforms, recipes, models:
+        for name, value in ((name, getattr(module, name)) for name in module.__all__):
+            if callable(value):
+                found[f"{module.__name__}.{name}"] = [] if name in ("DataError", "DataWarning") else arguments(value)
+            if inspect.isclass(value) and issubclass(value, ld.DataModule):
+                base = L.LightningDataModule if value is ld.DataModule else ld.DataModule
+                for member in set(dir(value)) - set(dir(base)) - set(value.__dataclass_fields__):
+                    if not member.startswith("_"):
+                        method = getattr(value, member)
+                        found[f"{module.__name__}.{name}.{member}"] = arguments(method) if callable(method) else []
+    return found
+
+
+def test_no_released_name_argument_or_default_is_gone():
+    now = interface()
+    for name, released in json.loads(RELEASED.read_text("utf-8")).items():
+        assert set(released) <= set(now[name]), name
+
+
+if __name__ == "__main__":
+    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in sorted(interface().items()))
+    RELEASED.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")

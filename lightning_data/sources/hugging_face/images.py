@@ -62,7 +62,7 @@ class ArrowImageSource(Source):
 
     def describe(self, row: int) -> str:
         where = f"row {row} of the {self.split.name} split"
-        return f"{self.checked_columns['path'][row]} ({where})" if "path" in self.table else where
+        return f"{self.checked_columns['path'][row]} ({where})" if "path" in self.checked_columns else where
 
     def fingerprint(self) -> int:
         if (contents := _part(self.split, self.name, "bytes")) is None:

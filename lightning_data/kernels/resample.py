@@ -12,7 +12,6 @@ from lightning_data.kernels.codes import FRAME, KEPT, NEAREST, START, STEP, SUPP
 from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
 from lightning_data.kernels.lanes import LANES, SIDE, load, prefetch, splat, split_channels, store, transpose
 
-_CACHE_LINE = 64  # bytes
 _SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
 
 
@@ -137,7 +136,8 @@ def _copied(axis: np.ndarray, size: int, length: int) -> tuple[int, int, int, in
 
 
 @part
-def _copy(picture: np.ndarray, axes: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
+def _copy(picture: np.ndarray, following: int, axes: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
+    """`following` is how far from `picture` one lies that comes soon. Small ones would keep the processor waiting."""
     channels, height, width = out.shape
     top, bottom, y_origin, y_step = _copied(axes[0], height, picture.shape[0])
     left, right, x_origin, x_step = _copied(axes[1], width, picture.shape[1])
@@ -154,6 +154,7 @@ def _copy(picture: np.ndarray, axes: np.ndarray, fill: np.ndarray, out: np.ndarr
         row = (y_origin + y * y_step) * picture.shape[1] + x_origin - (SIDE - 1) * (x_step < 0)
         for start in range(left, right, SIDE):
             x = min(start, right - SIDE)  # the last vector overlaps the one before
+            prefetch(picture, following + (y * picture.shape[1] + start - left) * channels)
             if channels == 3:
                 split_channels(picture, (row + x * x_step) * 3, out, y * width + x, height * width, 3, x_step < 0)
             else:
@@ -201,17 +202,14 @@ def render(
         raise ValueError("The pictures, the plan and the output do not match.")
     if pictures.size == 0 or picks.min() < 0 or picks.max() >= len(pictures):
         raise ValueError("A picture is missing, or has no pixels.")
-    length, line = pictures.size // len(pictures), _CACHE_LINE // pictures.itemsize
     for n in range(count):
-        if n + 2 < count:  # small pictures, in a random order, would otherwise keep the processor waiting for memory
-            for at in range(0, min(length, 64 * line), line):
-                prefetch(pictures, picks[n + 2] * length + at)
         rows, columns = (width, height) if turned[n] else (height, width)
         copied = _whole_pixels(axes[n, 0]) and _whole_pixels(axes[n, 1])
         direct = not turned[n] and (copied or min(rows, columns) >= SIDE)
         target = out[n] if direct else np.empty((channels, max(rows, SIDE), max(columns, SIDE)), out.dtype)
         if copied:
-            _copy(pictures[picks[n]], axes[n], fill, target)
+            following = (picks[min(n + 2, count - 1)] - picks[n]) * (pictures.size // len(pictures))
+            _copy(pictures[picks[n]], following, axes[n], fill, target)
         else:
             _resize(pictures[picks[n]], axes[n], radius, fill, target)
         if not direct:

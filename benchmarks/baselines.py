@@ -36,10 +36,10 @@ def small(file: Path) -> Iterable[Any]:
     return DataLoader(_Arrays(file, v1.Compose(ops)), 256, shuffle=True, drop_last=True)
 
 
-def folder(root: Path, workers: int = 0) -> Iterable[Any]:
+def folder(root: Path) -> Iterable[Any]:
     ops = [v1.RandomResizedCrop(224), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(MEAN, STD)]
     images = datasets.ImageFolder(root, v1.Compose(ops))
-    return DataLoader(images, 64, shuffle=True, num_workers=workers, persistent_workers=workers > 0)
+    return DataLoader(images, 64, shuffle=True)
 
 
 def folder_v2(root: Path) -> Iterable[Any]:

@@ -42,20 +42,12 @@ def _workers(root: Path) -> list[tuple[str, str]]:
         ld.ImageFolderDataModule(root, batch_size=64, val_split=0, num_workers=count).loader("train")
         for count in (1, 2)
     )
-    theirs = baselines.folder(root, workers=2)
-    rates = take_turns({"one": _by_the_clock(one), "two": _by_the_clock(two), "theirs": _by_the_clock(theirs)})
-    main = take_turns({"ours": passes(two), "theirs": passes(theirs)})
+    rates = take_turns({"one": _by_the_clock(one), "two": _by_the_clock(two)})
+    main = passes(two)()
     return [
         ("`folder` with 1 worker, by the clock", f"{rates['one']:,.0f} images/s"),
-        (
-            "`folder` with 2 workers",
-            f"{rates['two']:,.0f} images/s: {rates['two'] / rates['one']:.2f}x one worker, "
-            f"{rates['two'] / rates['theirs']:.1f}x torchvision with 2",
-        ),
-        (
-            "CPU time of the main process with 2 workers, floats made on the CPU",
-            f"{1e6 / main['ours']:.0f} µs an image (torchvision, floats made in workers: {1e6 / main['theirs']:.0f})",
-        ),
+        ("`folder` with 2 workers", f"{rates['two']:,.0f} images/s: {rates['two'] / rates['one']:.2f}x one worker"),
+        ("CPU time of the main process with 2 workers, floats made on the CPU", f"{1e6 / main:.0f} µs an image"),
     ]
 
 
@@ -112,10 +104,10 @@ def measure() -> list[tuple[str, str]]:
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):
         folder = Path(name)
-        rows, root, file = _workers(inputs.imagenet(folder, 6400)), inputs.imagenet(folder), inputs.cifar(folder)
+        rows, root, file = _workers(inputs.imagenet(folder, 3840)), inputs.imagenet(folder), inputs.cifar(folder)
         ours = ld.ImageFolderDataModule(root, batch_size=64, val_split=0, num_workers=0)
-        rows.append(_waiting("folder", ours, baselines.folder(root), steps=4))
-        rows.append(_waiting("small", small_module(file), baselines.small(file), steps=12))
+        rows.append(_waiting("folder", ours, baselines.folder(root), steps=3))
+        rows.append(_waiting("small", small_module(file), baselines.small(file), steps=8))
         return rows + _start_up(folder)
 
 

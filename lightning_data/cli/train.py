@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
-from lightning.pytorch import LightningModule
+from lightning.pytorch import LightningModule, __version__
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback, _InstantiatorFn
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -19,6 +19,7 @@ from lightning_data.datamodules.saved_config import censored_config
 
 _CONFIG_FLAGS = "--config", "-c"
 _EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class, such as CIFAR10DataModule."
+_CONFIG_HEADER = [f"lightning.pytorch=={__version__}", "lightning_data config format 1"]
 
 
 class _SaveConfigWithoutCredentials(SaveConfigCallback):
@@ -67,7 +68,7 @@ def main(command: str, argv: Sequence[str]) -> int:
             save_config_callback=_SaveConfigWithoutCredentials,
             seed_everything_default=0,
             parser_class=Parser,
-            parser_kwargs={"prog": "lightning-data", command: {"epilog": _EPILOG}},
+            parser_kwargs={"prog": "lightning-data", command: {"epilog": _EPILOG, "dump_header": _CONFIG_HEADER}},
         )
     except (MisconfigurationException, FileNotFoundError) as error:  # a wrong option of the Trainer, or --ckpt_path
         raise ValueError(str(error)) from error

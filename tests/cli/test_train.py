@@ -78,7 +78,9 @@ def test_the_saved_config_and_the_checkpoint_give_the_batches_of_the_run():
     assert main(["fit", "--config=mine.yaml", *SHORT, f"--trainer.callbacks+={__name__}.Recorder"]) == 0
     L.seed_everything(1)
     assert main(["fit", "-c", str(run_folder(0) / "config.yaml")]) == 0
-    seed = yaml.safe_load((run_folder(0) / "config.yaml").read_text())["seed_everything"]
+    saved = (run_folder(0) / "config.yaml").read_text()
+    assert "# lightning_data config format 1" in saved.splitlines()
+    seed = yaml.safe_load(saved)["seed_everything"]
     choice = T.RandomChoice([T.RandomHorizontalFlip(), [T.RandomVerticalFlip(), v2.RandomInvert(0.3)]])
     in_python = ld.DigitsDataModule(
         seed=seed, train_transforms=[T.RandomApply([T.RandomCrop(8, padding=1)]), choice, T.ToRange()]

@@ -51,7 +51,7 @@ class Integers:
 
 
 class Memory:
-    """One of the kernel's arrays, of uint8 or int16."""
+    """One of the kernel's arrays, of uint8, int16 or int32."""
 
     def __init__(self, builder: ir.IRBuilder, data: ir.Value, element: ir.Type) -> None:
         self._builder, self._data, self._element = builder, data, element

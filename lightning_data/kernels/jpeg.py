@@ -4,74 +4,20 @@ At full size the pixels equal libjpeg's defaults (its accurate integer transform
 Pillow's, bit for bit. At a reduced size each is the mean of those that it stands for.
 """
 
-from functools import partial, reduce
-from operator import add
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numba import types
 
 from lightning_data.kernels.compiler import inlined, kernel, reads, writes
-from lightning_data.kernels.huffman import CODE_SIZE, SPARE_BYTES, ZIGZAG, build_code, read_block, unstuffed
+from lightning_data.kernels.dct import set_steps, transform
+from lightning_data.kernels.huffman import CODE_SIZE, SPARE_BYTES, build_code, read_block, unstuffed
 from lightning_data.kernels.integers import Integers, Memory, formula
 
 _RUN = 16  # pixels that are coloured at once
 SPARE_PIXELS = _RUN
 """The output has room for this many after its last."""
-
-
-def _inverse_dct(x: list[Integers], size: int, shift: int) -> list[Integers]:
-    """Loeffler, Ligtenberg and Moschytz's eight-point transform in 13-bit fixed point, averaged down to `size`."""
-    shared = (x[2] + x[6]) * 4433
-    low, high = shared - x[6] * 15137, shared + x[2] * 6270
-    plus, minus = (x[0] + x[4]) << 13, (x[0] - x[4]) << 13
-    even = [plus + high, minus + low, minus - low, plus - high]
-    shared = (x[1] + x[3] + x[5] + x[7]) * 9633
-    outer, inner = (x[1] + x[7]) * 7373, (x[3] + x[5]) * 20995
-    left, right = shared - (x[1] + x[5]) * 3196, shared - (x[3] + x[7]) * 16069
-    odd = [
-        x[1] * 12299 - outer + left,
-        x[3] * 25172 - inner + right,
-        x[5] * 16819 - inner + left,
-        x[7] * 2446 - outer + right,
-    ]
-    points = [even[n] + odd[n] for n in range(4)] + [even[n] - odd[n] for n in (3, 2, 1, 0)]
-    group, halvings = 8 // size, (8 // size).bit_length() - 1
-    means = (reduce(add, (point >> halvings for point in points[n : n + group])) for n in range(0, 8, group))
-    return [(mean + (1 << (shift - 1))) >> shift for mean in means]
-
-
-def _transposed(rows: list[Integers]) -> list[Integers]:
-    """Eight vectors, from up to eight."""
-    rows = rows * (8 // len(rows))
-    for lanes in (0, 8, 1, 9, 4, 12, 5, 13), (0, 1, 8, 9, 4, 5, 12, 13):
-        rows = [rows[n].pick([lane + half for lane in lanes], rows[n + 1]) for n in range(0, 8, 2) for half in (0, 2)]
-        rows = [rows[n] for n in (0, 2, 1, 3, 4, 6, 5, 7)]
-    return [
-        rows[n].pick([lane + half for lane in (0, 1, 2, 3, 8, 9, 10, 11)], rows[n + 4])
-        for half in (0, 4)
-        for n in (0, 2, 1, 3)
-    ]
-
-
-def _block(
-    size: int,
-    blocks: Memory,
-    block: Integers,
-    steps: Memory,
-    table: Integers,
-    planes: Memory,
-    to: Integers,
-    stride: Integers,
-) -> None:
-    """From a block's coefficients to `size` x `size` samples."""
-    rows = [blocks.load(block + at, 8) * steps.load(table + at, 8) for at in range(0, 64, 8)]
-    if size == 1:
-        rows = [(rows[0] + 4) >> 3]
-    else:
-        rows = _transposed(_inverse_dct(_transposed(_inverse_dct(rows, size, 11)), size, 18))
-    for y in range(size):
-        planes.store(to + stride * y, (rows[y] + 128).as_bytes().pick(range(size)))
 
 
 def _colours(
@@ -110,7 +56,6 @@ def _colours(
     out.store(to, r.pick(range(2 * _RUN), g).pick(woven, b.pick(range(2 * _RUN))))
 
 
-_block_1, _block_2, _block_4, _block_8 = (formula(partial(_block, size)) for size in (1, 2, 4, 8))
 _plain_colours, _doubled_colours = (formula(partial(_colours, doubled)) for doubled in (False, True))
 _greys = formula(lambda planes, luma, out, to: out.store(to, planes.load(luma, _RUN).as_bytes()))
 
@@ -145,7 +90,7 @@ def _layout(ys: _Axis, xs: _Axis) -> tuple[int, int]:
 
 
 @inlined
-def _transform(
+def _transform_row(
     blocks: np.ndarray, steps: np.ndarray, ys: _Axis, xs: _Axis, row: int, channels: int, planes: np.ndarray
 ) -> None:
     """From one row of units' coefficients to samples."""
@@ -158,14 +103,7 @@ def _transform(
         y, x = (0, 0) if component else divmod(n, xs.lumas)
         to = 1 + component * plane + (row * high + y * side) * stride + x * side
         for block in range(n * 64, xs.units * unit_size, unit_size):
-            if side == 8:
-                _block_8(blocks, block, steps, component * 64, planes, to, stride)
-            elif side == 4:
-                _block_4(blocks, block, steps, component * 64, planes, to, stride)
-            elif side == 2:
-                _block_2(blocks, block, steps, component * 64, planes, to, stride)
-            else:
-                _block_1(blocks, block, steps, component * 64, planes, to, stride)
+            transform(side, blocks, block, steps, component * 64, planes, to, stride)
             to += wide
 
 
@@ -201,8 +139,8 @@ def _read_unit(
     for n in range(lumas + len(dc) - 1):
         component = max(0, n + 1 - lumas)
         position, change = read_block(stream, position, codes, 2 * CODE_SIZE * (component > 0), blocks, block + 64 * n)
-        dc[component] += change
-        blocks[block + 64 * n] = dc[component]
+        dc[np.uintp(component)] += change
+        blocks[np.uintp(block + 64 * n)] = dc[np.uintp(component)]
     return position
 
 
@@ -249,12 +187,12 @@ def decode(
     if len(out) != (ys.length * xs.length + SPARE_PIXELS) * channels or len(definitions) != components + 1:
         raise ValueError("The output or the tables do not match the frame.")
 
-    codes, steps = np.empty(len(definitions) * CODE_SIZE, np.int64), np.empty(components * 64, np.uint8)
+    codes, steps = np.empty(len(definitions) * CODE_SIZE, np.int64), np.empty(components * 64, np.int32)
     for n in range(len(definitions)):
         if not build_code(definitions[n], n % 2 == 0, codes[n * CODE_SIZE :]):
             return False
-    for n in range(len(steps)):
-        steps[n // 64 * 64 + ZIGZAG[n % 64]] = quantisers[n // 64, n % 64]
+    for n in range(components):
+        set_steps(quantisers[n], chroma_side if n else side, steps[64 * n :])
     columns = -(-xs.length // xs.unit)
     units = -(-ys.length // ys.unit) * columns
     interval = interval or units
@@ -281,7 +219,7 @@ def decode(
         if position > bounds[restart]:
             return False
         if place == xs.units - 1:
-            _transform(blocks, steps, ys, xs, row - ys.first, channels, planes)
+            _transform_row(blocks, steps, ys, xs, row - ys.first, channels, planes)
         row, column = (row, column + 1) if column + 1 < columns else (row + 1, 0)
         until_restart -= 1
     _paint(planes, ys, xs, channels, out)

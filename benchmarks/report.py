@@ -16,13 +16,13 @@ Rates = Mapping[str, Mapping[str, float]]
 
 
 def section(name: str, chart_file: Path) -> str:
-    """Run one benchmark module, and give its figures."""
+    """Run one benchmark module, and give its figures with the machine that they come from."""
     module = importlib.import_module(f"benchmarks.{name}")
     if name != "workloads":
-        return _table([("Measured", "Result"), *module.measure()])
+        return _table([(f"Measured on {_machine()}", "Result"), *module.measure()])
     rates = {workload: module.rates(workload) for workload in module.WORKLOADS}
     _chart(rates).savefig(chart_file, dpi=110)
-    return f"{_comparison(rates)}\n\n{_machine()}"
+    return f"{_comparison(rates)}\n\nMeasured on {_machine()}, with {_software()}."
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
@@ -47,9 +47,12 @@ def _comparison(rates: Rates) -> str:
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{os.cpu_count()} cores of an {named[1] if named else platform.processor()}"
+
+
+def _software() -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "torchvision", "pillow", "timm", "numba"))
-    processor = named[1] if named else platform.processor()
-    return f"Measured on {os.cpu_count()} cores of an {processor}, with Python {platform.python_version()}, {packages}."
+    return f"Python {platform.python_version()}, {packages}"
 
 
 def _chart(rates: Rates) -> Figure:

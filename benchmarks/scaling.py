@@ -1,5 +1,6 @@
 """What workers add, what the main process costs, how long a Trainer waits, and how long it takes to start."""
 
+import compileall
 import logging
 import subprocess
 import sys
@@ -89,11 +90,12 @@ def _waiting(name: str, ours: ld.DataModule, theirs: Any, steps: int) -> tuple[s
 
 def _start_up(folder: Path) -> list[tuple[str, str]]:
     inputs.cifar_layout(folder)
+    compileall.compile_dir(ld.__path__[0], quiet=1)  # as pip does, except in an editable install
     command = [sys.executable, "-c", _START_UP, str(folder)]
     runs = [map(float, subprocess.run(command, capture_output=True, check=True).stdout.split()) for _ in range(3)]
     importing, first_batch = map(min, zip(*runs, strict=True))
     return [
-        ("`import lightning_data` after `import lightning`", f"{importing:.2f} s"),
+        ("`import lightning_data` after `import lightning`, bytecode cached", f"{importing:.2f} s"),
         ("From there to the first batch of a full-sized CIFAR-10, kernels cached", f"{first_batch:.2f} s"),
     ]
 

@@ -54,10 +54,11 @@ def starting_workers(count: int, forked: bool) -> Iterator[None]:
 
 
 def start_worker(_number: int) -> None:
-    """Leave preemption to the parent, and keep to one core. PyTorch limits only its own threads."""
+    """Leave preemption to the parent, end with it, and keep to one core. PyTorch limits only its own threads."""
     if _PREEMPTING:
         signal.pthread_sigmask(signal.SIG_BLOCK, _PREEMPTING)
         threading.Thread(target=_obey_only_the_parent, daemon=True).start()
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)
@@ -70,3 +71,10 @@ def _obey_only_the_parent() -> None:
     while parent is not None and signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent.pid:
         pass
     os._exit(0)
+
+
+def _end_with_the_parent() -> None:
+    """PyTorch watches for ``getppid()`` to change, which it never does in a late starter or under a fork server."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

@@ -123,19 +123,29 @@ def test_after_ctrl_c_the_same_loader_works_as_in_a_notebook():
     assert alone(interrupted) == (16, [])
 
 
-def orphaning(path):
+def orphaning(path, method):
+    main, forks = os.getpid(), []
+
+    def start_the_second_worker_too_late():
+        while len(forks) == 2 and os.getppid() == main:
+            time.sleep(0.01)
+
+    multiprocessing.set_start_method(method, force=True)
+    multiprocessing.set_forkserver_preload([__name__, "lightning_data.datamodules.arrays"])
     loader = unchanged(noise(64, 96)).loader("train")
+    os.register_at_fork(before=lambda: forks.append(None), after_in_child=start_the_second_worker_too_late)
     next(iter(loader))
     path.write_text(" ".join(str(worker.pid) for worker in workers_of(loader)))
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.kill(main, signal.SIGKILL)
 
 
-def test_workers_do_not_outlive_a_killed_main_process(tmp_path):
-    assert alone(orphaning, tmp_path / "pids") is None  # it returns once they too have closed the pipe
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_workers_do_not_outlive_a_killed_main_process(tmp_path, method):
+    assert alone(orphaning, tmp_path / "pids", method) is None  # it returns once forked ones too have closed the pipe
     pids = [int(pid) for pid in (tmp_path / "pids").read_text().split()]
     left = [process for process in psutil.process_iter() if process.pid in pids]
     assert len(pids) == 2
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(left, 2)[1])
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(left, 10)[1])
 
 
 def footprint():

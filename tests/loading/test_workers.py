@@ -139,13 +139,13 @@ def orphaning(path, method):
     os.kill(main, signal.SIGKILL)
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver"])
-def test_workers_do_not_outlive_a_killed_main_process(tmp_path, method):
+@pytest.mark.parametrize(("method", "seconds"), [("fork", 2), ("forkserver", 10)])  # the latter may still be starting
+def test_workers_do_not_outlive_a_killed_main_process(tmp_path, method, seconds):
     assert alone(orphaning, tmp_path / "pids", method) is None  # it returns once forked ones too have closed the pipe
     pids = [int(pid) for pid in (tmp_path / "pids").read_text().split()]
     left = [process for process in psutil.process_iter() if process.pid in pids]
     assert len(pids) == 2
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(left, 10)[1])
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(left, seconds)[1])
 
 
 def footprint():

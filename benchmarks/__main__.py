@@ -10,7 +10,7 @@ from multiprocessing import get_context, set_start_method
 from pathlib import Path
 
 from benchmarks import report
-from lightning_data.storage import atomic
+from lightning_data.files.storage import atomic
 
 _PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 _SECTION = r"(<!-- figures: {} -->\n).*?(<!-- end -->)"

@@ -9,8 +9,8 @@ import torch
 from torchvision.transforms import RandomResizedCrop
 
 from benchmarks.timing import Pass
-from lightning_data.sources.decoding import open_stored
-from lightning_data.sources.stored import Decoding
+from lightning_data.decoding.picture import open_stored
+from lightning_data.decoding.stored import Decoding
 
 
 def floor(batch_size: int, batch_bytes: int, files: Sequence[Path] = (), rows_needed: float = 1.0) -> Pass:

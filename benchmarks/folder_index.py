@@ -11,10 +11,10 @@ from unittest.mock import patch
 from torchvision.datasets import ImageFolder
 
 import lightning_data as ld
-from lightning_data.sources.folders.classes import file_sources, usual_classes
-from lightning_data.sources.folders.splits import find_images
-from lightning_data.sources.trees import Listing
-from lightning_data.sources.trees.local import LocalTree
+from lightning_data.files.trees import Listing
+from lightning_data.files.trees.local import LocalTree
+from lightning_data.formats.folders.classes import file_sources, usual_classes
+from lightning_data.formats.folders.splits import find_images
 
 CLASSES, EACH = 1000, 1300
 

@@ -9,11 +9,18 @@ import lightning_data
 
 PACKAGE = Path(lightning_data.__file__).parent
 LAYERS = [
-    ["errors", "storage"],
-    ["kernels", "sampling", "weights"],
-    ["sources", "transforms"],
-    ["loading", "recipes"],
+    ["errors"],
+    ["kernels", "notices", "sampling", "weights"],
+    ["columns"],
+    ["files", "targets"],
+    ["sources"],
+    ["decoding", "transforms"],
+    ["formats", "recipes"],
+    ["splits"],
+    ["loading"],
+    ["tasks"],
     ["explore"],
+    ["trainer"],
     ["datamodules"],
     ["models"],
     ["cli"],
@@ -36,7 +43,7 @@ def test_imports_point_down_and_only_the_top_knows_lightning():
         own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for package, *rest in imports(file):
             upward = package == "lightning_data" and rest[0] != own and HEIGHTS[rest[0]] >= HEIGHTS[own]
-            if upward or (package == "lightning" and HEIGHTS[own] < HEIGHTS["datamodules"]):
+            if upward or (package == "lightning" and HEIGHTS[own] < HEIGHTS["trainer"]):
                 faults.append(f"{file.relative_to(PACKAGE)} imports {'.'.join([package, *rest])}")
     assert not faults
 

@@ -23,8 +23,8 @@ def main(argv: Sequence[str]) -> int:
     given, data = parse(parser, argv)
 
     from lightning_data.explore import timing
-    from lightning_data.loading.images import PictureBatcher
     from lightning_data.loading.workers import usable_cores
+    from lightning_data.tasks.images import PictureBatcher
 
     split, cores = given.split or usual_split(data), usable_cores()
     loader = data.loader(split)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lightning_data.cli.targets import parse, parser_for, usual_split
 from lightning_data.errors import check_choice
-from lightning_data.storage import atomic
+from lightning_data.files.storage import atomic
 
 
 def main(command: str, argv: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ from lightning_data.errors import did_you_mean
 
 if TYPE_CHECKING:
     from lightning_data.datamodules.base import DataModule
-    from lightning_data.sources.trees import Tree
+    from lightning_data.files.trees import Tree
 
 _FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
 
@@ -61,22 +61,22 @@ def usual_split(data: "DataModule") -> str:
 
 
 def _class_for(location: str) -> str:
-    from lightning_data.sources.trees import open_tree
+    from lightning_data.files.trees import open_tree
 
     return f"lightning_data.{'Coco' if _has_coco_file(open_tree(location, None)) else 'ImageFolder'}DataModule"
 
 
 def _is_coco_file(path: Path) -> bool:
-    from lightning_data.sources.coco.layouts import lists_images
-    from lightning_data.sources.trees import open_tree
+    from lightning_data.files.trees import open_tree
+    from lightning_data.formats.coco.layouts import lists_images
 
     return path.is_file() and lists_images(open_tree(path.parent, None), path.name)
 
 
 def _has_coco_file(tree: "Tree") -> bool:
     """Every layout has its annotations at the top, or one folder down."""
-    from lightning_data.sources.coco.layouts import lists_images
-    from lightning_data.sources.trees import join
+    from lightning_data.files.trees import join
+    from lightning_data.formats.coco.layouts import lists_images
 
     for folder in "", *tree.listing().folders:
         names = [name for name in tree.listing(folder).files if name.lower().endswith(".json")]

@@ -15,7 +15,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning_data import datamodules, models
 from lightning_data.cli.configs import find_config
 from lightning_data.cli.parsing import Parser, constructors_errors
-from lightning_data.datamodules.saved_config import censored_config
+from lightning_data.trainer.saved_config import censored_config
 
 _CONFIG_FLAGS = "--config", "-c"
 _EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class, such as CIFAR10DataModule."

@@ -9,8 +9,8 @@ import torch
 
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import ClassOptions
-from lightning_data.datamodules.row_names import SPLITS
 from lightning_data.errors import DataError, did_you_mean
+from lightning_data.formats.split_names import SPLITS
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.source import Source
 

@@ -9,19 +9,20 @@ import torch
 from lightning.pytorch import LightningDataModule, Trainer
 from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
 
-from lightning_data.datamodules import hyperparameters, preemption, ranks, saved_config
 from lightning_data.datamodules.copying import Copying
 from lightning_data.datamodules.exploring import Exploring
-from lightning_data.datamodules.mixed_imports import RefusesOtherTrainer
 from lightning_data.datamodules.options import ClassOptions, CommonOptions, DecodeOptions, with_inherited_arguments
-from lightning_data.datamodules.placement import Placement
-from lightning_data.datamodules.row_names import SPLITS, as_exclusions
-from lightning_data.datamodules.run import Run, global_seed
+from lightning_data.datamodules.row_names import as_exclusions
 from lightning_data.errors import as_count, check_choice
+from lightning_data.formats.split_names import SPLITS
 from lightning_data.loading import state
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.loader import Loader
 from lightning_data.sources.source import Source
+from lightning_data.trainer import hyperparameters, ranks, saved_config, signals
+from lightning_data.trainer.mixed_imports import RefusesOtherTrainer
+from lightning_data.trainer.placement import Placement
+from lightning_data.trainer.run import Run, global_seed
 
 _LOADER_OPTIONS = ("batch_size", "global_batch_size", "eval_batch_size", "num_workers", "pin_memory", "seed")
 _SPLITS_USED: dict[TrainerFn | None, tuple[str, ...]] = {
@@ -226,7 +227,7 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
                     "The Tuner varies batch_size, but this DataModule has global_batch_size. "
                     'Pass it batch_arg_name="global_batch_size".'
                 )
-            preemption.hold_signals(trainer)
+            signals.hold_signals(trainer)
 
     def _running_fit(self) -> Run | None:
         trainer = self._running_trainer()

@@ -9,12 +9,12 @@ from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import DecodeOptions, DownloadOptions, PathLike
 from lightning_data.errors import DataError, listed, warn
+from lightning_data.files.download import RemoteFile
+from lightning_data.files.trees import is_url, open_tree
+from lightning_data.formats.folders.classes import file_sources, without_loose_images
+from lightning_data.formats.folders.images import Images
 from lightning_data.recipes import Recipe
-from lightning_data.sources.download import RemoteFile
-from lightning_data.sources.folders.classes import file_sources, without_loose_images
-from lightning_data.sources.folders.images import Images
 from lightning_data.sources.source import Source
-from lightning_data.sources.trees import is_url, open_tree
 
 _FOLDER = "256_ObjectCategories"
 _ARCHIVE = RemoteFile(

@@ -9,9 +9,9 @@ from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import DownloadOptions, PathLike
 from lightning_data.errors import DataError, check_choice
+from lightning_data.files.download import RemoteFile
+from lightning_data.formats.cifar import CifarFiles
 from lightning_data.recipes import Recipe
-from lightning_data.sources.cifar import CifarFiles
-from lightning_data.sources.download import RemoteFile
 from lightning_data.sources.source import Source
 
 _TEN = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")

@@ -10,12 +10,12 @@ from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import DecodeOptions, PathLike
 from lightning_data.datamodules.scoring import Scoring
 from lightning_data.errors import DataError
-from lightning_data.sources.coco.categories import shared_classes
-from lightning_data.sources.coco.layouts import find_annotations, image_folders
-from lightning_data.sources.coco.records import parse
-from lightning_data.sources.coco.source import CocoSource
+from lightning_data.files.trees import Tree, open_tree
+from lightning_data.formats.coco.categories import shared_classes
+from lightning_data.formats.coco.layouts import find_annotations, image_folders
+from lightning_data.formats.coco.records import parse
+from lightning_data.formats.coco.source import CocoSource
 from lightning_data.sources.source import Source
-from lightning_data.sources.trees import Tree, open_tree
 
 _SPLITS = ("train", "val", "test")
 

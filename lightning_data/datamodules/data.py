@@ -10,23 +10,23 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lightning_data import recipes
+from lightning_data.columns import Strings
 from lightning_data.datamodules.options import CommonOptions, DecodeOptions, PathLike
 from lightning_data.datamodules.partition import Split, partition
-from lightning_data.datamodules.row_names import SPLITS
-from lightning_data.datamodules.stacks import as_recipe, overridden
+from lightning_data.decoding.cache import CachingReader
+from lightning_data.decoding.reader import PictureReader
+from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, check_choice, listed
+from lightning_data.files.storage import cache_folder
+from lightning_data.formats.split_names import SPLITS
 from lightning_data.loading.batcher import Batcher, Returns
 from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.failures import Failures
-from lightning_data.loading.images import ImageBatcher
 from lightning_data.recipes import Recipe
 from lightning_data.sources.arrays import ArraySource
-from lightning_data.sources.cache import CachingReader
-from lightning_data.sources.reader import PictureReader
 from lightning_data.sources.source import Source
-from lightning_data.sources.stored import Decoding
-from lightning_data.sources.strings import Strings
-from lightning_data.storage import cache_folder
+from lightning_data.tasks.images import ImageBatcher
+from lightning_data.tasks.stacks import as_recipe, overridden
 from lightning_data.transforms.stack import Stack
 
 MAX_CLASSES = 10**7

@@ -13,14 +13,14 @@ from lightning_data.datamodules.options import OptionGroup, PathLike
 from lightning_data.datamodules.partition import Split
 from lightning_data.errors import DataError, check_choice, check_count, warn
 from lightning_data.loading.batcher import Batcher
-from lightning_data.loading.detection import DetectionBatcher
-from lightning_data.loading.targets.base import TargetFormat
-from lightning_data.loading.targets.hugging_face import HuggingFaceFormat
-from lightning_data.loading.targets.padded import PaddedFormat, longest_side
-from lightning_data.loading.targets.torchvision import TorchvisionFormat
 from lightning_data.recipes import Recipe
-from lightning_data.sources.annotations import Annotations, id_number
 from lightning_data.sources.source import Source
+from lightning_data.targets.objects import Objects, id_number
+from lightning_data.tasks.detection.batcher import DetectionBatcher
+from lightning_data.tasks.detection.layouts.base import TargetFormat
+from lightning_data.tasks.detection.layouts.hugging_face import HuggingFaceFormat
+from lightning_data.tasks.detection.layouts.padded import PaddedFormat, longest_side
+from lightning_data.tasks.detection.layouts.torchvision import TorchvisionFormat
 from lightning_data.transforms import RandomHorizontalFlip, ToRange
 from lightning_data.transforms.foreign import members
 from lightning_data.transforms.foreign_boxes import leaves_boxes_behind
@@ -176,7 +176,7 @@ class Detection(DetectionOptions, Data):
         return splits
 
 
-def annotations_of(source: Source) -> Annotations:
+def annotations_of(source: Source) -> Objects:
     """The boxes of a source that must have them."""
     if source.box_annotations is None:
         raise DataError(f"{type(source).__name__} has no boxes, so this is not data for detection.")

@@ -11,12 +11,12 @@ from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import PathLike
 from lightning_data.errors import DataError, check_choice
 from lightning_data.explore.info import Info
+from lightning_data.files.storage import cache_folder
+from lightning_data.formats.downsampled import NUM_CLASSES, Batches, Part, Pngs, read_class_map
+from lightning_data.formats.mapped import decoded_once
 from lightning_data.loading.workers import usable_cores
 from lightning_data.sampling.keyed import digest
-from lightning_data.sources.downsampled import NUM_CLASSES, Batches, Part, Pngs, read_class_map
-from lightning_data.sources.mapped import decoded_once
 from lightning_data.sources.source import Source
-from lightning_data.storage import cache_folder
 
 _VERSIONS: dict[str, type[Part]] = {"oord": Pngs, "chrabaszcz": Batches}
 _STORE = "downsampled-imagenet-v1"

@@ -8,18 +8,18 @@ import numpy as np
 
 from lightning_data.datamodules.partition import Split
 from lightning_data.datamodules.serving import Serving
+from lightning_data.decoding.reader import PictureReader
 from lightning_data.errors import DataError, as_count, check_count
 from lightning_data.explore import samples
 from lightning_data.explore.info import Info
 from lightning_data.explore.parts import Part
 from lightning_data.explore.report import Report
 from lightning_data.explore.statistics import Statistics, measure
+from lightning_data.formats.folders.classes import UntrainedClass
 from lightning_data.loading.dataset import SplitDataset
-from lightning_data.loading.images import PictureBatcher
 from lightning_data.loading.workers import usable_cores
 from lightning_data.sampling.schedule import Step
-from lightning_data.sources.folders.classes import UntrainedClass
-from lightning_data.sources.reader import PictureReader
+from lightning_data.tasks.images import PictureBatcher
 from lightning_data.transforms.specs import described
 
 if TYPE_CHECKING:

@@ -9,14 +9,14 @@ from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, OptionGroup, PathLike
 from lightning_data.errors import DataError, check_choice
+from lightning_data.files.credentials import without_credentials
+from lightning_data.files.trees import Tree, is_url, open_tree
+from lightning_data.formats.folders.classes import file_sources, usual_classes, without_loose_images
+from lightning_data.formats.folders.images import FolderRule
+from lightning_data.formats.folders.splits import find_images
+from lightning_data.formats.folders.table import labelled_by_table
 from lightning_data.recipes import Recipe
-from lightning_data.sources.credentials import without_credentials
-from lightning_data.sources.folders.classes import file_sources, usual_classes, without_loose_images
-from lightning_data.sources.folders.images import FolderRule
-from lightning_data.sources.folders.splits import find_images
-from lightning_data.sources.folders.table import labelled_by_table
 from lightning_data.sources.source import Source
-from lightning_data.sources.trees import Tree, is_url, open_tree
 
 # ImageNet's statistics, weighted as the colours are in grey.
 _GREY_MEAN, _GREY_STD = (0.459,), (0.226,)

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, PathLike
-from lightning_data.datamodules.row_names import SPLITS
 from lightning_data.datamodules.scoring import Scoring
 from lightning_data.datamodules.text import Text
 from lightning_data.errors import check_choice, listed
+from lightning_data.formats.split_names import SPLITS
 from lightning_data.recipes import Recipe
-from lightning_data.sources.annotations import BOX_FORMATS
 from lightning_data.sources.source import Source
 from lightning_data.sources.text import TextSource
+from lightning_data.targets.objects import BOX_FORMATS
 
 if TYPE_CHECKING:
-    from lightning_data.sources.hugging_face.catalogue import Catalogue
+    from lightning_data.formats.hugging_face.catalogue import Catalogue
 
 _FOR_TEXT = ("text_column", "tokenizer", "word_index")
 _FOR_IMAGES = ("image_column", "box_format")
@@ -102,8 +102,8 @@ class HuggingFaceDataModule(Scoring, Text, ClassOptions, DecodeOptions):  # type
 
     @cached_property
     def _catalogue(self) -> "Catalogue":
-        from lightning_data.sources.hugging_face.catalogue import Catalogue
-        from lightning_data.sources.hugging_face.loading import load_tables
+        from lightning_data.formats.hugging_face.catalogue import Catalogue
+        from lightning_data.formats.hugging_face.loading import load_tables
 
         tables = load_tables(self.dataset, self.config_name, self.revision)
         return Catalogue(tables, self.splits or {}, self.label_column, self._known_classes(), self.storage_options)

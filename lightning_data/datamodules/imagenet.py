@@ -9,13 +9,13 @@ from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.folder import FolderOptions, photo_recipe
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, PathLike
 from lightning_data.errors import DataError
+from lightning_data.files.trees import Tree, is_url, open_tree
+from lightning_data.formats.folders.classes import file_sources, usual_classes, without_loose_images
+from lightning_data.formats.folders.imagenet import labelled_validation
+from lightning_data.formats.folders.images import Images
+from lightning_data.formats.folders.splits import split_folders
 from lightning_data.recipes import Recipe
-from lightning_data.sources.folders.classes import file_sources, usual_classes, without_loose_images
-from lightning_data.sources.folders.imagenet import labelled_validation
-from lightning_data.sources.folders.images import Images
-from lightning_data.sources.folders.splits import split_folders
 from lightning_data.sources.source import Source
-from lightning_data.sources.trees import Tree, is_url, open_tree
 
 _ROOTS = "", "ILSVRC/Data/CLS-LOC"  # the second is Kaggle's
 _WNID = re.compile(r"n\d{8}")

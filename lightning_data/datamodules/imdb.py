@@ -7,9 +7,9 @@ from pathlib import Path
 
 from lightning_data.datamodules.options import DownloadOptions, PathLike
 from lightning_data.datamodules.text import Text
+from lightning_data.files.download import RemoteFile
+from lightning_data.formats.imdb import CLASSES, keras_orders, read_hub_reviews, read_reviews
 from lightning_data.sampling.subsets import SubsetMethod
-from lightning_data.sources.download import RemoteFile
-from lightning_data.sources.imdb import CLASSES, keras_orders, read_hub_reviews, read_reviews
 from lightning_data.sources.text import TextSource
 
 _HUB = "hf://datasets/"

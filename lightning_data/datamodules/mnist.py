@@ -9,10 +9,10 @@ from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import DownloadOptions, PathLike
 from lightning_data.errors import DataError, warn
+from lightning_data.files.download import RemoteFile
+from lightning_data.formats.idx import read_idx
 from lightning_data.recipes import Recipe
 from lightning_data.sources.arrays import ArraySource
-from lightning_data.sources.download import RemoteFile
-from lightning_data.sources.idx import read_idx
 from lightning_data.sources.source import Source
 
 _FILES = {

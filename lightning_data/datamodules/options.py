@@ -13,11 +13,11 @@ from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 
+from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import check_choice, check_count
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import BatchSize
 from lightning_data.sampling.subsets import SubsetMethod
-from lightning_data.sources.stored import Decoding
 from lightning_data.transforms.base import Op, Transform
 
 PathLike = str | os.PathLike

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lightning_data.datamodules.options import CommonOptions
-from lightning_data.datamodules.row_names import SPLITS, excluded_rows, group_identities, group_names
+from lightning_data.datamodules.row_names import excluded_rows, group_identities, group_names
 from lightning_data.errors import DataError, listed, warn
+from lightning_data.formats.split_names import SPLITS
 from lightning_data.sampling.splits import holdout, k_fold
 from lightning_data.sampling.subsets import subset
 from lightning_data.sources.source import UNLABELLED, Source

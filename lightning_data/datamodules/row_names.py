@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.columns import Strings, hashes
 from lightning_data.errors import DataError, check_choice, did_you_mean, listed, warn
 from lightning_data.explore.report import saved_exclusions
+from lightning_data.formats.split_names import SPLITS
 from lightning_data.sources.source import Source
-from lightning_data.sources.strings import Strings, hashes
-
-SPLITS = ("train", "val", "test", "predict")
 
 Names = list[str | int]
 """Paths, and numbers of source rows."""

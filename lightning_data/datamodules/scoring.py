@@ -10,11 +10,11 @@ from torch import Tensor
 from lightning_data.datamodules.detection import Detection, annotations_of
 from lightning_data.datamodules.partition import Split
 from lightning_data.errors import check_choice, warn
-from lightning_data.loading.predictions import Frame, checked_xyxy
-from lightning_data.loading.targets.base import Sample, as_array
-from lightning_data.loading.targets.padded import NO_IMAGE
 from lightning_data.sampling.schedule import Step
-from lightning_data.sources.annotations import BOX_FORMATS, Annotations, id_number
+from lightning_data.targets.objects import BOX_FORMATS, Objects, id_number
+from lightning_data.tasks.detection.layouts.base import Sample, as_array
+from lightning_data.tasks.detection.layouts.padded import NO_IMAGE
+from lightning_data.tasks.detection.predictions import Frame, checked_xyxy
 
 _TRANSFORMED = "xyxy_transformed"
 _SPLIT_OF_STAGE = {"train": "train", "sanity_check": "val", "validate": "val", "test": "test", "predict": "predict"}
@@ -26,7 +26,7 @@ class _Image(NamedTuple):
     slot: int
     place: int
     row: int
-    annotations: Annotations
+    annotations: Objects
 
     @property
     def name(self) -> str:

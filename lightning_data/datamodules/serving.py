@@ -9,16 +9,16 @@ import numpy as np
 from lightning.fabric.utilities import rank_zero_only
 
 from lightning_data.datamodules.data import Data
-from lightning_data.datamodules.placement import Placement
-from lightning_data.datamodules.run import Run, global_seed
 from lightning_data.errors import as_count, warn
 from lightning_data.loading.dataset import SplitDataset
-from lightning_data.loading.loader import Loader, Service
+from lightning_data.loading.loader import Loader, LoaderConfig
 from lightning_data.loading.state import CONTENT_OPTIONS
 from lightning_data.sampling.keyed import digest
 from lightning_data.sampling.sampler import BatchSampler, Sampler
 from lightning_data.sampling.schedule import Position, Schedule, Step
 from lightning_data.sources.source import checksum
+from lightning_data.trainer.placement import Placement
+from lightning_data.trainer.run import Run, global_seed
 from lightning_data.transforms.specs import described
 
 _DECISIVE_OPTIONS = (
@@ -70,7 +70,7 @@ class Serving(Data):
         return Loader(
             dataset,
             batch_sampler=BatchSampler(sampler, schedule.global_batch_size // place.world_size, schedule.drop_last),
-            service=Service(place.to, self._failures[split], settings, self.seed is not None, start),
+            config=LoaderConfig(place.to, self._failures[split], settings, self.seed is not None, start),
             **place.options(self.num_workers, self.pin_memory, work, split),
         )
 

@@ -18,9 +18,9 @@ from lightning_data.datamodules.options import OptionGroup, PathLike
 from lightning_data.errors import DataError, check_count
 from lightning_data.explore.info import Info
 from lightning_data.loading.batcher import Batcher, Returns
-from lightning_data.loading.text import TextBatcher
 from lightning_data.sources.source import Source, checksum
 from lightning_data.sources.text import TextSource, TokenSource
+from lightning_data.tasks.text import TextBatcher
 from lightning_data.transforms.text import TokenizerVocabulary, Vocabulary, WordVocabulary, frequency_ranks
 
 

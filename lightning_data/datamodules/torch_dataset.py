@@ -10,13 +10,13 @@ import numpy as np
 from lightning_data.datamodules.arrays import class_numbers
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import ClassOptions
-from lightning_data.datamodules.row_names import SPLITS
+from lightning_data.decoding.reader import PictureReader
+from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import warn
+from lightning_data.formats.split_names import SPLITS
+from lightning_data.formats.torch_dataset import TorchDatasetSource, listed_classes
 from lightning_data.loading.dataset import SplitDataset
-from lightning_data.sources.reader import PictureReader
 from lightning_data.sources.source import Source
-from lightning_data.sources.stored import Decoding
-from lightning_data.sources.torch_dataset import TorchDatasetSource, listed_classes
 from lightning_data.transforms.foreign import borrowed_generators
 
 

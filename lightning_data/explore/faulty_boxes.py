@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from lightning_data.sources.annotations import Annotations
+from lightning_data.targets.objects import Objects
 
 
-def faulty_boxes(annotations: Annotations, rows: np.ndarray) -> list[tuple[int, str]]:
+def faulty_boxes(annotations: Objects, rows: np.ndarray) -> list[tuple[int, str]]:
     """The places in `rows` of the images that have any, and what is wrong on each."""
     numbers, places = annotations.boxes_of(rows)
     xyxy = annotations.xyxy[numbers]

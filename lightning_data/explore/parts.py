@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from lightning_data.decoding.reader import PictureReader
 from lightning_data.errors import DataError
-from lightning_data.sources.reader import PictureReader
 from lightning_data.sources.source import Source
 from lightning_data.transforms.rendering import Decoded
 

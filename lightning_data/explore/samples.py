@@ -15,11 +15,11 @@ from lightning_data.explore.parts import Part
 from lightning_data.explore.tiles import Box, Tile, named_boxes, original
 from lightning_data.loading.batcher import Batcher
 from lightning_data.loading.dataset import SplitDataset
-from lightning_data.loading.detection import DetectionBatcher
-from lightning_data.loading.images import PictureBatcher
 from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import UNLABELLED, Source
+from lightning_data.tasks.detection.batcher import DetectionBatcher
+from lightning_data.tasks.images import PictureBatcher
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.foreign import Foreign, members
 from lightning_data.transforms.images import Images, Scaling

@@ -12,8 +12,8 @@ import numpy as np
 
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.dataset import SplitDataset
-from lightning_data.loading.images import PictureBatcher
 from lightning_data.sampling.schedule import Position, Schedule, Step
+from lightning_data.tasks.images import PictureBatcher
 from lightning_data.transforms.rendering import Picture, Pictures
 
 READING, DECODING, TRANSFORMING, FINISHING = "reading", "decoding", "transforming", "finishing"

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from lightning_data.columns import Strings
 from lightning_data.errors import did_you_mean, listed
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import UNLABELLED, Source
-from lightning_data.sources.strings import Strings
 
 Returns = Sequence[str] | Mapping[str, str]
 

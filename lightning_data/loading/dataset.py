@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 from torch.utils.data import Dataset
 
+from lightning_data import notices
 from lightning_data.errors import DataError
 from lightning_data.loading.batcher import Batcher, Destination
 from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Step
-from lightning_data.sources import notices
 
 _SUBSTITUTES = 32  # tried in turn for one unreadable row
 
 
-class Parcel(NamedTuple):
+class WorkerBatch(NamedTuple):
     """What a worker hands over.
 
     Attributes:
@@ -57,19 +57,19 @@ class SplitDataset(Dataset[Any]):
         batch = self.finish(self.assemble([range(len(self))[index]]), Destination(capacity=1))
         return tree_map(lambda value: value[0], batch, is_leaf=lambda value: isinstance(value, Tensor | list))
 
-    def __getitems__(self, step: Step | Sequence[int]) -> Parcel | DataError:
+    def __getitems__(self, step: Step | Sequence[int]) -> WorkerBatch | DataError:
         """A `DataError` is returned, for the loader to raise: PyTorch would bury its message in a traceback."""
         try:
             return self.assemble(step)
         except DataError as error:
             return error
 
-    def assemble(self, samples: Step | Sequence[int]) -> Parcel:
+    def assemble(self, samples: Step | Sequence[int]) -> WorkerBatch:
         """The worker's half of a training step, or of the evaluation of some places of the split."""
         step = samples if isinstance(samples, Step) else Step.of(np.array(samples, np.int64))
         failures: dict[int, str] = {}
         try:
-            return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
+            return WorkerBatch(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
         except DataError:
             if not self.skip:
                 raise
@@ -78,9 +78,9 @@ class SplitDataset(Dataset[Any]):
             step = replace(step, indices=np.concatenate([self._substitute(one, failures) for one in alone]))
         elif any(readable := [self._loads(one, failures) for one in alone]):
             step = step.select(np.array(readable))
-        return Parcel(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
+        return WorkerBatch(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
 
-    def in_turn(self, steps: Iterable[Step | Sequence[int]]) -> Iterator[Parcel]:
+    def in_turn(self, steps: Iterable[Step | Sequence[int]]) -> Iterator[WorkerBatch]:
         """Parcels without workers. The source is told of each step while the one before it is assembled."""
         for samples, following in pairwise(chain([None], steps, [None])):
             if following is not None:
@@ -88,7 +88,7 @@ class SplitDataset(Dataset[Any]):
             if samples is not None:
                 yield self.assemble(samples)
 
-    def finish(self, parcel: Parcel, to: Destination) -> Any:
+    def finish(self, parcel: WorkerBatch, to: Destination) -> Any:
         """The main process's half."""
         for topic, message in parcel.notices.items():
             notices.notice(topic, message)

@@ -24,8 +24,8 @@ from lightning_data.transforms import buffers
 _FILE = 1 << 48  # bytes that the slots divide among them. Only the pages that are written to take memory.
 
 
-class Courier:
-    """A ``collate_fn`` that leaves each parcel in one of the worker's slots, and gives a `Receipt` for it.
+class SharedMemoryCollate:
+    """A ``collate_fn`` that leaves each parcel in one of the worker's slots, and gives a `BatchHandle` for it.
 
     Args:
         workers: How many there are.
@@ -42,12 +42,12 @@ class Courier:
         self._file = self._home = memory_file()  # its number here, and in the main process
         weakref.finalize(self, os.close, self._file)
 
-    def __call__(self, parcel: Any) -> "Receipt":
+    def __call__(self, parcel: Any) -> "BatchHandle":
         worker = get_worker_info()
         assert worker is not None
         self._sent += 1
         packer = _Packer(self._file, (worker.id * self._slots + self._sent % self._slots) * self._room, self._room)
-        return Receipt(self._home, *packer.pack(parcel))
+        return BatchHandle(self._home, *packer.pack(parcel))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_file": DupFd(self._file)}
@@ -57,7 +57,7 @@ class Courier:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class BatchHandle:
     """Where the pickle of a parcel lies. It is so small that a worker cannot be killed halfway through sending it."""
 
     file: int

@@ -14,9 +14,9 @@ from lightning_data import kernels
 from lightning_data.errors import DataError
 from lightning_data.loading import state
 from lightning_data.loading.batcher import Destination
-from lightning_data.loading.dataset import Parcel, SplitDataset
+from lightning_data.loading.dataset import SplitDataset, WorkerBatch
 from lightning_data.loading.failures import Failures
-from lightning_data.loading.handover import Courier, Receipt
+from lightning_data.loading.handover import BatchHandle, SharedMemoryCollate
 from lightning_data.loading.memory import HAS_MEMORY_FILES
 from lightning_data.loading.prefetch import on_device
 from lightning_data.loading.sharing import Shared
@@ -26,7 +26,7 @@ from lightning_data.sampling.schedule import Position
 
 
 @dataclass(frozen=True)
-class Service:
+class LoaderConfig:
     """How a loader serves its batches.
 
     Attributes:
@@ -53,11 +53,13 @@ class Loader(DataLoader[Any]):
     dataset: SplitDataset
     sampler: Sampler
 
-    def __init__(self, dataset: SplitDataset, *, batch_sampler: BatchSampler, service: Service, **options: Any) -> None:
+    def __init__(
+        self, dataset: SplitDataset, *, batch_sampler: BatchSampler, config: LoaderConfig, **options: Any
+    ) -> None:
         # A generator of its own keeps PyTorch from drawing the workers' seeds from the global one.
         options |= {"collate_fn": _as_it_is, "generator": torch.Generator(), "worker_init_fn": start_worker}
         super().__init__(dataset, batch_sampler=batch_sampler, **options)
-        self.service = service
+        self.config = config
         self._requests = 0
         vars(self).update(sampler=batch_sampler.sampler, batch_size=batch_sampler.batch_size)  # DataLoader hides these
 
@@ -68,11 +70,11 @@ class Loader(DataLoader[Any]):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         """Nothing happens before the first batch is asked for: Lightning makes iterators before it restores state."""
-        sampler, failures = self.sampler, self.service.failures
-        if self.service.start is not None and (start := self.service.start()) is not None:
+        sampler, failures = self.sampler, self.config.failures
+        if self.config.start is not None and (start := self.config.start()) is not None:
             sampler.resume(*start)
         position, steps = sampler.begin(), len(sampler.schedule)
-        to = replace(self.service.to, capacity=sampler.schedule.largest_step)
+        to = replace(self.config.to, capacity=sampler.schedule.largest_step)
         direct = not (self.num_workers or self.pin_memory)
         parcels = self.dataset.in_turn(self.batch_sampler or ()) if direct else self._delivered(position)
         for parcel in on_device(parcels, to.device):
@@ -81,7 +83,7 @@ class Loader(DataLoader[Any]):
             sampler.position = position = position.following(steps)
             yield batch
 
-    def _delivered(self, position: Position) -> Iterator[Parcel]:
+    def _delivered(self, position: Position) -> Iterator[WorkerBatch]:
         """Parcels from the workers. When another pass has used these meanwhile, this one asks again for the rest."""
         epoch, steps = position.epoch, len(self.sampler.schedule)
         while self.sampler.endless or position.epoch == epoch:
@@ -89,7 +91,7 @@ class Loader(DataLoader[Any]):
             self._requests = request = self._requests + 1
             self.sampler.position = position
             for delivery in DataLoader.__iter__(self):
-                parcel = delivery.collect() if isinstance(delivery, Receipt) else delivery
+                parcel = delivery.collect() if isinstance(delivery, BatchHandle) else delivery
                 if isinstance(parcel, DataError):
                     raise parcel
                 position = position.following(steps)
@@ -104,7 +106,7 @@ class Loader(DataLoader[Any]):
         kernels.load(self.dataset.batcher.kernels)
         loader = copy.copy(self)
         if HAS_MEMORY_FILES:
-            loader.collate_fn = Courier(self.num_workers, self.prefetch_factor or 1)
+            loader.collate_fn = SharedMemoryCollate(self.num_workers, self.prefetch_factor or 1)
         forked = (self.multiprocessing_context or multiprocessing).get_start_method() == "fork"
         if not forked:
             vars(loader)["dataset"] = Shared(self.dataset)
@@ -127,17 +129,17 @@ class Loader(DataLoader[Any]):
         """The position after the last batch that was handed out, as plain data. It is the same on every rank."""
         schedule = self.sampler.schedule
         return state.save(
-            self.sampler.position, schedule.seed, schedule.global_batch_size, schedule.world_size, self.service.settings
+            self.sampler.position, schedule.seed, schedule.global_batch_size, schedule.world_size, self.config.settings
         )
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved position, without loading the batches before it."""
-        if self.service.start is not None:  # the DataModule's state has the Trainer's position
+        if self.config.start is not None:  # the DataModule's state has the Trainer's position
             return
         saved, schedule = state.checked(state_dict), self.sampler.schedule
-        if not self.service.fixed_seed:
+        if not self.config.fixed_seed:
             schedule = replace(schedule, seed=saved["seed"])
-        self.sampler.resume(state.restore(saved, schedule, self.service.settings), schedule.seed)
+        self.sampler.resume(state.restore(saved, schedule, self.config.settings), schedule.seed)
 
 
 def _as_it_is(parcel: Any) -> Any:

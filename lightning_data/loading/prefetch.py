@@ -7,22 +7,22 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from lightning_data.loading.dataset import Parcel
+from lightning_data.loading.dataset import WorkerBatch
 
 
-def on_device(parcels: Iterator[Parcel], device: torch.device) -> Iterator[Parcel]:
+def on_device(parcels: Iterator[WorkerBatch], device: torch.device) -> Iterator[WorkerBatch]:
     """The parcels, with their tensors on `device`."""
     if device.type == "cpu":
         return parcels
     return _copied_ahead(parcels, device) if device.type == "cuda" else (_moved(parcel, device) for parcel in parcels)
 
 
-def _moved(parcel: Parcel, device: torch.device) -> Parcel:
+def _moved(parcel: WorkerBatch, device: torch.device) -> WorkerBatch:
     ahead = device.type == "cuda"  # elsewhere, nothing keeps the source from being reused before the copy is done
     return parcel._replace(payload=tree_map_only(Tensor, lambda t: t.to(device, non_blocking=ahead), parcel.payload))
 
 
-def _copied_ahead(parcels: Iterator[Parcel], device: torch.device) -> Iterator[Parcel]:
+def _copied_ahead(parcels: Iterator[WorkerBatch], device: torch.device) -> Iterator[WorkerBatch]:
     """Each parcel is copied on a side stream while the one before it is in use."""
     side = _side_stream(torch.cuda.current_stream(device).device)
     waiting = None
@@ -42,7 +42,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def _arrived(parcel: Parcel, copied: torch.cuda.Event, device: torch.device) -> Parcel:
+def _arrived(parcel: WorkerBatch, copied: torch.cuda.Event, device: torch.device) -> WorkerBatch:
     stream = torch.cuda.current_stream(device)
     stream.wait_event(copied)
     for leaf in tree_leaves(parcel.payload):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lightning_data.datamodules.scoring import Scoring
 from lightning_data.errors import check_choice, check_count
-from lightning_data.loading.targets.base import Sample
+from lightning_data.tasks.detection.layouts.base import Sample
 
 _REPORTED = ("map", "map_50", "map_75", "map_small", "map_medium", "map_large")
 _RECALLS = np.linspace(0, 1, 101).tolist()  # pycocotools' own: torchmetrics rounds them to float32, and scores move

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.columns import Strings
+from lightning_data.files.trees import Tree, is_url
 from lightning_data.sources.ahead import ReadAhead
 from lightning_data.sources.source import Source
-from lightning_data.sources.strings import Strings
-from lightning_data.sources.trees import Tree, is_url
 
 
 class FileSource(Source):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.columns import Strings, hashes
 from lightning_data.errors import DataError, did_you_mean
-from lightning_data.sources.annotations import Annotations
-from lightning_data.sources.strings import Strings, hashes
+from lightning_data.targets.objects import Objects
 
 UNLABELLED = -1
 
@@ -35,7 +35,7 @@ class Source(ABC):
     """
 
     classes: Sequence[str] | None = None
-    box_annotations: Annotations | None = None
+    box_annotations: Objects | None = None
     draws_randomly: bool = False
 
     # Properties, so that ``self.columns["label"] = ...`` does not fill a dict that all sources share.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.columns import Strings
 from lightning_data.sources.source import Source, checksum
-from lightning_data.sources.strings import Strings
 
 
 class TextSource(Source):

@@ -10,7 +10,7 @@ from torchvision.datasets import Caltech256
 
 from lightning_data import Caltech256DataModule, DataError, DataWarning
 from lightning_data.datamodules import caltech
-from lightning_data.sources.download import RemoteFile
+from lightning_data.files.download import RemoteFile
 from tests.copies import assert_same, put
 from tests.layouts import caltech256
 

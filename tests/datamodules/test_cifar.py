@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lightning_data as ld
-from lightning_data.sources.cifar import CifarFiles
+from lightning_data.formats.cifar import CifarFiles
 from tests.layouts import cifar10, cifar100
 
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import lightning_data as ld
+from lightning_data.files.storage import cache_folder
+from lightning_data.formats import downsampled
+from lightning_data.formats.mapped import decoded_once
 from lightning_data.loading.sharing import Shared
-from lightning_data.sources import downsampled
-from lightning_data.sources.mapped import decoded_once
-from lightning_data.storage import cache_folder
 
 Small = partial(ld.DownsampledImageNetDataModule, recipe="vdm", batch_size=100, drop_last=False)
 Unlabelled = partial(Small, returns=("image",))

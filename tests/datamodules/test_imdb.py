@@ -20,10 +20,10 @@ from hypothesis import strategies as st
 
 import lightning_data as ld
 from lightning_data import transforms as T
+from lightning_data.columns import Strings
 from lightning_data.datamodules import imdb
+from lightning_data.formats.imdb import keras_orders, read_reviews
 from lightning_data.models import TextClassifier
-from lightning_data.sources.imdb import keras_orders, read_reviews
-from lightning_data.sources.strings import Strings
 from lightning_data.sources.text import TextSource
 from tests.offline_datasets import offline_datasets  # noqa: F401
 

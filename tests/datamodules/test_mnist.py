@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torchvision import transforms
 
 import lightning_data as ld
-from lightning_data.sources.idx import read_idx
+from lightning_data.formats.idx import read_idx
 from tests.layouts import mnist
 
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")

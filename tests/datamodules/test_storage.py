@@ -14,9 +14,9 @@ from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader
 
 from lightning_data import CocoDataModule, DataError, ImageFolderDataModule, recipes
-from lightning_data.sources.trees import client, open_tree, saved
-from lightning_data.sources.trees.remote import RemoteTree
-from lightning_data.storage import cache_folder
+from lightning_data.files.storage import cache_folder
+from lightning_data.files.trees import client, open_tree, saved
+from lightning_data.files.trees.remote import RemoteTree
 from tests.copies import assert_same, assert_same_batches, packed
 from tests.layouts import coco, imagefolder
 from tests.s3_server import KEY, SECRET, S3Server, free_ports

@@ -1,0 +1,1 @@
+"""From the bytes of an image file to pixels, and the cache that keeps them."""

@@ -1,0 +1,1 @@
+"""Reading files wherever they are, downloading them, and writing the package's own."""

@@ -1,0 +1,120 @@
+"""Files behind an fsspec URL."""
+
+import posixpath
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, Any
+
+from fsspec.spec import AbstractBufferedFile
+
+from lightning_data.errors import DataError
+from lightning_data.files.credentials import without_credentials
+from lightning_data.files.trees import saved
+from lightning_data.files.trees.archive import ArchiveTree
+from lightning_data.files.trees.catalogue import Catalogue, CataloguedTree, Entry
+from lightning_data.files.trees.client import Client
+from lightning_data.files.trees.tree import Tree, is_visible, join
+from lightning_data.sampling.keyed import digest
+
+_FIRST_PATIENCE = 3.0  # a server that has never answered is more likely misspelt than restarting
+_FOLDERS_AT_ONCE = 32
+_BLOCK = 1 << 22
+_SIGNS_OF_CHANGE = ("size", "ETag", "etag", "md5Hash", "blob_id", "mtime", "last_modified", "updated", "created")
+
+
+def open_url(url: str, options: Mapping[str, Any]) -> Tree:
+    """The files under a URL, or in the archive that it names."""
+    client, location = Client(url, options), without_credentials(url).rstrip("/")
+    try:
+        (info,) = client.call("info", [{"path": client.connection.root}], _FIRST_PATIENCE)
+    except Exception as error:  # no such protocol, its package is not installed, or it refuses the options
+        info = client.censored(error)
+    if isinstance(info, FileNotFoundError):
+        raise DataError(f"{location} does not exist. Check the URL and storage_options.")
+    if isinstance(info, OSError):
+        raise DataError(f"{location} cannot be opened. Check the URL and storage_options. {info}")
+    if info["type"] == "file":
+        return ArchiveTree(RemoteFile(client, location, info))
+    return RemoteTree(client, location)
+
+
+class RemoteTree(CataloguedTree):
+    """It is listed when it is opened. After that only `read` makes requests."""
+
+    def __init__(self, client: Client, location: str) -> None:
+        self.client, self.location, self.root = client, location, client.connection.root.rstrip("/")
+        # Nothing tells whether an old listing still holds, so only one that ended while this process waited is used.
+        asked, server = time.time(), digest(repr(client.options).encode()) >> 48  # too short to betray a password
+        with saved.SavedIndex("url", location).locked() as index:
+            known = index.load(tuple[float, int, Catalogue])
+            if known is not None and asked <= known[0] <= time.time() and known[1] == server:
+                self.catalogue = known[2]
+            else:
+                self.catalogue = Catalogue.of(self._entries(), location)
+                if len(self.catalogue) >= saved.LARGE:
+                    index.save((time.time(), server, self.catalogue))
+
+    def _entries(self) -> Iterator[Entry]:
+        waiting = [""]
+        while waiting:
+            folders, waiting[-_FOLDERS_AT_ONCE:] = waiting[-_FOLDERS_AT_ONCE:], []
+            answers = self.client.call("ls", [{"path": self._full(folder), "detail": True} for folder in folders])
+            for folder, infos in zip(folders, answers, strict=True):
+                if isinstance(infos, FileNotFoundError):  # how some stores list an empty folder
+                    continue
+                if isinstance(infos, OSError):
+                    raise self.unreadable(folder, infos)
+                for info in infos:
+                    full = info["name"].rstrip("/")
+                    if full.strip("/") == self._full(folder).strip("/"):  # a marker for the folder itself
+                        continue
+                    path = join(folder, name := posixpath.basename(full))
+                    if info["type"] != "directory":
+                        yield Entry(path, _stamp(info), length=info.get("size") or 0)
+                    elif is_visible(name):
+                        yield Entry(f"{path}/")
+                        waiting.append(path)
+
+    def _full(self, path: str) -> str:
+        return join(self.root, path)
+
+    def read(self, paths: Sequence[str]) -> list[bytes]:
+        self._locate(paths)
+        contents = self.client.call("cat_file", [{"path": self._full(posixpath.normpath(path))} for path in paths])
+        for path, content in zip(paths, contents, strict=True):
+            if isinstance(content, OSError):
+                raise self.unreadable(path, content)
+        return contents
+
+
+class RemoteFile:
+    """An archive's `File` on a server, read by ranges."""
+
+    def __init__(self, client: Client, location: str, info: Mapping[str, Any]) -> None:
+        self.client, self.location, self.version, self.size = client, location, _stamp(info), info["size"]
+
+    def open(self) -> IO[bytes]:
+        return _Stream(self, self.location, block_size=_BLOCK, size=self.size)
+
+    def spans(self, spans: Sequence[tuple[int, int]]) -> Sequence[bytes | OSError]:
+        path = self.client.connection.root
+        requests = [{"path": path, "start": start, "end": start + length} for start, length in spans if length]
+        contents = iter(self.client.call("cat_file", requests))
+        return [next(contents) if length else b"" for _, length in spans]  # HTTP has no empty range
+
+
+class _Stream(AbstractBufferedFile):
+    """fsspec's buffering over a `RemoteFile`, so that scanning it is retried and censored like any request."""
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        length = min(end, self.size) - start
+        (content,) = self.fs.spans([(start, length)])
+        if isinstance(content, OSError):
+            raise content
+        if len(content) != length:
+            raise OSError("its server does not serve parts of a file. Download it.")
+        return content
+
+
+def _stamp(info: Mapping[str, Any]) -> int:
+    return digest(repr([info.get(name) for name in _SIGNS_OF_CHANGE]).encode())

@@ -1,0 +1,174 @@
+"""One COCO annotation file as columns. Polygons, which are most of such a file, are skipped unparsed."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from lightning_data.errors import DataError
+from lightning_data.targets.objects import Id, id_number
+
+MAX_SIDE = 2**24
+"""An image's stated width or height may be at most this."""
+
+_Side = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIDE)]
+_UNKNOWN = -1
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str
+    height: _Side | None = None
+    width: _Side | None = None
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, ...] | None = None
+    area: float | None = None
+    iscrowd: bool | float | None = None
+    id: Id | None = None
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: Id
+    name: str | int | None = None
+
+
+class _File(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation] | None = None
+    categories: list[_Category] | None = None
+
+
+@dataclass(frozen=True)
+class Records:
+    """What a file says of N images and of the M annotations that have a box.
+
+    Attributes:
+        name: What messages call the file.
+        image_ids: As the file spells them.
+        file_names: Likewise.
+        sizes: (N, 2) height and width; 0 where the file has none.
+        categories: The name of each id, in ascending order of ids.
+        places: (M,) where each annotation stands in the file's list.
+        rows: (M,) its image.
+        labels: (M,) the place of its category in `categories`.
+        xywh: (M, 4) pixels.
+        area: (M,) 0 where the file has none.
+        crowd: (M,) bool.
+        ids: (M,) int64.
+        boxless: How many annotations have no box.
+    """
+
+    name: str
+    image_ids: list[Id]
+    file_names: list[str]
+    sizes: np.ndarray
+    categories: dict[Id, str]
+    places: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+    xywh: np.ndarray
+    area: np.ndarray
+    crowd: np.ndarray
+    ids: np.ndarray
+    boxless: int
+
+    def describe_image(self, row: int) -> str:
+        """What a message calls an image's record."""
+        return f"{self.name}: images[{row}] (id {self.image_ids[row]!r})"
+
+
+def parse(content: bytes, name: str) -> Records:
+    """The records in a file's bytes. Pass the only reference to them, so that they are freed once they are read."""
+    file = _decoded(content, name)
+    del content
+    images, annotations = file.images, file.annotations or []
+    categories = sorted(file.categories or [], key=lambda category: _order(category.id))
+
+    def column(values: Iterable[object], dtype: type) -> np.ndarray:
+        return np.fromiter(values, dtype, len(annotations))
+
+    def refuse(wrong: np.ndarray, field: str, cause: str) -> None:
+        if wrong.any():
+            record = annotations[place := wrong.argmax()]
+            which = f"annotations[{place}]" + ("" if record.id is None else f" (id {record.id!r})")
+            others = f" {wrong.sum():,} annotations have this fault." if wrong.sum() > 1 else ""
+            raise DataError(f"{name}: {which} has the {field} {getattr(record, field)!r:.100}, {cause}.{others}")
+
+    image_places = _Places(images, f"{name}: two images")
+    category_places = _Places(categories, f"{name}: two categories")
+    rows = column(map(image_places.__getitem__, map(attrgetter("image_id"), annotations)), np.int64)
+    labels = column(map(category_places.__getitem__, map(attrgetter("category_id"), annotations)), np.int64)
+    boxes = [record.bbox or () for record in annotations]
+    lengths = column(map(len, boxes), np.int64)
+    refuse(rows == _UNKNOWN, "image_id", 'which "images" lacks. Add the image, or remove the annotation')
+    refuse(labels == _UNKNOWN, "category_id", 'which "categories" lacks. Add the category, or remove the annotation')
+    refuse((lengths != 0) & (lengths != 4), "bbox", "but a box is [x, y, width, height]")
+    refuse((lengths == 0) & (not lengths.any()), "bbox", "and no other has a box. Export boxes for object detection")
+    places = np.flatnonzero(lengths)
+    ids = (place if record.id is None else id_number(record.id) for place, record in enumerate(annotations, 1))
+    return Records(
+        name=name,
+        image_ids=[image.id for image in images],
+        file_names=[image.file_name for image in images],
+        sizes=np.array([[image.height or 0 for image in images], [image.width or 0 for image in images]], np.int64).T,
+        categories={kind.id: str(kind.id if kind.name is None else kind.name).strip() for kind in categories},
+        places=places,
+        rows=rows[places],
+        labels=labels[places],
+        xywh=np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(places)).reshape(-1, 4),
+        area=column((record.area or 0 for record in annotations), np.float64)[places],
+        crowd=column(map(attrgetter("iscrowd"), annotations), bool)[places],
+        ids=column(ids, np.int64)[places],
+        boxless=len(annotations) - len(places),
+    )
+
+
+def _decoded(content: bytes, name: str) -> _File:
+    try:
+        encoding = json.detect_encoding(content)
+        content = content if encoding == "utf-8" else content.decode(encoding).encode()
+        return msgspec.json.decode(content, type=_File, strict=False)  # which also reads "640" and 640.0 as 640
+    except msgspec.ValidationError as error:
+        raise DataError(f"{name} is not in COCO's format for object detection: {error}.") from None
+    except msgspec.DecodeError as error:
+        raise DataError(f"{name} is not valid JSON: {error}{_context(content, str(error))}.") from None
+    except UnicodeError as error:
+        raise DataError(f"{name} is not Unicode text. Save it as UTF-8: {error}.") from None
+    except RecursionError:
+        raise DataError(f"{name} nests lists or objects many hundreds deep, which no COCO file does.") from None
+
+
+def _context(content: bytes, message: str) -> str:
+    """Exports are often one long line, so the text around a fault says more than its place."""
+    if (match := re.search(r"\(byte (\d+)\)", message)) is None:
+        return ""
+    at = int(match[1])
+    line, text = content.count(b"\n", 0, at) + 1, content[max(0, at - 30) : at + 30].decode(errors="replace")
+    return f", in line {line}, near {text!r}"
+
+
+def _order(own: Id) -> tuple[int, str]:
+    return (id_number(own), "") if str(own).isdecimal() else (2**63, str(own))
+
+
+class _Places(dict[Id, int]):
+    """The place of each id in a list of records. 7 and "7" are one id."""
+
+    def __init__(self, records: Sequence[_Image | _Category], what: str) -> None:
+        for place, record in enumerate(records):
+            if self.setdefault(id_number(record.id), place) != place:
+                raise DataError(f"{what} have the id {record.id!r}. Give each its own.")
+
+    def __missing__(self, own: Id) -> int:
+        self[own] = self.get(id_number(own), _UNKNOWN)
+        return self[own]

@@ -1,0 +1,95 @@
+"""Which folders of a tree are splits."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from lightning_data.errors import DataError, listed, warn
+from lightning_data.files.trees import Listing, Tree, join
+from lightning_data.formats.folders.images import EXTENSIONS, FolderRule, Images, is_image
+
+_SPLIT = re.compile(
+    r"(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?)|(?P<predict>predict))"
+    r"(?:[ _-]?(?:images|set|data))?",
+    re.IGNORECASE,
+)
+
+
+def split_of(name: str) -> str | None:
+    """The split that a folder's name stands for."""
+    return match.lastgroup if (match := _SPLIT.fullmatch(name)) else None
+
+
+def split_folders(tree: Tree, root: str, names: Collection[str]) -> dict[str, str]:
+    """The path of each split's folder, among the folders `names` of `root`."""
+    found: dict[str, str] = {}
+    for name in names:
+        if (split := split_of(name)) and found.setdefault(split, join(root, name)) != join(root, name):
+            raise DataError(
+                f"{tree.describe(found[split])} and {tree.describe(join(root, name))} are both the {split} split. "
+                "Merge them, or move one away."
+            )
+    return {split: found[split] for split in _SPLIT.groupindex if split in found}
+
+
+def find_images(tree: Tree, rule: FolderRule, classes: Collection[str], has_table: bool) -> dict[str, Images]:
+    """The images of each split that a tree has. Without split folders, all are for training.
+
+    Args:
+        tree: The data.
+        rule: Says which folder is an image's class, and the order of the rows.
+        classes: Folders of these names are classes, whatever they look like.
+        has_table: A table gives the labels, so no folder is a class.
+    """
+    listings = tree.walk()
+    counts = _image_counts(listings)
+    if not counts[""]:
+        raise DataError(f"{tree.location} holds no images. Their names must end in one of {', '.join(EXTENSIONS)}.")
+    filled = [name for name in listings[""].folders if counts[name]]
+    deep = {name for name in filled if any(counts[join(name, below)] for below in listings[name].folders)}
+    tops = split_folders(tree, "", [name for name in filled if name not in classes or name in deep])
+    others = [name for name in filled if name not in tops.values()]
+    if others and not has_table and tops.get("train") not in deep:
+        if tops.keys() - {"train"}:
+            raise DataError(
+                f"{tree.location} has the folders {listed(list(tops.values()))} beside {listed(others)}, so they could "
+                "be splits or classes. Move the class folders into train/, or name all classes in classes=."
+            )
+        tops = {}  # trains, among buses and trams
+    if not tops:
+        _check_no_splits_below(tree, listings, () if has_table else others, classes)
+        return {"train": Images.below("", listings, rule)}
+    found = {split: Images.below(_unwrapped(top, listings), listings, rule) for split, top in tops.items()}
+    if outside := counts[""] - sum(counts[top] for top in tops.values()):
+        where = f"in {listed(others)}" if others else "at its top"
+        warn(f"Leaving out {outside:,} images of {tree.location} that are in no split's folder, such as those {where}.")
+        split, first = next(iter(found.items()))
+        found[split] = first.noting("images in no split's folder", outside)
+    return found
+
+
+def _image_counts(listings: Mapping[str, Listing]) -> dict[str, int]:
+    """For each folder, at any depth."""
+    counts: dict[str, int] = {}
+    for folder in sorted(listings, key=len, reverse=True):
+        below = sum(counts[join(folder, name)] for name in listings[folder].folders)
+        counts[folder] = below + sum(map(is_image, listings[folder].files))
+    return counts
+
+
+def _unwrapped(top: str, listings: Mapping[str, Listing]) -> str:
+    """Unpacking ``test.zip`` into a folder of its own leaves ``test/test/``."""
+    listing = listings[top]
+    return join(top, top) if listing.folders == [top] and not any(map(is_image, listing.files)) else top
+
+
+def _check_no_splits_below(
+    tree: Tree, listings: Mapping[str, Listing], folders: Collection[str], classes: Collection[str]
+) -> None:
+    for folder in folders:
+        below = listings[folder].folders
+        splits = [name for name in below if split_of(name)]
+        if folder not in classes and (len(splits) > 1 or (splits == below and len(folders) == len(splits) == 1)):
+            raise DataError(
+                f"{tree.describe(folder)} would be a class, but it holds the splits {listed(splits)}. Pass it as "
+                "data_dir, or arrange the folders as <split>/<class>/. If it is a class, name all classes in classes=."
+            )

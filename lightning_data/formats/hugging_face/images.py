@@ -1,0 +1,101 @@
+"""Rows whose image files are in an Arrow column, or are named there."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_data.errors import DataError
+from lightning_data.formats.hugging_face.table import Table, as_column, is_text
+from lightning_data.sources.source import Source, checksum
+
+
+class ArrowImageSource(Source):
+    """Hands over the files' bytes as they are stored. ``datasets`` decodes nothing.
+
+    Args:
+        table: The split.
+        name: Its column of ``Image`` features, of bytes, or of paths.
+        columns: For ``returns`` and ``groups``.
+        classes: The name of each class number.
+        storage_options: For paths that are URLs.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        name: str,
+        columns: Mapping[str, Any],
+        classes: Sequence[str] | None,
+        storage_options: Mapping[str, Any] | None,
+    ) -> None:
+        if all(_part(table, name, part) is None for part in ("bytes", "path")):
+            raise DataError(
+                f'The column "{name}" holds {table.type(name)}, not image files, their bytes or their paths. '
+                "For pixels, use ArrayDataModule."
+            )
+        self.split, self.name, self.storage_options = table, name, storage_options or {}
+        self.columns, self.classes = columns, classes
+
+    def __len__(self) -> int:
+        return len(self.split)
+
+    def read(self, rows: np.ndarray) -> list[bytes]:
+        stored = self.split.data.column(self.name)
+        return [self._content(stored[self.split.places[row]].as_py(), row) for row in rows.tolist()]
+
+    def _content(self, value: dict[str, Any] | bytes | str | None, row: int) -> bytes:
+        content = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
+        if not content:
+            raise DataError(f'{self.describe(row)} has no image. Filter it out, or pass on_error="skip".')
+        if isinstance(content, bytes):
+            return content
+        try:
+            with fsspec.open(content, **self.storage_options) as file:
+                return file.read()
+        except (OSError, ValueError) as error:
+            raise DataError(f"The file of {self.describe(row)} cannot be read: {error}") from None
+
+    def describe(self, row: int) -> str:
+        where = f"row {row} of the {self.split.name} split"
+        return f"{self.checked_columns['path'][row]} ({where})" if "path" in self.checked_columns else where
+
+    def fingerprint(self) -> int:
+        if (contents := _part(self.split, self.name, "bytes")) is None:
+            return super().fingerprint()
+        sizes = self.split.in_order(pc.binary_length(contents).cast(pa.int64()).fill_null(0))
+        return checksum([sizes.to_numpy()], super().fingerprint())
+
+
+def path_columns(tables: Mapping[str, Table], name: str) -> dict[str, dict[str, Any]]:
+    """For each split the column ``"path"``, if each image has a file name of its own, and otherwise no column.
+
+    The folder that all share is cut off. The holdout then does not depend on where the data is, and is the one
+    that `ImageFolderDataModule` draws.
+    """
+    stored = {split: _part(table, name, "path") for split, table in tables.items()}
+    paths = {
+        split: tables[split].in_order(names.cast(pa.large_string()))
+        for split, names in stored.items()
+        if names is not None
+    }
+    usable = {split: names for split, names in paths.items() if pc.count_distinct(names).as_py() == len(names) > 0}
+    extremes = [end for names in usable.values() for end in pc.min_max(names).as_py().values()]
+    cut = os.path.commonprefix(extremes).rfind("/") + 1  # noqa: RUF071 (commonpath would rewrite URLs)
+    return {
+        split: {"path": as_column(pc.utf8_slice_codeunits(usable[split], cut))} if split in usable else {}
+        for split in tables
+    }
+
+
+def _part(table: Table, name: str, part: str) -> pa.ChunkedArray | None:
+    """The ``"bytes"`` or the ``"path"`` of every stored image, if the column has these."""
+    kind, stored = table.type(name), table.data.column(name)
+    if pa.types.is_struct(kind):  # `flatten` copies nothing
+        found = dict(zip((field.name for field in kind), stored.flatten(), strict=True)).get(part)
+        return None if found is None or pa.types.is_null(found.type) else found
+    return stored if (is_text(kind) if part == "path" else kind in (pa.binary(), pa.large_binary())) else None

@@ -1,0 +1,87 @@
+"""The Large Movie Review Dataset of Maas et al., from its folder, its archive or the hub, in Keras's order."""
+
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from lightning_data.columns import Strings
+from lightning_data.errors import DataError
+from lightning_data.files.trees import open_tree
+from lightning_data.sources.text import TextSource
+
+CLASSES = ("neg", "pos")
+MAX_REVIEW_BYTES = 2**24
+"""A larger member of the archive is refused before it is read."""
+
+_SPLITS = ("train", "test")
+_FOLDERS = [f"{split}/{kind}" for split in _SPLITS for kind in CLASSES]
+_REVIEW = re.compile(r"(?:^|/)((?:train|test)/(?:neg|pos)/[^./][^/]*\.txt)$")
+_KERAS_SEED = 113
+
+
+def read_reviews(path: Path) -> dict[str, TextSource]:
+    """The train and test reviews of an ``aclImdb`` folder or archive, each split sorted by path."""
+    texts = {}
+    read = _by_name if path.is_dir() or path.suffix == ".zip" else _in_one_pass
+    for name, content in tqdm(read(path), "Reading reviews", delay=2):
+        try:
+            texts[name] = content.decode("utf-8-sig")
+        except UnicodeError as error:
+            raise DataError(f"{name} in {path} is not UTF-8 text: {error}. Save it as UTF-8.") from None
+    if missing := sorted(set(_FOLDERS) - {name.rpartition("/")[0] for name in texts}):
+        raise DataError(f"{path} has no .txt files in {missing[0]}. Unpack or download aclImdb_v1.tar.gz again.")
+    sources = {}
+    for split in _SPLITS:
+        names = sorted(name for name in texts if name.startswith(split))
+        columns = {
+            "label": np.array([CLASSES.index(name.split("/")[1]) for name in names]),
+            "path": Strings.of(f"aclImdb/{name}" for name in names),
+        }
+        sources[split] = TextSource(Strings.of(texts[name] for name in names), columns, CLASSES)
+    return sources
+
+
+def read_hub_reviews(dataset: Any) -> dict[str, TextSource]:
+    """The same from the hub's copy, in its own order: it has no file names to sort by."""
+    from lightning_data.formats.hugging_face.loading import load_tables
+
+    tables = load_tables(dataset)
+    if not all(split in tables and {"text", "label"} <= tables[split].features.keys() for split in _SPLITS):
+        raise DataError(f'{dataset} is not IMDB, whose splits train and test have the columns "text" and "label".')
+    return {split: tables[split].text_source("text", "label", CLASSES) for split in _SPLITS}
+
+
+def keras_orders(sources: Mapping[str, TextSource]) -> dict[str, np.ndarray]:
+    """The rows of each split: positive before negative, then shuffled by one generator, training rows first."""
+    generator = np.random.RandomState(_KERAS_SEED)
+    by_label = {split: np.argsort(-sources[split].row_strata, kind="stable") for split in _SPLITS}
+    return {split: generator.permutation(rows) for split, rows in by_label.items()}
+
+
+def _by_name(path: Path) -> Iterator[tuple[str, bytes]]:
+    tree = open_tree(path)
+    for folder in _FOLDERS:
+        names = list(filter(_REVIEW.search, (f"{folder}/{name}" for name in tree.listing(folder).files)))
+        yield from zip(names, tree.read(names), strict=True)
+
+
+def _in_one_pass(path: Path) -> Iterator[tuple[str, bytes]]:
+    """A tar from front to back, as a gzip file cannot be entered anywhere else."""
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                if member.isfile() and (match := _REVIEW.search(member.name)):
+                    if member.size > MAX_REVIEW_BYTES:
+                        raise ValueError(f"{member.name} is above the limit of {MAX_REVIEW_BYTES:,} bytes")
+                    yield match[1], archive.extractfile(member).read()  # type: ignore[union-attr]
+            # tarfile takes a damaged header for the end, and gzip checks its CRC only at the real one.
+            if set(archive.fileobj.read(MAX_REVIEW_BYTES)) != {0}:
+                raise ValueError("it does not end as a tar file does")
+    except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
+        raise DataError(f"{path} is cut off or damaged ({error}). Delete it, and download it again.") from None

@@ -1,0 +1,87 @@
+"""Batches of images with boxes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from lightning_data.decoding.reader import PictureReader
+from lightning_data.errors import DataError, warn
+from lightning_data.loading.batcher import Destination
+from lightning_data.sampling.schedule import Step
+from lightning_data.tasks.detection.layouts.base import TargetFormat, Targets
+from lightning_data.tasks.images import PictureBatcher, in_precision
+from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.images import Images, Scaling
+from lightning_data.transforms.stack import Stack
+
+Payload = tuple[Tensor, Scaling, Targets]
+
+
+class DetectionBatcher(PictureBatcher):
+    """For any source that has `box_annotations`. The pixels leave a worker as one tensor, and the boxes as columns.
+
+    Args:
+        reader: Reads the source.
+        stack: Made with ``detection=True``.
+        target_format: Lays out the batch.
+        labels: (classes,) the label that a batch gives each of the source's classes.
+        training: Crowd boxes are left out, unless the format trains on them.
+    """
+
+    def __init__(
+        self, reader: PictureReader, stack: Stack, target_format: TargetFormat, labels: np.ndarray, training: bool
+    ) -> None:
+        super().__init__(reader, stack)
+        assert self.source.box_annotations is not None
+        self.annotations, self.format, self.labels = self.source.box_annotations, target_format, labels
+        self.keeps_crowds = target_format.trains_on_crowds or not training
+
+    def boxes(self, rows: np.ndarray) -> Boxes:
+        """The boxes on some rows, before any transform."""
+        known = self.annotations
+        chosen, places = known.boxes_of(rows)
+        crowd = known.crowd[chosen]
+        fields = {"labels": self.labels[known.labels[chosen]], "iscrowd": crowd.astype(int), "id": known.ids[chosen]}
+        boxes = Boxes(known.xyxy[chosen], places, known.area[chosen], fields)
+        return boxes if self.keeps_crowds else boxes[~crowd]
+
+    def assemble(self, rows: np.ndarray, step: Step) -> Payload:
+        pictures, original_sizes = self.pictures(rows, step), self.annotations.sizes[rows]
+        for row, picture, size in zip(rows.tolist(), pictures, original_sizes.tolist(), strict=True):
+            if list(picture.shape[:2]) != size:
+                raise DataError(
+                    f"{self.source.describe(row)} is {picture.shape[1]} x {picture.shape[0]} pixels, but its boxes "
+                    f"are for {size[1]} x {size[0]}. Correct its width and height, or use the file that was labelled."
+                )
+        (view,) = self.stack.start(pictures, step.draws(), self.boxes(rows))
+        assert view.boxes is not None
+        images = list(view.pixels)
+        sizes = np.array([image.shape[1:] for image in images])
+        if sizes.max() > (self.format.side or np.inf):
+            raise ValueError(
+                f"The transforms give {self.source.describe(rows[sizes.max(1).argmax()])} a side of {sizes.max()} "
+                f"pixels, but batches are padded to {self.format.side}. Raise pad_to, or resize further."
+            )
+        targets = Targets(view.boxes, self.annotations.image_ids[rows], sizes, original_sizes)
+        return self.format.pack(images), view.scaling, targets
+
+    def finish(self, payload: Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
+        packed, scaling, targets = payload
+        if to.dtype.itemsize < 4:
+            warn(f"Lightning rounds all floats of a batch to {to.dtype}, which moves boxes. Use mixed precision.")
+
+        def scale(pixels: Tensor) -> Tensor:
+            return in_precision(self.stack.finish([Images(pixels, scaling=scaling)], step.draws())[0].pixels, to)
+
+        if step.substeps is None:
+            return self.format.batch(packed, scale, targets, to)
+        batch = self.format.batch(packed, scale, targets, replace(to, capacity=len(rows)))
+        return tree_map_only(Tensor, lambda tensor: tensor.unflatten(0, (step.substeps, -1)), batch)
+
+    def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
+        rows, step = np.array([row]), Step.of(np.zeros(1, np.int64))
+        pixels = self.format.samples(self.finish(self.assemble(rows, step), rows, step, Destination()))[0].pixels
+        return (len(pixels), self.format.side, self.format.side), str(pixels.dtype).removeprefix("torch.")

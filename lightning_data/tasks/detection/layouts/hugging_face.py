@@ -1,0 +1,46 @@
+"""Batches for the detectors of transformers."""
+
+from typing import Any
+
+from torch import Tensor
+
+from lightning_data.loading.batcher import Destination
+from lightning_data.targets.objects import as_xyxy
+from lightning_data.tasks.detection.layouts.base import (
+    Sample,
+    Scale,
+    TargetFormat,
+    Targets,
+    as_array,
+    clear_padding,
+    on_canvas,
+    padding_mask,
+)
+
+
+class HuggingFaceFormat(TargetFormat):
+    """The keyword arguments of the model, as ``DetrImageProcessor`` makes them."""
+
+    box_format = "cxcywh_normalized"
+    has_background = False
+
+    def pack(self, images: list[Tensor]) -> Tensor:
+        return on_canvas(images, max(image.shape[1] for image in images), max(image.shape[2] for image in images))
+
+    def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> dict[str, Any]:
+        per_box = {"class_labels": targets.boxes.fields["labels"], "boxes": targets.centred()}
+        per_image = {"image_id": targets.image_ids[:, None], "size": targets.sizes, "orig_size": targets.original_sizes}
+        return {
+            "pixel_values": clear_padding(scale(packed), targets.sizes),
+            "pixel_mask": padding_mask(packed, targets.sizes),
+            "labels": targets.dicts(per_box, per_image, to),
+        }
+
+    def samples(self, batch: dict[str, Any]) -> list[Sample]:
+        samples = []
+        for image, target in zip(batch["pixel_values"], batch["labels"], strict=True):
+            size = target["size"].numpy(force=True)
+            xyxy = as_xyxy(as_array(target["boxes"]), self.box_format, size)
+            rest = (target[name] for name in ("class_labels", "iscrowd", "image_id"))
+            samples.append(Sample.of(image[:, : size[0], : size[1]], xyxy, *rest))
+        return samples

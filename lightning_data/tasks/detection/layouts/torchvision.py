@@ -1,0 +1,40 @@
+"""Batches for torchvision's detectors."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_data.loading.batcher import Destination
+from lightning_data.tasks.detection.layouts.base import Sample, Scale, TargetFormat, Targets, as_array
+from lightning_data.transforms import buffers
+
+Batch = tuple[list[Tensor], list[dict[str, Tensor]]]
+
+
+class TorchvisionFormat(TargetFormat):
+    """A list of images, and a list of dicts."""
+
+    box_format = "xyxy"
+    has_background = True
+
+    def pack(self, images: list[Tensor]) -> Tensor:
+        packed = buffers.empty((sum(image.numel() for image in images),), images[0].numpy().dtype)
+        return torch.cat([image.flatten() for image in images], out=packed)
+
+    def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> Batch:
+        channels = len(packed) // int(targets.sizes.prod(1).sum())
+        shapes = [(1, channels, *size) for size in targets.sizes.tolist()]
+        parts = packed.split([math.prod(shape) for shape in shapes])
+        per_box = {"boxes": targets.boxes.xyxy.astype(np.float32, order="C"), "labels": targets.boxes.fields["labels"]}
+        return (
+            [scale(part.view(shape))[0] for part, shape in zip(parts, shapes, strict=True)],
+            targets.dicts(per_box, {"image_id": targets.image_ids, "orig_size": targets.original_sizes}, to),
+        )
+
+    def samples(self, batch: Batch) -> list[Sample]:
+        return [
+            Sample.of(image, as_array(target["boxes"]), target["labels"], target["iscrowd"], target["image_id"])
+            for image, target in zip(*batch, strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""What a DataModule needs from Lightning's Trainer, and does to it."""

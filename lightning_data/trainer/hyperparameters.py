@@ -1,0 +1,92 @@
+"""A DataModule's arguments as plain data, so that checkpoints load weights-only and hold no credentials."""
+
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lightning.fabric.utilities.data import AttributeDict
+from lightning.pytorch import LightningDataModule
+from lightning.pytorch.core.mixins.hparams_mixin import _given_hyperparameters
+from lightning.pytorch.utilities.parsing import collect_init_args
+
+from lightning_data.files.credentials import without_credentials
+from lightning_data.formats.split_names import SPLITS
+from lightning_data.recipes import Recipe
+from lightning_data.transforms import Transform
+from lightning_data.transforms.specs import to_spec
+
+_MARK = "<not saved>"
+
+
+def record(data: LightningDataModule) -> None:
+    """Set ``hparams``, from within ``__post_init__``. What is not plain data, such as an array, leaves a mark."""
+    arguments = _given_hyperparameters.get() or _arguments(data)  # LightningCLI gives its config
+    if missing := [f"{name}=..." for name, value in arguments.items() if _is_mark(value)]:
+        raise ValueError(
+            "A checkpoint holds plain options, not data or foreign callables. Pass them again: "
+            f"load_from_checkpoint(path, {', '.join(missing)})."
+        )
+    saved = {name: _saved(name, value) for name, value in arguments.items() if name != "storage_options"}
+    vars(data).update(_hparams=AttributeDict(saved), _hparams_initial=AttributeDict(saved))
+
+
+def update(data: LightningDataModule, name: str, value: Any) -> None:
+    """Keep ``hparams`` true to an argument that has changed. They are replaced, so that the change can be undone."""
+    if name in data.hparams:
+        vars(data)["_hparams"] = AttributeDict({**data.hparams, name: _saved(name, value)})
+
+
+def _is_mark(value: object) -> bool:
+    """Whether a value stands for an argument that a checkpoint could not keep."""
+    return isinstance(value, str) and value == _MARK
+
+
+def summary(data: LightningDataModule) -> str:
+    """The short arguments that differ from their defaults, as in a call."""
+    defaults = {name: parameter.default for name, parameter in inspect.signature(type(data)).parameters.items()}
+    given = {
+        name: repr(value) for name, value in data.hparams.items() if value != defaults.get(name) and name[0] != "_"
+    }
+    return ", ".join(f"{name}={'...' if len(text) > 60 or _MARK in text else text}" for name, text in given.items())
+
+
+def _arguments(data: LightningDataModule) -> dict[str, Any]:
+    """Those of a subclass's hand-written constructor, else the dataclass's fields."""
+    frame, own = inspect.currentframe(), None
+    while frame is not None:
+        hand_written = frame.f_code.co_name == "__init__" and "__class__" in frame.f_locals
+        if hand_written and frame.f_locals.get(frame.f_code.co_varnames[0]) is data:
+            own = frame
+        frame = frame.f_back
+    if own is not None:
+        return collect_init_args(own, [], classes=(LightningDataModule,))[0]
+    attributes = vars(data) | {"classes": vars(data).get("_given_classes")}
+    return {name: attributes[name] for name in inspect.signature(type(data)).parameters if name in attributes}
+
+
+def _saved(name: str, value: Any) -> Any:
+    if name in SPLITS and value is not None and not isinstance(value, Mapping):
+        return _MARK  # rows do not belong in a checkpoint, even as lists
+    try:
+        return _plain(value)
+    except TypeError:
+        return _MARK
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return without_credentials(str(os.fspath(value)))
+    if getattr(value, "ndim", None) == 0:
+        return value.item()
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, Transform):
+        return to_spec(value)
+    if isinstance(value, Recipe):
+        return {"train": _plain(value.train), "eval": _plain(value.eval)}
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [_plain(item) for item in value]
+    raise TypeError(type(value))

@@ -1,0 +1,27 @@
+"""Keeping credentials out of the ``config.yaml`` that a LightningCLI saves."""
+
+import sys
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from lightning_data.files.credentials import without_credentials
+
+
+def censor_data_section(trainer: Trainer) -> None:
+    """For any LightningCLI. Its callback saves the config just after the DataModule has been set up."""
+    cli = sys.modules.get("lightning.pytorch.cli")  # slow to import, and no Trainer has its callback otherwise
+    for callback in vars(trainer)["callbacks"]:
+        if cli is not None and isinstance(callback, cli.SaveConfigCallback):
+            callback.config = censored_config(callback.config, "data.")
+
+
+def censored_config(config: Any, prefix: str = "") -> Any:
+    """A copy of jsonargparse's namespace, with no storage options or logins in the keys that begin with `prefix`."""
+    config = config.clone()
+    for key, value in list(config.items()):
+        if key.startswith(prefix) and key.endswith(".storage_options"):
+            del config[key]
+        elif key.startswith(prefix) and isinstance(value, str):
+            config[key] = without_credentials(value)
+    return config

@@ -1,0 +1,73 @@
+"""Signals that preempt a run, held until all ranks are between the same two batches.
+
+Lightning acts on them at once, wherever a rank happens to be. SLURM's signal then saves weights that an optimizer
+has half updated, and on several ranks either signal starts a collective in the middle of another.
+"""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from lightning.pytorch import Callback, Trainer
+
+from lightning_data.loading.loader import Loader
+from lightning_data.trainer.ranks import has_peers
+
+
+def hold_signals(trainer: Trainer) -> None:
+    """Give a Trainer that is about to fit the callback, if it needs it."""
+    environment: Any = trainer._accelerator_connector.cluster_environment
+    requeue = environment.requeue_signal if getattr(environment, "auto_requeue", False) else None
+    if os.name == "posix" and (requeue or has_peers(trainer)):
+        others = [callback for callback in vars(trainer)["callbacks"] if not isinstance(callback, HeldSignals)]
+        vars(trainer)["callbacks"] = [HeldSignals(requeue), *others]
+
+
+class HeldSignals(Callback):
+    """Runs Lightning's own handlers on all ranks together, as soon as any rank has had the signal.
+
+    Args:
+        requeue: The signal by which SLURM asks for a checkpoint, if it does.
+    """
+
+    def __init__(self, requeue: signal.Signals | None) -> None:
+        self.requeue = requeue
+        self._signals = [number for number in (requeue, signal.SIGTERM) if number is not None]
+        self._handlers: dict[int, Callable[..., Any]] = {}
+        self._received: set[int] = set()
+
+    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+        for number in self._signals:  # Lightning puts the original handlers back when it stops
+            if callable(handler := signal.getsignal(number)) and threading.current_thread() is threading.main_thread():
+                self._handlers[number] = handler
+                signal.signal(number, lambda number, _: self._received.add(number))
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self._release(trainer)
+
+    def on_validation_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        """A validation may outlast SLURM's notice. Only our loaders are sure to give all ranks as many batches."""
+        if self.requeue and self._handlers and isinstance(trainer.val_dataloaders, Loader):
+            self._release(trainer)
+
+    def on_train_end(self, trainer: Trainer, *_: Any) -> None:
+        self._release(trainer)
+        self._handlers.clear()
+
+    def on_exception(self, *_: Any) -> None:
+        self._handlers.clear()
+
+    def _release(self, trainer: Trainer) -> None:
+        received = [number in self._received for number in self._signals]
+        if has_peers(trainer):  # Lightning waits for the device before each batch anyway
+            votes = torch.tensor(received, dtype=torch.int32, device=trainer.strategy.root_device)
+            dist.all_reduce(votes)
+            received = votes.tolist()
+        for number, due in zip(self._signals, received, strict=True):
+            if due and number in self._handlers:
+                self._received.discard(number)
+                self._handlers[number](number, None)

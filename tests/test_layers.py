@@ -9,7 +9,7 @@ import lightning_data
 
 PACKAGE = Path(lightning_data.__file__).parent
 LAYERS = [
-    ["errors"],
+    ["errors", "split_names"],
     ["kernels", "notices", "sampling", "weights"],
     ["columns"],
     ["files", "targets"],

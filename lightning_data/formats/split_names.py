@@ -1,3 +1,5 @@
-"""The splits, and the words by which data sets name them."""
+"""The splits."""
 
-SPLITS = ("train", "val", "test", "predict")
+from lightning_data.split_names import SPLITS
+
+__all__ = ["SPLITS"]

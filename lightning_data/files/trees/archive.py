@@ -13,9 +13,11 @@ from lightning_data.files.trees import members, saved
 from lightning_data.files.trees.catalogue import Catalogue, CataloguedTree
 from lightning_data.files.trees.tree import join, unreadable
 from lightning_data.sampling.keyed import digest
+from lightning_data.split_names import split_named
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, NotImplementedError, OverflowError, RecursionError, UnicodeError)
-_PARTS_OF_DATA = ("train", "val", "valid", "validation", "test")
+# Alone in an archive, a folder of such a name wraps a whole data set, which may have splits of its own.
+_WRAPPERS = ("training", "testing", "predict")
 _PAPERWORK = re.compile(r"(readme|licen[cs]e|copying|citation)([ _.-]|$)", re.IGNORECASE)
 
 
@@ -77,7 +79,8 @@ class ArchiveTree(CataloguedTree):
         top = self.listing()
         if len(top.folders) == 1 and all(map(_PAPERWORK.match, top.files)):
             name = top.folders[0]
-            if name.lower() not in _PARTS_OF_DATA or name == PurePosixPath(self.location).stem:
+            is_split = split_named(name) is not None and name.lower() not in _WRAPPERS
+            if not is_split or name == PurePosixPath(self.location).stem:
                 self.prefix = name
 
     def _scan(self) -> None:

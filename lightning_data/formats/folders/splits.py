@@ -6,17 +6,14 @@ from collections.abc import Collection, Mapping
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.files.trees import Listing, Tree, join
 from lightning_data.formats.folders.images import EXTENSIONS, FolderRule, Images, is_image
+from lightning_data.split_names import SPLITS, split_named
 
-_SPLIT = re.compile(
-    r"(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?)|(?P<predict>predict))"
-    r"(?:[ _-]?(?:images|set|data))?",
-    re.IGNORECASE,
-)
+_SUFFIX = re.compile(r"[ _-]?(images|set|data)$", re.IGNORECASE)
 
 
 def split_of(name: str) -> str | None:
-    """The split that a folder's name stands for."""
-    return match.lastgroup if (match := _SPLIT.fullmatch(name)) else None
+    """The split that a folder's name stands for, as in ``Train`` or ``test_images``."""
+    return split_named(_SUFFIX.sub("", name))
 
 
 def split_folders(tree: Tree, root: str, names: Collection[str]) -> dict[str, str]:
@@ -28,7 +25,7 @@ def split_folders(tree: Tree, root: str, names: Collection[str]) -> dict[str, st
                 f"{tree.describe(found[split])} and {tree.describe(join(root, name))} are both the {split} split. "
                 "Merge them, or move one away."
             )
-    return {split: found[split] for split in _SPLIT.groupindex if split in found}
+    return {split: found[split] for split in SPLITS if split in found}
 
 
 def find_images(tree: Tree, rule: FolderRule, classes: Collection[str], has_table: bool) -> dict[str, Images]:

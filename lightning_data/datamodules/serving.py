@@ -70,7 +70,7 @@ class Serving(Data):
         return Loader(
             dataset,
             batch_sampler=BatchSampler(sampler, schedule.global_batch_size // place.world_size, schedule.drop_last),
-            config=LoaderConfig(place.to, self._failures[split], settings, self.seed is not None, start),
+            config=LoaderConfig(place.to, self._failures[split], settings, self.seed, start, run is not None),
             **place.options(self.num_workers, self.pin_memory, work, split),
         )
 

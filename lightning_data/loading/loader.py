@@ -22,7 +22,8 @@ from lightning_data.loading.prefetch import on_device
 from lightning_data.loading.sharing import Shared
 from lightning_data.loading.workers import start_worker, starting_workers
 from lightning_data.sampling.sampler import BatchSampler, Sampler
-from lightning_data.sampling.schedule import Position
+from lightning_data.sampling.schedule import Position, Schedule
+from lightning_data.sampling.seed import winning_seed
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,19 @@ class LoaderConfig:
     Attributes:
         to: Where they go.
         failures: Counts skipped rows.
-        settings: What decides the batches, beside the seed and the batch size.
-        fixed_seed: The seed was chosen, so a state that is loaded does not replace it.
-        start: For a Trainer's training loader: the position and the seed of a pass, if it is the Trainer's own.
+        settings: What decides the batches, beside the seed and the batch size. It is saved with a position.
+        chosen_seed: The ``seed`` option. If there is one, a state that is loaded does not replace it.
+        start: Called with the schedule as each pass begins. If a Trainer dictates the position and the seed of that
+            pass it returns them, and else `None`.
+        trainer_resumes: The Trainer's checkpoint restores the position, so ``load_state_dict`` does nothing.
     """
 
     to: Destination
     failures: Failures
-    settings: Mapping[str, Any]
-    fixed_seed: bool = False
-    start: Callable[[], tuple[Position, int] | None] | None = None
+    settings: Any
+    chosen_seed: int | None = None
+    start: Callable[[Schedule], tuple[Position, int | None] | None] | None = None
+    trainer_resumes: bool = False
 
 
 class Loader(DataLoader[Any]):
@@ -71,7 +75,7 @@ class Loader(DataLoader[Any]):
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         """Nothing happens before the first batch is asked for: Lightning makes iterators before it restores state."""
         sampler, failures = self.sampler, self.config.failures
-        if self.config.start is not None and (start := self.config.start()) is not None:
+        if self.config.start is not None and (start := self.config.start(sampler.schedule)) is not None:
             sampler.resume(*start)
         position, steps = sampler.begin(), len(sampler.schedule)
         to = replace(self.config.to, capacity=sampler.schedule.largest_step)
@@ -134,11 +138,11 @@ class Loader(DataLoader[Any]):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved position, without loading the batches before it."""
-        if self.config.start is not None:  # the DataModule's state has the Trainer's position
+        if self.config.trainer_resumes:
             return
         saved, schedule = state.checked(state_dict), self.sampler.schedule
-        if not self.config.fixed_seed:
-            schedule = replace(schedule, seed=saved["seed"])
+        if schedule.seed is not None:  # evaluation has none
+            schedule = replace(schedule, seed=winning_seed(self.config.chosen_seed, saved["seed"]))
         self.sampler.resume(state.restore(saved, schedule, self.config.settings), schedule.seed)
 
 

@@ -62,11 +62,10 @@ class Sampler(DistributedSampler[int], SequentialSampler):
             self.position = Position(epoch)
 
     def resume(self, position: Position, seed: int | None) -> None:
-        """Make the next pass begin at `position`."""
+        """Make the next pass begin at `position`, and run to the end of that cycle."""
         if seed != self._schedule.seed:
             self._schedule = replace(self._schedule, seed=seed)
-        # A Trainer that cycles through a shorter loader beside a longer one counts past its end.
-        self.position = Position(position.epoch, position.step % len(self.schedule))
+        self.position = position
         self._placed = self._resuming = True
 
     def begin(self) -> Position:

@@ -11,14 +11,16 @@ from lightning_data.sampling.strata import ranks_in_class
 
 
 class Position(NamedTuple):
-    """A batch of a run. `step` counts the loader's batches within the epoch."""
+    """A batch of a run. `step` counts batches within the epoch, and may go past the loader's length: see `Schedule`."""
 
     epoch: int = 0
     step: int = 0
 
     def following(self, steps_per_epoch: int) -> "Position":
-        """The position of the next batch."""
-        return Position(self.epoch, self.step + 1) if self.step + 1 < steps_per_epoch else Position(self.epoch + 1, 0)
+        """The position of the next batch. After the last batch of any cycle, that is the start of the next epoch."""
+        if (self.step + 1) % steps_per_epoch == 0:
+            return Position(self.epoch + 1, 0)
+        return Position(self.epoch, self.step + 1)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Step:
         slots: (N,) their places in the global batch.
         batch_size: The number of rows in the global batch.
         substeps: How many batches of equal size these are, if they are to be stacked.
+        epoch: The epoch that they belong to; 0 in evaluation.
     """
 
     indices: np.ndarray
@@ -57,6 +60,7 @@ class Step:
     slots: np.ndarray
     batch_size: int
     substeps: int | None = None
+    epoch: int = 0
 
     @classmethod
     def of(cls, indices: np.ndarray) -> "Step":
@@ -68,16 +72,32 @@ class Step:
 
     def select(self, chosen: np.ndarray) -> "Step":
         """Some of the samples, unstacked."""
-        return Step(self.indices[chosen], self.keys[chosen], self.slots[chosen], self.batch_size)
+        return Step(self.indices[chosen], self.keys[chosen], self.slots[chosen], self.batch_size, epoch=self.epoch)
 
     def draws(self) -> Draws:
         """The random numbers of these samples."""
         return Draws(self.keys, self.slots, self.batch_size, np.zeros(len(self), bool))
 
 
+class _Round(NamedTuple):
+    """One round through all the rows. Without substeps, its number is the epoch."""
+
+    number: int
+    cycle: int
+
+    def purpose(self, seed: int) -> tuple[int | str, ...]:
+        """What the round's random numbers are keyed by. Stored runs depend on it."""
+        if self.cycle == 0:
+            return seed, self.number
+        return seed, self.number, "cycle", self.cycle
+
+
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """Cuts one global order into global batches, and each of those into one contiguous slice for each rank.
+
+    A Trainer may cycle through a short loader several times in an epoch, beside a longer one. So a step past the end
+    belongs to cycle ``step // len(schedule)`` of its epoch, and each cycle has an order and draws of its own.
 
     Attributes:
         indices: (N,) the places in the split that are served.
@@ -89,7 +109,7 @@ class Schedule:
         balance: (N,) classes that are to be served equally often.
         substeps: Serve stacks of this many batches.
         paired: Keep rows 2i and 2i + 1 on one rank, for ops that mix them.
-        frozen: Serve the first epoch every time.
+        frozen: Serve the first cycle of the first epoch every time.
     """
 
     indices: np.ndarray
@@ -102,7 +122,7 @@ class Schedule:
     substeps: int | None = None
     paired: bool = False
     frozen: bool = False
-    _orders: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False, repr=False)
+    _orders: dict[_Round, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         size, rows = self.global_batch_size, len(self.indices)
@@ -145,22 +165,31 @@ class Schedule:
 
     def step(self, position: Position, rank: int | None = None) -> Step:
         """The samples of `rank` at `position`, or those of all ranks."""
-        epoch = 0 if self.frozen else position.epoch
+        epoch = position.epoch
+        cycle, step = divmod(position.step, len(self))
+        if self.frozen:
+            epoch = cycle = 0
         if self.substeps is None:
-            return self._batch(epoch, position.step, rank)
-        first = (epoch * len(self) + position.step) * self.substeps  # stacks run on across the orders
-        parts = [self._batch(*divmod(first + n, self._batches), rank) for n in range(self.substeps)]
-        indices, keys, slots = map(np.concatenate, zip(*((p.indices, p.keys, p.slots) for p in parts), strict=True))
-        return Step(indices, keys, slots, self.global_batch_size, self.substeps)
+            return self._batch(epoch, _Round(epoch, cycle), step, rank)
+        # If a round ends partway through a group of substeps, the group is filled from the next round.
+        first = (epoch * len(self) + step) * self.substeps
+        parts = []
+        for batch in range(first, first + self.substeps):
+            round_number, number = divmod(batch, self._batches)
+            parts.append(self._batch(epoch, _Round(round_number, cycle), number, rank))
+        indices = np.concatenate([part.indices for part in parts])
+        keys = np.concatenate([part.keys for part in parts])
+        slots = np.concatenate([part.slots for part in parts])
+        return Step(indices, keys, slots, self.global_batch_size, self.substeps, epoch)
 
-    def _batch(self, epoch: int, number: int, rank: int | None) -> Step:
+    def _batch(self, epoch: int, round_: _Round, number: int, rank: int | None) -> Step:
         start, size = self._bounds(number)
         part = self._slice(size, rank)
         places = slice(start + part.start, start + part.stop)
         if self.seed is None:
             return Step.of(self.indices[places])
-        order, keys = self._order(epoch, self.seed)
-        return Step(order[places], keys[places], np.arange(part.start, part.stop), size)
+        order, keys = self._order(round_, self.seed)
+        return Step(order[places], keys[places], np.arange(part.start, part.stop), size, epoch=epoch)
 
     def _bounds(self, number: int) -> tuple[int, int]:
         """Where a global batch starts in the order, and its size."""
@@ -179,23 +208,30 @@ class Schedule:
         start, stop = ((r * each + min(r, extra)) * (1 + self.paired) for r in (rank, rank + 1))
         return slice(start, min(stop, size))
 
-    def _order(self, epoch: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of an epoch in order, and the key of each position."""
-        if epoch not in self._orders:
-            self._orders.clear()
-            places = np.arange(len(self.indices))
-            rows = self.indices if self.balance is None else self.indices[_balanced(self.balance, seed, epoch)]
-            order = rows[np.argsort(keyed(places, "order", seed, epoch))] if self.shuffle else rows
-            self._orders[epoch] = order, keyed(places, "sample", seed, epoch)
-        return self._orders[epoch]
+    def _order(self, round_: _Round, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of a round in order, and the key of each position. The latest round is remembered."""
+        remembered = self._orders.get(round_)
+        if remembered is not None:
+            return remembered
+        self._orders.clear()
+        purpose = round_.purpose(seed)
+        places = np.arange(len(self.indices))
+        order = self.indices
+        if self.balance is not None:
+            order = order[_balanced(self.balance, purpose)]
+        if self.shuffle:
+            order = order[np.argsort(keyed(places, "order", *purpose))]
+        keys = keyed(places, "sample", *purpose)
+        self._orders[round_] = order, keys
+        return order, keys
 
 
-def _balanced(classes: np.ndarray, seed: int, epoch: int) -> np.ndarray:
+def _balanced(classes: np.ndarray, purpose: tuple[int | str, ...]) -> np.ndarray:
     """As many places as there are rows, with the classes taking turns. No row repeats before its class has run out."""
     places = np.arange(len(classes))
     _, class_of, counts = np.unique(classes, return_inverse=True, return_counts=True)
     starts = np.cumsum(counts) - counts
     members = np.empty_like(places)
-    members[starts[class_of] + ranks_in_class(class_of, keyed(places, "members", seed, epoch))[0]] = places
-    turns = np.argsort(keyed(np.arange(len(counts)), "turns", seed, epoch))[places % len(counts)]
+    members[starts[class_of] + ranks_in_class(class_of, keyed(places, "members", *purpose))[0]] = places
+    turns = np.argsort(keyed(np.arange(len(counts)), "turns", *purpose))[places % len(counts)]
     return members[starts[turns] + places // len(counts) % counts[turns]]

@@ -46,7 +46,7 @@ class Run:
             model = self.trainer.lightning_module
             lightning_setattr(model, self.tuned, min(lightning_getattr(model, self.tuned) or rows, rows))
 
-    def start(self) -> tuple[Position, int] | None:
+    def start(self, _schedule: Schedule) -> tuple[Position, int] | None:
         """The position and the seed of a pass, if it is the Trainer's own. A look at the same loader is not."""
         if not progress.is_fetching(self.trainer):
             return None

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from PIL import Image
 
 import lightning_data as ld
 from lightning_data import transforms as T
+from lightning_data.sampling.schedule import Position
 from tests.trainers import AUGMENTING, summary, tiny
 
 # As the first release wrote it, for tiny(seed=3) after 7 batches. Checkpoints like this one must go on loading.
@@ -159,3 +161,15 @@ def test_batches_finished_on_cuda_equal_the_cpus(workers):
     for batch, on_cpu in zip(list(loader), data.loader("train"), strict=True):
         assert all(tensor.is_cuda for tensor in batch)
         torch.testing.assert_close(batch, on_cpu, check_device=False)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_pass_that_starts_in_a_later_cycle_runs_to_the_end_of_that_cycle(workers, expected):
+    loader = tiny(seed=3, num_workers=workers).loader("train")
+    starts = iter([0, 5, 7])
+    loader.config = replace(loader.config, start=lambda schedule: (Position(1, next(starts)), schedule.seed))
+    first, second, resumed = (batches(loader) for _ in range(3))
+    assert first == expected[5:10]
+    assert len(second) == 5
+    assert not any(batch in expected for batch in second)
+    assert resumed == second[2:]

@@ -63,3 +63,37 @@ def test_a_samplers_length_is_the_number_of_its_rows(rows, each, ranks, ending):
 def test_a_global_batch_that_does_not_divide_names_the_nearest_that_do():
     with pytest.raises(ValueError, match=r"global_batch_size=100 does not divide among 8 devices\. Use 96 or 104"):
         Schedule(np.arange(999), BatchSize(100, False, "global_batch_size"), 8)
+
+
+@pytest.mark.parametrize("options", [{}, {"substeps": 3}, {"balance": np.arange(48) % 4}, {"shuffle": False}])
+def test_each_cycle_of_an_epoch_serves_all_rows_with_an_order_and_draws_of_its_own(options):
+    options = {"seed": 1, "shuffle": True, "drop_last": True} | options
+    schedule, again = (Schedule(np.arange(48), BatchSize(8, True), **options) for _ in range(2))
+    length = len(schedule)
+    orders, keys = set(), set()
+    for epoch, cycle in np.ndindex(3, 3):
+        steps = [schedule.step(Position(epoch, cycle * length + step)) for step in range(length)]
+        order = np.concatenate([step.indices for step in steps]).tolist()
+        assert sorted(order) == list(range(48))
+        assert {step.epoch for step in steps} == {epoch}
+        assert again.step(Position(epoch, cycle * length + 1)).keys.tolist() == steps[1].keys.tolist()
+        orders.add(tuple(order))
+        keys.update(key for step in steps for key in step.keys.tolist())
+    assert len(orders) == (9 if options["shuffle"] else 1)
+    assert len(keys) == 9 * 48
+
+
+def test_a_frozen_schedule_repeats_its_first_cycle():
+    schedule = Schedule(np.arange(16), BatchSize(8, True), seed=1, shuffle=True, frozen=True)
+    first, later = schedule.step(Position(0, 1)), schedule.step(Position(4, 7))
+    assert (later.indices.tolist(), later.keys.tolist(), later.epoch) == (
+        first.indices.tolist(),
+        first.keys.tolist(),
+        0,
+    )
+
+
+def test_a_step_keeps_its_epoch_when_samples_are_selected_and_evaluation_has_none():
+    training = Schedule(np.arange(16), BatchSize(8, True), seed=1)
+    assert training.step(Position(5, 1)).select(np.array([2])).epoch == 5
+    assert Schedule(np.arange(16), BatchSize(8, True)).step(Position(5, 1)).epoch == 0

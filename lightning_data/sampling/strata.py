@@ -29,4 +29,6 @@ def proportional_order(ranks: np.ndarray, sizes: np.ndarray, hashes: np.ndarray,
 
 def share(amount: int | float, total: int) -> int:
     """How many of `total` rows a count or a fraction stands for: at least one, and at most all."""
-    return min(total, amount if isinstance(amount, int) else max(1, round(amount * total)))
+    if isinstance(amount, int):
+        return min(total, amount)
+    return min(total, max(1, round(amount * total)))

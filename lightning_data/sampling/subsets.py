@@ -28,12 +28,16 @@ def subset(
     if method == "stratified" and _scikit_learn_accepts(strata, amount):
         from sklearn.model_selection import StratifiedShuffleSplit
 
-        return next(StratifiedShuffleSplit(n_splits=1, test_size=amount, random_state=seed).split(strata, strata))[1]
+        splitter = StratifiedShuffleSplit(n_splits=1, test_size=amount, random_state=seed)
+        _, kept = next(splitter.split(strata, strata))
+        return kept
     hashes = keyed(identities, "subset", seed)
     ranks, sizes = ranks_in_class(strata, hashes)
     if method == "per_class":
-        return np.flatnonzero(ranks < (amount if isinstance(amount, int) else np.maximum(1, np.round(amount * sizes))))
-    return np.sort(proportional_order(ranks, sizes, hashes, cover=True)[: share(amount, len(strata))])
+        quota = amount if isinstance(amount, int) else np.maximum(1, np.round(amount * sizes))
+        return np.flatnonzero(ranks < quota)
+    order = proportional_order(ranks, sizes, hashes, cover=True)
+    return np.sort(order[: share(amount, len(strata))])
 
 
 def _scikit_learn_accepts(strata: np.ndarray, amount: int | float) -> bool:

@@ -3,11 +3,13 @@
 `interface.json` lists what has been released. After adding to the interface, run this file to list that too.
 """
 
+import importlib
 import inspect
 import json
 from pathlib import Path
 
 import lightning as L
+import pytest
 
 import lightning_data as ld
 from lightning_data import models, recipes, transforms
@@ -38,6 +40,10 @@ def interface():
                     if not member.startswith("_"):
                         method = getattr(value, member)
                         found[f"{module.__name__}.{name}.{member}"] = arguments(method) if callable(method) else []
+    for member in dir(ld.Source):
+        if not member.startswith("_"):
+            method = getattr(ld.Source, member)
+            found[f"lightning_data.Source.{member}"] = arguments(method) if callable(method) else []
     return found
 
 
@@ -45,6 +51,19 @@ def test_no_released_name_argument_or_default_is_gone():
     now = interface()
     for name, released in json.loads(RELEASED.read_text("utf-8")).items():
         assert set(released) <= set(now[name]), name
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "base"),
+    [
+        ("lightning_data.sources.arrays", "ArraySource", ld.Source),
+        ("lightning_data.transforms.base", "Geometric", transforms.Transform),
+        ("lightning_data.errors", "DataWarning", ld.DataWarning),
+        ("lightning_data.errors", "DataError", ld.DataError),
+    ],
+)
+def test_the_documented_import_paths_work(module, name, base):
+    assert issubclass(getattr(importlib.import_module(module), name), base)
 
 
 if __name__ == "__main__":

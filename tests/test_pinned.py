@@ -1,9 +1,15 @@
 """Splits, orders and draws are a stored format: checkpoints and published results refer to them.
 
-The values here were recorded from this package. If one moves, after a change or an upgrade, the change is at fault.
+The values here and in `pinned.json` were recorded from a release. If one moves, after a change or an upgrade, the
+change is at fault. After adding a case, run `python -m tests.test_pinned`, which records only the new ones.
 """
 
+import contextlib
+import json
+import tempfile
 import zlib
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +17,10 @@ import pytest
 import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.sources.arrays import ArraySource
+from tests.released import data as generated
+from tests.released.summary import close_to, summary
 
+PINNED = Path(__file__).with_name("pinned.json")
 IMAGES = (np.arange(40 * 24 * 30 * 3) ** 2 % 251).astype(np.uint8).reshape(40, 24, 30, 3)
 
 
@@ -79,3 +88,162 @@ def test_the_order_of_an_epoch_has_not_moved(options, rows):
 )
 def test_draws_and_pixels_have_not_moved(ops, checksum):
     assert crc(ops) == checksum
+
+
+FLIP = T.RandomHorizontalFlip()
+FLOATS = T.ToRange(0, 1)
+
+PIXEL_OPS = {
+    "brightness": [T.ColorJitter(brightness=0.5)],
+    "contrast": [T.ColorJitter(contrast=0.5)],
+    "saturation": [T.ColorJitter(saturation=0.5)],
+    "hue": [T.ColorJitter(hue=0.2)],
+    "colour jitter": [T.ColorJitter(0.4, 0.4, 0.4, 0.1)],
+    "colour jitter between crops": [T.RandomResizedCrop(20), T.ColorJitter(0.4, 0.4), T.RandomCrop(16), FLIP],
+    "grayscale": [T.RandomGrayscale(0.5)],
+    "blur": [T.GaussianBlur(5), FLOATS],
+    "random brightness": [FLOATS, T.RandomBrightness(0.3)],
+    "random contrast": [T.RandomContrast(0.4)],
+    "random contrast of floats": [T.Normalize(0.4, 0.2), T.RandomContrast(0.4, value_range=(-1, 1))],
+    "scaling": [T.ToRange(-1, 1), T.Clip(-0.5, 0.75), T.Flatten()],
+    "AutoAugment imagenet": [T.AutoAugment()],
+    "AutoAugment cifar10": [T.AutoAugment("cifar10", "bilinear", fill=128)],
+    "AutoAugment svhn": [T.AutoAugment("svhn")],
+    "RandAugment": [T.RandAugment()],
+    "RandAugment strong": [T.RandAugment(3, 20, interpolation="bilinear", fill=90)],
+    "TrivialAugmentWide": [T.TrivialAugmentWide()],
+    "erasing": [T.RandomErasing(value=7)],
+    "erasing with noise": [T.Normalize(0.4, 0.2), T.RandomErasing(mode="pixel")],
+    "erasing with a colour": [T.Normalize(0.4, 0.2), T.RandomErasing(0.8, mode="rand")],
+    "erasing in splits": [FLOATS, T.RandomErasing(1.0, splits=2)],
+    "MixUp": [FLOATS, T.MixUp(0.8)],
+    "CutMix": [FLOATS, T.CutMix(label_smoothing=0.1)],
+    "MixUp or CutMix": [FLOATS, T.RandomChoice([T.MixUp(0.2, p=0.7), T.CutMix()])],
+    "RandomApply": [T.RandomApply([T.ColorJitter(0.5), FLIP], 0.6), T.RandomVerticalFlip()],
+    "RandomChoice": [T.RandomChoice([T.RandomGrayscale(1.0), [FLIP, T.ColorJitter(0.5)]], p=[0.3, 0.7])],
+    "Views": [FLIP, T.Views([T.RandomResizedCrop(16)], [T.RandomResizedCrop(12), T.RandomGrayscale(0.5)])],
+    "shear": [T.RandomAffine(20, scale=(0.8, 1.2), shear=10, interpolation="bilinear", fill=50)],
+    "reflecting pad": [T.RandomCrop(24, 5, padding_mode="reflect")],
+    "symmetric pad": [T.RandomCrop(24, 5, padding_mode="symmetric")],
+    "edge pad": [T.RandomCrop(24, 5, padding_mode="edge")],
+    "square": [T.PadToSquare(9), T.Resize(17)],
+}
+
+BOX_OPS = {
+    "flips": [FLIP, T.RandomVerticalFlip(), T.RandomQuarterTurn()],
+    "crop": [T.RandomCrop(18, 3), T.CenterCrop(14)],
+    "reflecting pad": [T.RandomCrop(24, 8, padding_mode="reflect")],
+    "resizes": [T.RandomResize(16, 30), T.PadToSquare(), T.Resize(25)],
+    "resized crop": [T.RandomResizedCrop(16, scale=(0.3, 1.0))],
+    "choice": [
+        T.RandomChoice([T.RandomShortestSize([20, 28], 36), [T.RandomSizeCrop(9, 18), T.Resize(20, max_size=36)]])
+    ],
+    "jitter": [T.LargeScaleJitter(24), T.ColorJitter(0.3)],
+    "warp": [T.RandomAffine(25, (0.1, 0.1), (0.8, 1.2), 10), FLIP],
+    "policy": [T.RandAugment(2, 15)],
+}
+
+RECIPES = {
+    "affine": {},
+    "cifar10": {},
+    "cold_posterior": {},
+    "imagenet": {"image_size": 16},
+    "simclr": {"image_size": 16, "blur": False},
+    "vdm": {"augment": True, "permute_channels": True},
+    "vit": {"image_size": 16},
+}
+
+
+def augmented(ops, dtype=np.uint8):
+    images = np.stack([generated.picture(number)[:20, :20] for number in range(40)])
+    if dtype != np.uint8:
+        images = images.astype(dtype) / 255
+    data = ld.ArrayDataModule((images, np.arange(40) % 3), val_split=0, seed=3, recipe=ld.Recipe(ops, []))
+    return [data.batch(epoch=epoch) for epoch in range(4)]
+
+
+def by_recipe(name):
+    arrays = generated.noise(20, 32, 32, 3), np.arange(20) % 2
+    data = ld.ArrayDataModule(arrays, batch_size=8, seed=3, recipe={"name": name, **RECIPES[name]})
+    return data.batch(epoch=1), data.batch("val")
+
+
+def with_boxes(ops, target_format, **options):
+    if target_format == "padded":
+        options |= {"pad_to": 48, "max_boxes": 30}
+    if ops is not None:
+        options["recipe"] = ld.Recipe([*ops, FLOATS], [T.Resize(18, max_size=30), FLOATS])
+    coco = generated.write_coco()
+    data = ld.CocoDataModule(coco, target_format=target_format, batch_size=12, val_split=4, seed=3, **options)
+    return data.batch(epoch=1), data.batch(epoch=2), data.batch("val"), data.classes
+
+
+def reviews(**options):
+    data = ld.IMDBDataModule(generated.write_reviews(), download=False, batch_size=8, seed=3, **options)
+    return data.batch(epoch=1), data.batch("val"), data.batch("test")
+
+
+def photos(**options):
+    """A batch twice over: with a cache, as it is filled and as it is read."""
+    recipe = ld.Recipe([T.RandomResizedCrop(12), FLIP], [T.Resize(14), T.CenterCrop(12)])
+    make = partial(ld.ImageFolderDataModule, generated.write_photos(), batch_size=16, seed=3, recipe=recipe, **options)
+    return [(data.batch(epoch=1), data.batch("val")) for data in (make(), make())]
+
+
+def folds(rows, num_groups, num_classes, num_folds):
+    values = generated.noise(2, rows).astype(np.int64)
+    groups = (values[0] + np.arange(rows) // 3) % num_groups
+    arrays = np.zeros((rows, 1, 1, 1), np.uint8), (values[1] + groups) // 2 % num_classes
+    return [
+        ld.ArrayDataModule(arrays, groups=groups, num_folds=num_folds, fold=fold).indices("val").tolist()
+        for fold in range(num_folds)
+    ]
+
+
+CASES = {
+    **{f"pixels: {name}": partial(augmented, ops) for name, ops in PIXEL_OPS.items()},
+    "floats: geometry": partial(augmented, [T.RandomResizedCrop(14), FLIP], np.float32),
+    "floats: colour": partial(augmented, [T.ColorJitter(0.4, 0.4, 0.4, 0.1), T.RandomGrayscale(0.3)], np.float32),
+    **{f"recipe: {name}": partial(by_recipe, name) for name in RECIPES},
+    **{
+        f"boxes: {name}, {target_format}": partial(with_boxes, ops, target_format)
+        for name, ops in BOX_OPS.items()
+        for target_format in ("torchvision", "huggingface", "padded")
+    },
+    "boxes: original ids": partial(with_boxes, None, "torchvision", category_ids="original"),
+    "boxes: cached": partial(with_boxes, BOX_OPS["jitter"], "padded", cache="cache", cache_max_side=16),
+    "boxes: detr": partial(with_boxes, None, "huggingface", recipe=ld.recipes.detr(max_size=40)),
+    "text: cut": partial(reviews, num_words=10, sequence_length=6),
+    "text: whole": partial(reviews, sequence_length=None, returns=["tokens", "attention_mask", "label", "index"]),
+    "text: folds": partial(reviews, num_folds=3, fold=1),
+    "files: plain": photos,
+    "files: grey": partial(photos, channels=1),
+    "files: cached": partial(photos, cache="cache"),
+    "files: cached and shrunk": partial(photos, cache="cache", cache_max_side=16),
+    "files: group folds": partial(photos, groups=r"/(\d+)_", num_folds=3, fold=2),
+    "group folds: few groups": partial(folds, 60, 12, 3, 4),
+    "group folds: many groups": partial(folds, 900, 200, 7, 5),
+    "group folds: one class": partial(folds, 50, 11, 1, 3),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_batches_have_not_moved(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recorded = json.loads(PINNED.read_text("utf-8"))[name]
+    tolerance = 0.03 if name == "pixels: blur" else 1e-3  # the last bit of a weight can move a few pixels by a level
+    assert summary(CASES[name]()) == close_to(recorded, tolerance)
+
+
+def record_new_cases():
+    pinned = json.loads(PINNED.read_text("utf-8"))
+    for name in CASES:
+        if name not in pinned:
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                pinned[name] = summary(CASES[name]())
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in pinned.items()]
+    PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
+if __name__ == "__main__":
+    record_new_cases()

@@ -301,6 +301,45 @@ def test_coco_and_its_copy_as_lists_of_objects_give_identical_batches(samples):
     assert_same_batches(copy, folder, ["val"])
 
 
+def test_a_wrong_stated_size_gives_way_to_the_images_own_if_the_boxes_fit_that():
+    rows = boxed([[[10, 5, 40, 20]]] * 4, [[0]] * 4, width=[40, 15, 80, 0], height=[20, 10, 25, 0])
+    data = Hub(rows, box_format="xyxy", val_split=0)
+    with pytest.warns(ld.DataWarning, match=r"row 1 .* say 15 and 10.*\(2 such rows\)"):
+        assert targets_of(data) == [([[10, 5, 40, 20]], [1])] * 4
+    assert data.info().notes["train"]["stated sizes replaced by the image's own"] == 2
+
+
+def test_normalized_boxes_are_shares_of_the_true_size():
+    rows = boxed([[[0.25, 0.25, 1, 1]]], [[0]], width=[80], height=[90])
+    assert targets_of(Hub(rows, box_format="xyxy_normalized", val_split=0)) == [([[10, 5, 40, 20]], [1])]
+
+
+def test_boxes_that_fit_only_a_wrong_stated_size_stop_set_up_or_are_skipped():
+    rows = boxed([[[0, 0, 9, 9]], [[0, 0, 70, 9]], []], [[0], [0], []], width=[40, 80, 40], height=[20] * 3)
+    with pytest.raises(ld.DataError, match=r"row 1 .* say 80 and 20, and its boxes do not fit.*on_error="):
+        Hub(rows, box_format="xyxy", val_split=0).setup()
+    with pytest.warns(ld.DataWarning, match="Skipping"):
+        assert len(targets_of(Hub(rows, box_format="xyxy", val_split=0, on_error="skip"))) == 2
+
+
+def test_crowds_may_be_marked_in_text_and_unusable_image_ids_are_noted():
+    objects = {"bbox": [[0, 0, 3, 3], [1, 1, 4, 4]], "category": [0, 0], "iscrowd": ["1", "0"]}
+    rows = Dataset.from_dict({"image": [png(0)] * 2, "objects": [objects] * 2, "image_id": [7, 7]})
+    data = Hub(rows, box_format="xyxy", val_split=0)
+    assert data.ground_truth([0])[0]["iscrowd"].tolist() == [1, 0]
+    assert data.info().notes["train"]["image ids"].startswith("row numbers")
+
+
+def test_a_transform_or_an_option_that_has_no_effect_draws_a_warning(tmp_path):
+    with pytest.warns(ld.DataWarning, match="with_transform .* is not applied"):
+        Raw(pictures().with_transform(lambda rows: rows)).setup()
+    pictures().to_parquet(tmp_path / "a.parquet")
+    pictures().save_to_disk(tmp_path / "saved")
+    for dataset, option in ("a.parquet", "config_name"), ("saved", "config_name"), ("*.parquet", "revision"):
+        with pytest.warns(ld.DataWarning, match=f"{option}='large' has no effect"):
+            Raw(tmp_path / dataset, **{option: "large"}).setup()
+
+
 def test_faults_in_boxes_are_named():
     with pytest.raises(ld.DataError, match=r'boxes in "objects".*box_format='):
         Hub(boxed([[[0, 0, 9, 9]]], [[0]])).setup()
@@ -308,8 +347,6 @@ def test_faults_in_boxes_are_named():
         Hub(boxed([[], [[1, 2, 3]]], [[], [0]]), box_format="xyxy").setup()
     with pytest.raises(ld.DataError, match='one "category" for each "bbox"'):
         Hub(boxed([[[0, 0, 9, 9]]], [[0, 1]]), box_format="xyxy").setup()
-    with pytest.raises(ld.DataError, match="annotations say 80 and 20"):
-        targets_of(Hub(boxed([[[0, 0, 9, 9]]], [[0]], width=[80], height=[20]), box_format="xyxy", val_split=0))
     with pytest.warns(ld.DataWarning, match="Is box_format='xyxy' right"):
         Hub(boxed([[[30, 10, 5, 5]]] * 12, [[0]] * 12), box_format="xyxy", val_split=0).setup()
 

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from lightning_data.decoding.reader import PictureReader
 from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, listed
 from lightning_data.formats.hugging_face.columns import chosen, image_columns, label_columns, text_columns
 from lightning_data.formats.hugging_face.images import ArrowImageSource, path_columns
-from lightning_data.formats.hugging_face.loading import split_names
+from lightning_data.formats.hugging_face.loading import own_split_names
 from lightning_data.formats.hugging_face.objects import ObjectColumn, object_columns
 from lightning_data.formats.hugging_face.table import Table, class_names
 from lightning_data.sources.source import Source
@@ -24,8 +23,8 @@ class Catalogue:
     Args:
         tables: By the data set's own names for them.
         splits: The own name for some of our splits.
-        label_column: If the user has chosen one.
-        classes: Likewise.
+        label_column: The column of labels, if the user has chosen one.
+        classes: The names of the classes, if the user has given them.
         storage_options: For image paths that are URLs.
     """
 
@@ -37,7 +36,7 @@ class Catalogue:
         classes: Sequence[str] | None,
         storage_options: Mapping[str, Any] | None,
     ) -> None:
-        names = split_names(tables, splits)
+        names = own_split_names(tables, splits)
         self._tables = {ours: tables[name] for ours, name in names.items()}
         self._others = [table for name, table in tables.items() if name not in names.values()]
         self._first = next(iter(self._tables.values()))
@@ -83,10 +82,11 @@ class Catalogue:
         found = _merged([part.categories() for part in objects.values()])
         classes = self._classes or [str(category) for category in found]
         unnamed = not self._classes and all(isinstance(category, int) for category in found)
+        ids = found if unnamed else range(len(classes))
         sources = self._images(self._tables, column, None, classes)
         for split, source in sources.items():
             source.box_annotations, source.notes = objects[split].annotations(
-                PictureReader(source, decoding), box_format, classes, found if unnamed else range(len(classes))
+                source, decoding, box_format, classes, ids
             )
         return self._noted(sources, self._tables)
 
@@ -120,7 +120,8 @@ class Catalogue:
         if label is None or "predict" in self._tables:
             return self._tables
         unlabelled = (table for table in self._others if len(table) and table.is_unlabelled(label))
-        return self._tables | ({"predict": table} if (table := next(unlabelled, None)) else {})
+        table = next(unlabelled, None)
+        return self._tables if table is None else self._tables | {"predict": table}
 
     def _noted(self, sources: dict[str, _Source], used: Mapping[str, Table]) -> dict[str, _Source]:
         if unused := [table.name for table in self._others if table not in used.values()]:
@@ -132,4 +133,6 @@ class Catalogue:
 def _merged(lists: Sequence[Sequence[Any]]) -> list[Any]:
     """The classes of all splits: the first one's if it has them all, so that a ``ClassLabel`` keeps its order."""
     every = set().union(*lists)
-    return list(lists[0]) if lists and every == set(lists[0]) else sorted(every, key=lambda c: (isinstance(c, str), c))
+    if lists and every == set(lists[0]):
+        return list(lists[0])
+    return sorted(every, key=lambda category: (isinstance(category, str), category))

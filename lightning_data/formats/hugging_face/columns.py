@@ -10,7 +10,7 @@ from lightning_data.formats.hugging_face.table import Table, is_text
 
 
 def image_columns(table: Table) -> list[str]:
-    """Those stored as an ``Image`` is, also in a Parquet file that names no features."""
+    """The names of the columns stored like ``Image`` features, also in a Parquet file that names no features."""
     return [
         name
         for name, feature in table.features.items()
@@ -21,12 +21,12 @@ def image_columns(table: Table) -> list[str]:
 
 
 def text_columns(table: Table) -> list[str]:
-    """Those of strings."""
+    """The names of the columns of strings."""
     return [name for name in table.features if is_text(table.type(name))]
 
 
 def label_columns(table: Table) -> list[str]:
-    """Those of ``ClassLabel``, else the one named so: strings and numbers could as well be captions or ids."""
+    """The names of the ``ClassLabel`` columns, else "label" or "labels". Other columns could be captions or ids."""
     typed = [name for name, feature in table.features.items() if isinstance(feature, datasets.ClassLabel)]
     return typed or [name for name in table.features if name in ("label", "labels")]
 
@@ -35,8 +35,10 @@ def chosen(option: str, given: str | None, candidates: Sequence[str], known: Seq
     """The column that an option such as ``image_column`` names among the `known`, else the only candidate."""
     if given is not None and given not in known:
         raise ValueError(f"{option}={given!r} is not one of {listed(known, 30)}.{did_you_mean(given, known)}")
-    if given is not None or len(candidates) == 1:
-        return candidates[0] if given is None else given
+    if given is not None:
+        return given
+    if len(candidates) == 1:
+        return candidates[0]
     what = option.removesuffix("_column")
     if candidates:
         raise DataError(f"The {what} could be in any of {listed(candidates, 30)}. Choose with {option}=.")

@@ -9,16 +9,11 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from lightning_data.errors import DataError, did_you_mean, listed
+from lightning_data.errors import DataError, did_you_mean, listed, warn
 from lightning_data.formats.hugging_face.table import Table
+from lightning_data.split_names import SPLITS, words_for
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
-_USUAL_NAMES = {
-    "train": ("train", "training"),
-    "val": ("validation", "val", "valid", "dev"),
-    "test": ("test", "testing"),
-    "predict": ("predict",),
-}
 
 
 def load_tables(dataset: Any, config_name: str | None = None, revision: str | None = None) -> dict[str, Table]:
@@ -27,8 +22,10 @@ def load_tables(dataset: Any, config_name: str | None = None, revision: str | No
         loaded = {str(name): _load(part) for name, part in dataset.items()}
     else:
         loaded = _load(dataset, config_name, revision)
+    if not isinstance(loaded, Mapping):
+        loaded = {"train": loaded}
     tables = {}
-    for name, split in (loaded if isinstance(loaded, Mapping) else {"train": loaded}).items():
+    for name, split in loaded.items():
         if isinstance(split, datasets.IterableDataset):
             raise ValueError("dataset is a stream, which has no length and no row numbers. Use streaming=False.")
         if not isinstance(split, datasets.Dataset):
@@ -36,13 +33,19 @@ def load_tables(dataset: Any, config_name: str | None = None, revision: str | No
                 "dataset must be a hub id, a local path, Parquet files, a Dataset or a DatasetDict, but its "
                 f"{name} split is a {type(split).__name__}."
             )
+        if split.format["type"] == "custom":
+            warn(
+                "The transform that with_transform or set_transform gave the data set is not applied, because rows are "
+                "read as they are stored. Pass train_transforms and eval_transforms, or use map. Then remove the "
+                "transform with with_format(None)."
+            )
         tables[str(name)] = Table(str(name), split)
     if not tables:
         raise ValueError("dataset has no splits.")
     return tables
 
 
-def split_names(tables: Mapping[str, Table], given: Mapping[str, str]) -> dict[str, str]:
+def own_split_names(tables: Mapping[str, Table], given: Mapping[str, str]) -> dict[str, str]:
     """The data set's own name for each of our splits that it has: the given one, else a usual one."""
     for name in given.values():
         if name not in tables:
@@ -50,14 +53,17 @@ def split_names(tables: Mapping[str, Table], given: Mapping[str, str]) -> dict[s
                 f'splits names "{name}", but the data set has {listed(list(tables))}.{did_you_mean(name, tables)}'
             )
     free = [name for name in tables if name not in given.values()]
-    usual = {ours: name for ours, names in _USUAL_NAMES.items() for name in reversed(names) if name in free}
+    usual = {}
+    for ours in SPLITS:
+        if found := [word for word in words_for(ours) if word in free]:
+            usual[ours] = found[0]
     if not (usual or given):
         raise DataError(
             f"The data set has the splits {listed(list(tables))}, and none is train, validation or test. Say which "
             f'is which, as in splits={{"train": "{next(iter(tables))}"}}.'
         )
     names = usual | dict(given)
-    return {ours: names[ours] for ours in _USUAL_NAMES if ours in names}
+    return {ours: names[ours] for ours in SPLITS if ours in names}
 
 
 def _load(dataset: Any, config_name: str | None = None, revision: str | None = None) -> Any:
@@ -74,13 +80,19 @@ def _load(dataset: Any, config_name: str | None = None, revision: str | None = N
 
 def _from_name(name: str | os.PathLike, config_name: str | None, revision: str | None) -> Any:
     path = Path(name).expanduser()
+    is_saved = (path / "dataset_dict.json").is_file() or (path / "state.json").is_file()
+    is_parquet = not path.is_dir() and (path.is_file() or path.suffix == ".parquet")
     if revision is not None and path.exists():
         raise ValueError("it is a local path, which has no revisions. Leave out revision.")
-    if (path / "dataset_dict.json").is_file() or (path / "state.json").is_file():
+    if revision is not None and is_parquet:
+        warn(f"revision={revision!r} has no effect on the files {name}. It goes with a hub id.")
+    if config_name is not None and (is_saved or is_parquet):
+        warn(f"config_name={config_name!r} has no effect: {name} holds one configuration only. Leave it out.")
+    if is_saved:
         return datasets.load_from_disk(str(path))
     if path.is_dir():  # its absolute path keeps a folder named "parquet" or "text" from being taken for a format
         return datasets.load_dataset(str(path.absolute()), config_name)
-    if path.is_file() or path.suffix == ".parquet":
+    if is_parquet:
         return _from_parquet([name])
     if not (isinstance(name, str) and _HUB_ID.fullmatch(name)):
         raise FileNotFoundError("there is no such file or folder")

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tqdm import tqdm
 
 from lightning_data.columns import Strings
-from lightning_data.decoding.reader import PictureReader
+from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, warn
 from lightning_data.formats.hugging_face.columns import chosen
-from lightning_data.formats.hugging_face.table import Table, class_names, is_number, numbered
+from lightning_data.formats.hugging_face.images import ArrowImageSource
+from lightning_data.formats.hugging_face.sizes import stated_sizes, true_sizes
+from lightning_data.formats.hugging_face.table import Table, class_names, is_number, is_text, numbered
 from lightning_data.sources.source import UNLABELLED, Source
 from lightning_data.targets.objects import Id, Objects, annotate, as_xyxy
 
@@ -23,7 +25,7 @@ _SUSPECT_SHARE = 0.25  # of boxes that do not fit their images
 
 
 def object_columns(table: Table) -> list[str]:
-    """Those whose objects have a box."""
+    """The names of the columns whose objects have a box."""
     return [name for name, feature in table.features.items() if _fields(feature).keys() & set(_BOX_FIELDS)]
 
 
@@ -46,8 +48,9 @@ class ObjectColumn:
         if not (boxes := [field for field in known if field in _BOX_FIELDS]):
             raise DataError(f'The column {self._what} must hold objects with a "bbox" and a "category".')
         typed = [field for field, feature in self._features.items() if hasattr(feature, "names")]
+        usual = [field for field in known if field in _LABEL_FIELDS]
         self._box = boxes[0]
-        self._label = chosen("label_column", label, typed or [name for name in known if name in _LABEL_FIELDS], known)
+        self._label = chosen("label_column", label, typed or usual, known)
         self._counts = _lengths(self._lists(self._box))
         self.rows = np.repeat(np.arange(len(table)), self._counts)
 
@@ -55,13 +58,15 @@ class ObjectColumn:
         """The names of the classes, or the ids that occur where they have none."""
         values = self._field(self._label)
         names = class_names(values, self._features[self._label])
-        return sorted(set(self._numbered(None).tolist()) - {UNLABELLED}) if names is None else names
+        if names is not None:
+            return names
+        return sorted(set(self._numbered(None).tolist()) - {UNLABELLED})
 
     def annotations(
-        self, reader: PictureReader, box_format: str, classes: Sequence[str], ids: Sequence[int]
+        self, source: ArrowImageSource, decoding: Decoding, box_format: str, classes: Sequence[str], ids: Sequence[int]
     ) -> tuple[Objects, Mapping[str, int | str]]:
-        """The boxes on the images that `reader` reads, and notes on them. `ids` ascend, one for each class."""
-        source, labels = reader.source, self._numbered(classes)
+        """The boxes on the images of `source`, and notes on them. `ids` ascend, one for each class."""
+        labels = self._numbered(classes)
 
         def describe(box: int) -> str:
             return f"A box of {source.describe(self.rows[box])}"
@@ -73,10 +78,18 @@ class ObjectColumn:
             raise DataError(f"{describe(wrong[0])} is {boxes[wrong[0]].as_py()}. A box is four numbers.")
         if len(wrong := np.flatnonzero(~np.isin(labels, [UNLABELLED, *ids]))):
             raise DataError(f"{describe(wrong[0])} has the label {labels[wrong[0]]}, of {len(ids)} classes.")
-        sizes, kept = _sizes(reader), np.flatnonzero(labels != UNLABELLED)
+        stated = stated_sizes(source)
+        sizes = true_sizes(source, stated, decoding)
         xyxy = as_xyxy(boxes.flatten().to_numpy(zero_copy_only=False), box_format, sizes[self.rows])
+        misstated = stated.all(1) & (sizes != stated).any(1)
+        unusable = {}
+        if not box_format.endswith("_normalized"):  # shares of the sides hold at any size
+            unusable = self._judge_misstated(source, misstated, stated, sizes, xyxy)
+            sizes[list(unusable)] = stated[list(unusable)]
+        image_ids = _image_ids(source)
+        kept = np.flatnonzero(labels != UNLABELLED)
         annotations, notes = annotate(
-            image_ids=_image_ids(source),
+            image_ids=image_ids or range(len(source)),
             sizes=sizes,
             category_ids=ids,
             rows=self.rows[kept],
@@ -93,7 +106,32 @@ class ObjectColumn:
                 f"{misfits:,} of the {len(xyxy):,} boxes in {self._what} are empty or stick out of their image. "
                 f"Is box_format={box_format!r} right?"
             )
-        return annotations, notes | ({"boxes without a label": n} if (n := len(labels) - len(kept)) else {})
+        counts = {
+            "boxes without a label": len(labels) - len(kept),
+            "stated sizes replaced by the image's own": int(misstated.sum()) - len(unusable),
+        }
+        notes = notes | {what: count for what, count in counts.items() if count}
+        if image_ids is None and "image_id" in source.checked_columns:
+            notes["image ids"] = 'row numbers, as "image_id" has no whole number or name of its own for each image'
+        return replace(annotations, unusable=unusable), notes
+
+    def _judge_misstated(
+        self, source: Source, misstated: np.ndarray, stated: np.ndarray, sizes: np.ndarray, xyxy: np.ndarray
+    ) -> dict[int, str]:
+        """The `misstated` rows whose boxes do not fit their image either, each with a message. Warns of the others."""
+        overhangs = (xyxy[:, 2:] - sizes[self.rows, ::-1]).max(1)
+        overflows = np.zeros(len(source), bool)
+        overflows[self.rows[overhangs >= 1]] = True
+        if len(served := np.flatnonzero(misstated & ~overflows)):
+            warn(
+                f"{_misfit_message(source, served[0], stated, sizes)}. Its boxes fit the image, so they are served as "
+                f"they are ({len(served):,} such rows). They are misplaced if the image was resized after labelling. "
+                'If it was not, correct or remove the columns "width" and "height".'
+            )
+        return {
+            row: f"{_misfit_message(source, row, stated, sizes)}, and its boxes do not fit it."
+            for row in np.flatnonzero(misstated & overflows).tolist()
+        }
 
     def _lists(self, field: str) -> pa.Array:
         """For each image a list, of its objects or of one of their fields."""
@@ -116,11 +154,17 @@ class ObjectColumn:
         return labels.astype(np.int64)
 
     def _numbers(self, kept: np.ndarray, *names: str) -> np.ndarray | None:
-        """The first of some optional fields that is there, with 0 where a value is missing."""
-        found = [values for name in names if name in self._features and is_number((values := self._field(name)).type)]
-        if not found:
-            return None
-        return found[0].fill_null(pa.scalar(0).cast(found[0].type)).to_numpy(zero_copy_only=False)[kept]
+        """The first of some optional fields that holds numbers, with 0 where a value is missing."""
+        for name in names:
+            if name not in self._features:
+                continue
+            values = self._field(name)
+            if is_text(values.type):
+                with suppress(pa.ArrowInvalid):  # "1", as a converted XML or CSV file has it
+                    values = values.cast(pa.float64())
+            if is_number(values.type):
+                return values.fill_null(pa.scalar(0).cast(values.type)).to_numpy(zero_copy_only=False)[kept]
+        return None
 
 
 def _fields(feature: Any) -> dict[str, Any]:
@@ -138,20 +182,21 @@ def _lengths(lists: pa.Array) -> np.ndarray:
     return pc.list_value_length(lists).fill_null(0).to_numpy()
 
 
-def _image_ids(source: Source) -> Sequence[Id]:
-    """The column ``"image_id"`` if it tells the images apart, else their row numbers."""
-    column = source.checked_columns.get("image_id", np.zeros(0))
-    ids = list(column) if isinstance(column, Strings) else column.tolist() if column.dtype.kind in "iu" else []
-    return ids if len(set(ids)) == len(source) else range(len(source))
+def _image_ids(source: Source) -> Sequence[Id] | None:
+    """The column ``"image_id"``, if it holds whole numbers or names that tell the images apart."""
+    column = source.checked_columns.get("image_id")
+    if isinstance(column, Strings):
+        ids = list(column)
+    elif column is not None and column.dtype.kind in "iu":
+        ids = column.tolist()
+    else:
+        return None
+    return ids if len(set(ids)) == len(ids) else None
 
 
-def _sizes(reader: PictureReader) -> np.ndarray:
-    """(N, 2) from the columns ``"height"`` and ``"width"``, else from the images' headers."""
-    stated: list[Any] = [reader.source.checked_columns.get(side) for side in ("height", "width")]
-    if all(isinstance(side, np.ndarray) and side.dtype.kind in "iu" for side in stated):
-        return np.stack(stated, 1)
-    sizes = np.zeros((len(reader.source), 2), np.int64)
-    for row in tqdm(np.arange(len(sizes))[:, None], "Reading image sizes", delay=2):
-        with suppress(DataError):  # the loader meets it again, and follows on_error
-            sizes[row] = reader.read(row)[0].shape[:2]
-    return sizes
+def _misfit_message(source: Source, row: int, stated: np.ndarray, sizes: np.ndarray) -> str:
+    (height, width), (stated_height, stated_width) = sizes[row], stated[row]
+    return (
+        f"The image of {source.describe(row)} is {width} wide and {height} high, but its annotations say "
+        f"{stated_width} and {stated_height}"
+    )

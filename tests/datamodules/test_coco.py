@@ -139,6 +139,10 @@ HARMLESS = {
     "no annotation ids": edit("annotations", lambda box: box.pop("id")),
     "categories in another order": lambda file: file["categories"].reverse(),
     "annotations in another order": lambda file: file["annotations"].sort(key=lambda box: -box["image_id"]),
+    "categories repeated, as VIA does": lambda file: file["categories"].extend(file["categories"] * 2),
+    "an image listed twice": lambda file: file["images"].insert(1, file["images"][0] | {"id": "1"}),
+    "CVAT's upright boxes": edit("annotations", lambda box: box.update(attributes={"rotation": 0.0})),
+    "another tool's attributes": edit("annotations", lambda box: box.update(attributes=[3, "rotation"])),
     "backslashes": renamed("images\\{}"),
     "another machine's folders": renamed("..\\..\\label-studio\\media\\upload\\4\\{}"),
     "an absolute path": renamed("/home/someone/images/{}"),
@@ -158,6 +162,18 @@ def test_a_byte_order_mark_and_accents_are_read(tmp_path, encoding):
     file["images"][0]["file_name"], file["categories"][0]["name"] = "café.png", "rød"
     (tmp_path / "result.json").write_text(json.dumps(file, ensure_ascii=False), encoding)
     assert opened(tmp_path, val_split=0).classes[1] == "rød"
+
+
+def test_a_box_that_cvat_has_rotated_draws_a_warning(tmp_path):
+    with pytest.warns(ld.DataWarning, match='1 boxes with a "rotation"'):
+        exported(tmp_path, changed("annotations", 1, attributes={"occluded": False, "rotation": 30.0})).setup()
+
+
+@pytest.mark.parametrize("other", ["dev.json", "predict.json"])
+def test_a_file_for_another_split_leaves_the_holdout_as_it_is(tmp_path, other):
+    save(painted(tmp_path / "train", 10), tmp_path / "train.json")
+    save(painted(tmp_path / "images", 3, 50), tmp_path / other)
+    assert opened(tmp_path).info().sizes == {"train": 9, "val": 1}
 
 
 def test_a_missing_area_is_the_boxs_and_a_missing_iscrowd_is_none(tmp_path):
@@ -201,6 +217,24 @@ def test_splits_that_number_their_categories_differently_share_one_map(tmp_path)
         data.ground_truth([0])
     with pytest.raises(ld.DataError, match=r'"red" has the ids \[0, 2\]'):
         opened(tmp_path, category_ids="original").setup()
+
+
+@pytest.mark.parametrize(
+    "spelling", ["café\N{NO-BREAK SPACE}noir", "cafe\N{COMBINING ACUTE ACCENT} noir", "café  noir "]
+)
+def test_a_name_is_the_same_class_however_an_editor_spells_its_accents_and_spaces(tmp_path, spelling):
+    for name, category in ("train", {"id": 1, "name": "café noir"}), ("valid", {"id": 2, "name": spelling}):
+        file = painted(tmp_path / name, 3, categories={category["id"]: "red"})
+        save(file | {"categories": [category]}, tmp_path / name / "_annotations.coco.json")
+    data = opened(tmp_path)
+    assert data.classes == ["background", "café noir"]
+    assert everything(data, "val")[1][0]["labels"].tolist() == [1]
+
+
+def test_an_empty_file_is_called_so(tmp_path):
+    (tmp_path / "result.json").touch()
+    with pytest.raises(ld.DataError, match=r"result\.json is empty"):
+        opened(tmp_path).setup()
 
 
 def test_a_category_under_two_names_is_refused(tmp_path):
@@ -287,7 +321,7 @@ def changed(section, place, **values):
         (changed("annotations", 1, category_id=2), r"annotations\[1\] \(id 11\) has the category_id 2"),
         (changed("annotations", 1, bbox=[1, 2, 3]), r"annotations\[1\] .* but a box is"),
         (changed("annotations", 1, bbox=[1, 2, 3, "nan"]), r"annotations\[1\] has the corners"),
-        (changed("annotations", 1, bbox=[1, 2, 3, float("nan")]), "not valid JSON.*line 1, near.*NaN"),
+        (changed("annotations", 1, bbox=[1, 2, 3, float("nan")]), "not valid JSON.*line 1, near.*NaN.*or null"),
         (edit("annotations", lambda box: box.pop("bbox")), "no other has a box"),
         (edit("annotations", lambda box: box.update(bbox=[0.1, 0.2, 0.5, 0.5])), "look like shares"),
         (lambda file: file.pop("images"), "missing required field `images`"),

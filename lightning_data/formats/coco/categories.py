@@ -1,5 +1,6 @@
 """One numbering of the classes for all splits."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,17 +21,20 @@ class Classes(NamedTuple):
         names: The same for all files.
         ids: The file's own id of each class, or another file's where it has none.
         labels: The class of each of the file's categories.
+        placeholders: The classes that are only the parents of others, and have no box in any file.
     """
 
     names: list[str]
     ids: list[Id]
     labels: np.ndarray
+    placeholders: list[int]
 
 
 def shared_classes(files: Sequence[Records]) -> list[Classes]:
     """Match categories by name. The first file's come first, in the order of their ids."""
     tables = [_keyed(file) for file in files]
     known: dict[_Key, Id] = {}
+    names: dict[_Key, str] = {}
     owners: dict[int, tuple[_Key, Records]] = {}
     for file, table in zip(files, tables, strict=True):
         for key, own in table.items():
@@ -41,17 +45,27 @@ def shared_classes(files: Sequence[Records]) -> list[Classes]:
                     "class the same name in all files, or different classes different ids."
                 )
             known.setdefault(key, own)
-    names, labels = [name for name, _ in known], {key: label for label, key in enumerate(known)}
+            names.setdefault(key, file.categories[own])
+
+    label_of = {key: label for label, key in enumerate(known)}
+    parents: set[int] = set()
+    used: set[int] = set()
+    labels_by_file = [np.array([label_of[key] for key in table], np.int64) for table in tables]
+    for file, table, labels in zip(files, tables, labels_by_file, strict=True):
+        parents.update(label_of[key] for key, own in table.items() if own in file.parents)
+        used.update(labels[np.flatnonzero(np.bincount(file.labels))].tolist())
     return [
-        Classes(names, list((known | table).values()), np.array([labels[key] for key in table], np.int64))
-        for table in tables
+        Classes(list(names.values()), list((known | table).values()), labels, sorted(parents - used))
+        for table, labels in zip(tables, labels_by_file, strict=True)
     ]
 
 
 def _keyed(file: Records) -> dict[_Key, Id]:
+    """The id of each category by its key, in which accents and spaces have one spelling, whatever the editor."""
     seen: Counter[str] = Counter()
     table = {}
     for own, name in file.categories.items():
-        table[name, seen[name]] = own
-        seen[name] += 1
+        plain = " ".join(unicodedata.normalize("NFC", name).split())
+        table[plain, seen[plain]] = own
+        seen[plain] += 1
     return table

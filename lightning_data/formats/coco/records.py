@@ -2,20 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from lightning_data.errors import DataError
+from lightning_data.formats.labelled_images import MAX_SIDE
 from lightning_data.targets.objects import Id, id_number
-
-MAX_SIDE = 2**24
-"""An image's stated width or height may be at most this."""
 
 _Side = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIDE)]
 _UNKNOWN = -1
@@ -35,11 +33,20 @@ class _Annotation(msgspec.Struct, gc=False):
     area: float | None = None
     iscrowd: bool | float | None = None
     id: Id | None = None
+    attributes: msgspec.Raw = msgspec.Raw()  # each tool has its own
 
 
 class _Category(msgspec.Struct, gc=False):
     id: Id
     name: str | int | None = None
+    supercategory: Any = None
+
+
+class _CvatAttributes(msgspec.Struct):
+    rotation: float = 0.0
+
+
+_Record = TypeVar("_Record", _Image, _Category)
 
 
 class _File(msgspec.Struct):
@@ -55,9 +62,11 @@ class Records:
     Attributes:
         name: What messages call the file.
         image_ids: As the file spells them.
-        file_names: Likewise.
+        file_names: As the file spells them.
+        image_places: (N,) where each image first stands in the file's list.
         sizes: (N, 2) height and width; 0 where the file has none.
         categories: The name of each id, in ascending order of ids.
+        parents: The ids of the categories that are another's ``supercategory``.
         places: (M,) where each annotation stands in the file's list.
         rows: (M,) its image.
         labels: (M,) the place of its category in `categories`.
@@ -66,13 +75,16 @@ class Records:
         crowd: (M,) bool.
         ids: (M,) int64.
         boxless: How many annotations have no box.
+        rotated: How many have a box that CVAT says is rotated.
     """
 
     name: str
     image_ids: list[Id]
     file_names: list[str]
+    image_places: np.ndarray
     sizes: np.ndarray
     categories: dict[Id, str]
+    parents: set[Id]
     places: np.ndarray
     rows: np.ndarray
     labels: np.ndarray
@@ -81,18 +93,22 @@ class Records:
     crowd: np.ndarray
     ids: np.ndarray
     boxless: int
+    rotated: int
 
     def describe_image(self, row: int) -> str:
         """What a message calls an image's record."""
-        return f"{self.name}: images[{row}] (id {self.image_ids[row]!r})"
+        return f"{self.name}: images[{self.image_places[row]}] (id {self.image_ids[row]!r})"
 
 
 def parse(content: bytes, name: str) -> Records:
     """The records in a file's bytes. Pass the only reference to them, so that they are freed once they are read."""
     file = _decoded(content, name)
     del content
-    images, annotations = file.images, file.annotations or []
-    categories = sorted(file.categories or [], key=lambda category: _order(category.id))
+    annotations = file.annotations or []
+    image_places = _first_places(file.images, _image_facts, f"{name}: two images")
+    images = [file.images[place] for place in image_places]
+    listed = sorted(file.categories or [], key=lambda category: _order(category.id))
+    categories = [listed[place] for place in _first_places(listed, _category_name, f"{name}: two categories")]
 
     def column(values: Iterable[object], dtype: type) -> np.ndarray:
         return np.fromiter(values, dtype, len(annotations))
@@ -104,10 +120,8 @@ def parse(content: bytes, name: str) -> Records:
             others = f" {wrong.sum():,} annotations have this fault." if wrong.sum() > 1 else ""
             raise DataError(f"{name}: {which} has the {field} {getattr(record, field)!r:.100}, {cause}.{others}")
 
-    image_places = _Places(images, f"{name}: two images")
-    category_places = _Places(categories, f"{name}: two categories")
-    rows = column(map(image_places.__getitem__, map(attrgetter("image_id"), annotations)), np.int64)
-    labels = column(map(category_places.__getitem__, map(attrgetter("category_id"), annotations)), np.int64)
+    rows = column(map(_Places(images).__getitem__, map(attrgetter("image_id"), annotations)), np.int64)
+    labels = column(map(_Places(categories).__getitem__, map(attrgetter("category_id"), annotations)), np.int64)
     boxes = [record.bbox or () for record in annotations]
     lengths = column(map(len, boxes), np.int64)
     refuse(rows == _UNKNOWN, "image_id", 'which "images" lacks. Add the image, or remove the annotation')
@@ -120,8 +134,10 @@ def parse(content: bytes, name: str) -> Records:
         name=name,
         image_ids=[image.id for image in images],
         file_names=[image.file_name for image in images],
+        image_places=np.array(image_places, np.int64),
         sizes=np.array([[image.height or 0 for image in images], [image.width or 0 for image in images]], np.int64).T,
-        categories={kind.id: str(kind.id if kind.name is None else kind.name).strip() for kind in categories},
+        categories={category.id: _category_name(category) for category in categories},
+        parents=_parents(categories),
         places=places,
         rows=rows[places],
         labels=labels[places],
@@ -130,10 +146,52 @@ def parse(content: bytes, name: str) -> Records:
         crowd=column(map(attrgetter("iscrowd"), annotations), bool)[places],
         ids=column(ids, np.int64)[places],
         boxless=len(annotations) - len(places),
+        rotated=sum(map(_is_rotated, filter(None, map(attrgetter("attributes"), annotations)))),
     )
 
 
+def _first_places(records: Sequence[_Record], facts: Callable[[_Record], object], what: str) -> list[int]:
+    """Where each id first stands. A record may be repeated with the same `facts`, as VIA does for each region."""
+    firsts: dict[int, int] = {}
+    for place, record in enumerate(records):
+        first = firsts.setdefault(id_number(record.id), place)
+        if first != place and facts(records[first]) != facts(record):
+            raise DataError(
+                f"{what} have the id {record.id!r}: {facts(records[first])!r} and {facts(record)!r}. Give each its own."
+            )
+    return list(firsts.values())
+
+
+def _image_facts(image: _Image) -> tuple[str, int, int]:
+    return image.file_name, image.width or 0, image.height or 0
+
+
+def _category_name(category: _Category) -> str:
+    name = category.id if category.name is None else category.name
+    return str(name).strip()
+
+
+def _parents(categories: Sequence[_Category]) -> set[Id]:
+    """The categories that another names as its parent. Of two with one name, as Roboflow writes, it is the first."""
+    firsts = {_category_name(category): category.id for category in reversed(categories)}
+    parents = set()
+    for category in categories:
+        parent = firsts.get(str(category.supercategory).strip())
+        if parent is not None and parent != category.id:
+            parents.add(parent)
+    return parents
+
+
+def _is_rotated(attributes: msgspec.Raw) -> bool:
+    try:
+        return msgspec.json.decode(attributes, type=_CvatAttributes).rotation % 180 != 0
+    except (msgspec.ValidationError, UnicodeError):
+        return False
+
+
 def _decoded(content: bytes, name: str) -> _File:
+    if not content:
+        raise DataError(f"{name} is empty. Export or copy it again.")
     try:
         encoding = json.detect_encoding(content)
         content = content if encoding == "utf-8" else content.decode(encoding).encode()
@@ -149,12 +207,16 @@ def _decoded(content: bytes, name: str) -> _File:
 
 
 def _context(content: bytes, message: str) -> str:
-    """Exports are often one long line, so the text around a fault says more than its place."""
+    """The line and the text around a fault. Exports are often one long line, so the text says more."""
     if (match := re.search(r"\(byte (\d+)\)", message)) is None:
         return ""
     at = int(match[1])
-    line, text = content.count(b"\n", 0, at) + 1, content[max(0, at - 30) : at + 30].decode(errors="replace")
-    return f", in line {line}, near {text!r}"
+    line = content.count(b"\n", 0, at) + 1
+    text = content[max(0, at - 30) : at + 30].decode(errors="replace")
+    context = f", in line {line}, near {text!r}"
+    if content.startswith((b"NaN", b"Infinity"), at):
+        context += ". Python writes NaN and Infinity, but JSON has neither. Write a number, or null for a missing value"
+    return context
 
 
 def _order(own: Id) -> tuple[int, str]:
@@ -164,10 +226,8 @@ def _order(own: Id) -> tuple[int, str]:
 class _Places(dict[Id, int]):
     """The place of each id in a list of records. 7 and "7" are one id."""
 
-    def __init__(self, records: Sequence[_Image | _Category], what: str) -> None:
-        for place, record in enumerate(records):
-            if self.setdefault(id_number(record.id), place) != place:
-                raise DataError(f"{what} have the id {record.id!r}. Give each its own.")
+    def __init__(self, records: Sequence[_Image | _Category]) -> None:
+        super().__init__((id_number(record.id), place) for place, record in enumerate(records))
 
     def __missing__(self, own: Id) -> int:
         self[own] = self.get(id_number(own), _UNKNOWN)

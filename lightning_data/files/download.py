@@ -1,12 +1,16 @@
-"""Fetching one file of a data set, so that neither a second process nor a kill leaves anything broken."""
+"""Downloading one file of a data set. A second process waits for it, and a broken download goes on where it ended."""
 
-import glob
 import hashlib
+import os
+import sys
+import time
+import urllib.error
 import urllib.parse
 import urllib.request
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
 
@@ -14,10 +18,23 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from lightning_data.errors import DataError
-from lightning_data.files.storage import atomic
+from lightning_data.files.credentials import without_credentials
+from lightning_data.files.trees import is_url
 
 _CHUNK = 1 << 16
 _PATIENCE = 30  # seconds of silence, after which the next address is tried
+_MOST_ATTEMPTS = 20  # at one address, of which each must get further than the one before
+_SLOW_AFTER, _SLOW_REST = 20, 600  # seconds spent and seconds left, from which a download is called slow
+
+
+def local_folder(data_dir: str | os.PathLike) -> Path:
+    """The `data_dir` of a data set that is read from a disk only. A URL would otherwise become a folder's name."""
+    if is_url(data_dir):
+        raise DataError(
+            f"data_dir={without_credentials(os.fspath(data_dir))!r} is a URL, but this data set is read from a disk. "
+            "Copy the files into a folder, and pass that."
+        )
+    return Path(os.fspath(data_dir).removeprefix("file://")).expanduser()
 
 
 @dataclass(frozen=True)
@@ -40,7 +57,7 @@ class RemoteFile:
         Args:
             folder: Where the file belongs. It is created if need be.
             download: If False, a missing file is a `DataError` that says where to get it.
-            mirror: The address of a folder that holds the file, to try first.
+            mirror: The address or the path of a folder that holds the file, to try first.
         """
         path = folder / self.name
         if path.is_file():
@@ -48,7 +65,10 @@ class RemoteFile:
         by_hand = f"fetch {self.urls[0]} by hand, and save it as {path}."
         if not download:
             raise DataError(f"{path} is missing. Pass download=True, or {by_hand}")
-        urls = [f"{mirror.rstrip('/')}/{self.name}", *self.urls] if mirror else self.urls
+        urls = list(self.urls)
+        if mirror:
+            base = mirror if "://" in mirror else Path(mirror).expanduser().absolute().as_uri()
+            urls.insert(0, f"{base.rstrip('/')}/{self.name}")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / f".{self.name}.lock"):
@@ -63,31 +83,76 @@ class RemoteFile:
 
     def _try_each(self, urls: Sequence[str], path: Path) -> list[str]:
         """Nothing once an address has served the file, else a line on what went wrong at each."""
-        for draft in path.parent.glob(f".{'[0-9a-f]' * 32}.{glob.escape(self.name)}"):  # of a process that was killed
-            draft.unlink()
-        failures = []
+        part = path.with_name(f".{self.name}.part")
+        failures: list[str] = []
         for url in urls:
-            request = _request(url)
+            if failures:
+                tqdm.write(f"{failures[-1].strip()}. Trying the next address.", sys.stderr)
             try:
-                with atomic(path) as draft:
-                    self._save(request, draft)
-                return []
+                self._complete(url, part)
             except (OSError, HTTPException, ValueError) as error:
-                failures.append(f"  {request.full_url}: {error}")
+                failures.append(f"  {_request(url).full_url}: {error}")
+            else:
+                part.replace(path)
+                return []
         return failures
 
-    def _save(self, request: urllib.request.Request, path: Path) -> None:
-        digest = hashlib.md5(usedforsecurity=False)
-        with urllib.request.urlopen(request, timeout=_PATIENCE) as response, path.open("wb") as file:
-            size = int(response.headers.get("Content-Length", 0)) or None
-            with tqdm(desc=self.name, total=size, unit="B", unit_scale=True) as progress:
-                while chunk := response.read(_CHUNK):
-                    digest.update(chunk)
-                    progress.update(file.write(chunk))
-        if digest.hexdigest() != self.md5:
-            raise ValueError(
-                f"what came has the MD5 {digest.hexdigest()}, not {self.md5}: it is cut off or another file"
-            )
+    def _complete(self, url: str, part: Path) -> None:
+        """Make `part` the whole file. What an earlier attempt has left is kept, unless the checksum then fails."""
+        had_a_start = _size(part) > 0
+        for attempt in range(1, _MOST_ATTEMPTS + 1):
+            before = _size(part)
+            try:
+                self._append(url, part)
+                break
+            except (OSError, HTTPException):
+                if _size(part) <= before or attempt == _MOST_ATTEMPTS:
+                    raise
+        with part.open("rb") as file:
+            md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        if md5 != self.md5:
+            part.unlink()
+            if not had_a_start:
+                raise ValueError(f"what came has the MD5 {md5}, not {self.md5}: it is cut off or another file")
+            self._complete(url, part)
+
+    def _append(self, url: str, part: Path) -> None:
+        """Ask for what `part` lacks. A server that has no ranges sends all, which then replaces it."""
+        request, start = _request(url), _size(part)
+        if start:
+            request.add_header("Range", f"bytes={start}-")
+        try:
+            response = urllib.request.urlopen(request, timeout=_PATIENCE)
+        except urllib.error.HTTPError as error:
+            if start and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # nothing is lacking
+                return
+            raise
+        if response.status != HTTPStatus.PARTIAL_CONTENT:
+            start = 0
+        length = int(response.headers.get("Content-Length", 0))
+        total = start + length if length else None
+        progress = tqdm(desc=self.name, initial=start, total=total, unit="B", unit_scale=True)
+        began, has_advised = time.monotonic(), False
+        with response, progress, part.open("ab" if start else "wb") as file:
+            while chunk := response.read(_CHUNK):
+                progress.update(file.write(chunk))
+                if not has_advised and _is_slow(time.monotonic() - began, file.tell() - start, length):
+                    has_advised = True
+                    tqdm.write(
+                        f"{request.host} is slow. You can stop and pass mirror= with another address of {self.name}: "
+                        "the download goes on from where it is.",
+                        sys.stderr,
+                    )
+        if _size(part) < start + length:
+            raise OSError(f"the connection ended after {_size(part):,} of {total:,} bytes")
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _is_slow(seconds: float, received: int, length: int) -> bool:
+    return seconds >= _SLOW_AFTER and seconds * (length - received) / received > _SLOW_REST
 
 
 def _request(url: str) -> urllib.request.Request:

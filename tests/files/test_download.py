@@ -11,6 +11,7 @@ import pytest
 import torchvision
 
 import lightning_data as ld
+from lightning_data.files import download
 from lightning_data.files.download import RemoteFile
 from tests.layouts import cifar10
 
@@ -23,21 +24,30 @@ def md5(content):
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Serves `server.files`. Under /cut/ it stops halfway; under /slow/ it waits there for `server.go_on`."""
+    """Serves `server.files`. Under /cut/ and /flaky/ it stops halfway; under /slow/ it waits there for `server.go_on`.
+
+    It serves ranges under /good/ and /flaky/.
+    """
 
     def do_GET(self):
         self.server.requests.append(self.path)
         self.server.login = self.headers["Authorization"]
         if (content := self.server.files.get(self.path)) is None:
             return self.send_error(404)
-        self.send_response(200)
+        is_range = self.headers["Range"] and self.path.startswith(("/good/", "/flaky/"))
+        if is_range:
+            self.server.starts.append(int(self.headers["Range"].removeprefix("bytes=").rstrip("-")))
+            if not (content := content[self.server.starts[-1] :]):
+                return self.send_error(416)
+        self.send_response(206 if is_range else 200)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content[: len(content) // 2])
         if self.path.startswith("/slow/"):
             self.server.halfway.set()
             self.server.go_on.wait(60)
-        return None if self.path.startswith("/cut/") else self.wfile.write(content[len(content) // 2 :])
+        breaks = self.path.startswith("/cut/") or (self.path.startswith("/flaky/") and len(content) > 100_000)
+        return None if breaks else self.wfile.write(content[len(content) // 2 :])
 
     def log_message(self, *args):
         pass
@@ -47,8 +57,9 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
-        server.files = {f"/{place}/a.gz": CONTENT for place in ("good", "cut", "slow")} | {"/wrong/a.gz": b"<html>"}
+        server.url, server.requests, server.starts = f"http://127.0.0.1:{server.server_port}", [], []
+        server.files = {f"/{place}/a.gz": CONTENT for place in ("good", "cut", "slow", "flaky")}
+        server.files["/wrong/a.gz"] = b"<html>"
         server.halfway, server.go_on = threading.Event(), threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -67,9 +78,43 @@ def files_in(folder):
 def test_the_mirror_comes_first_and_each_address_is_tried_until_one_is_right(server, tmp_path, capsys):
     path = remote(server, "cut", "wrong", "good", "unused").fetch(tmp_path / "new", mirror=f"{server.url}/mine/")
     assert path.read_bytes() == CONTENT
-    assert server.requests == [f"/{place}/a.gz" for place in ("mine", "cut", "wrong", "good")]
+    assert server.requests == [f"/{place}/a.gz" for place in ("mine", "cut", "cut", "wrong", "wrong", "good")]
     assert files_in(path.parent) == ["a.gz"]
-    assert "300k/300k" in capsys.readouterr().err
+    shown = capsys.readouterr().err
+    assert "300k/300k" in shown
+    assert "/mine/a.gz: HTTP Error 404: Not Found. Trying the next address" in shown
+
+
+def test_a_broken_connection_goes_on_where_it_ended(server, tmp_path):
+    assert remote(server, "flaky").fetch(tmp_path).read_bytes() == CONTENT
+    assert server.starts == [150_000, 225_000]
+
+
+def test_a_later_run_goes_on_at_another_address(server, tmp_path):
+    with pytest.raises(ld.DataError, match="ended after 150,000 of 300,000 bytes"):
+        remote(server, "cut").fetch(tmp_path)
+    assert remote(server, "good").fetch(tmp_path).read_bytes() == CONTENT
+    assert (server.starts, files_in(tmp_path)) == ([150_000], ["a.gz"])
+
+
+@pytest.mark.parametrize("left", [b"<html>", CONTENT, CONTENT * 2], ids=["foreign", "whole", "too long"])
+def test_whatever_an_earlier_run_has_left_the_file_is_right(server, tmp_path, left):
+    (tmp_path / ".a.gz.part").write_bytes(left)
+    assert remote(server, "good").fetch(tmp_path).read_bytes() == CONTENT
+    assert len(server.requests) == (1 if left == CONTENT else 2)
+
+
+def test_a_slow_download_points_to_mirror_once(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(download, "_SLOW_AFTER", 0)
+    monkeypatch.setattr(download, "_SLOW_REST", 0)
+    remote(server, "good").fetch(tmp_path)
+    assert capsys.readouterr().err.count("is slow. You can stop and pass mirror=") == 1
+
+
+def test_a_mirror_may_be_a_folder(server, tmp_path):
+    (tmp_path / "a.gz").write_bytes(CONTENT)
+    assert remote(server, "good").fetch(tmp_path / "data", mirror=str(tmp_path)).read_bytes() == CONTENT
+    assert not server.requests
 
 
 def test_a_file_that_is_there_is_neither_checked_nor_locked(server, tmp_path):
@@ -78,11 +123,11 @@ def test_a_file_that_is_there_is_neither_checked_nor_locked(server, tmp_path):
     assert (server.requests, list(tmp_path.iterdir())) == ([], [tmp_path / "a.gz"])
 
 
-@pytest.mark.parametrize("download", [True, False])
-def test_a_failure_says_what_to_fetch_and_where_to_put_it(server, tmp_path, download):
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_failure_says_what_to_fetch_and_where_to_put_it(server, tmp_path, allowed):
     with pytest.raises(ld.DataError, match=f"fetch {server.url}/cut/a.gz by hand, and save it as {tmp_path}/a.gz"):
-        remote(server, "cut", "wrong").fetch(tmp_path, download)
-    assert (files_in(tmp_path), len(server.requests)) == ([], 2 * download)
+        remote(server, "cut", "wrong").fetch(tmp_path, allowed)
+    assert (files_in(tmp_path), len(server.requests)) == ([], 4 * allowed)
 
 
 def test_a_folder_that_cannot_be_made_is_a_data_error(server, tmp_path):

@@ -18,6 +18,8 @@ BACKGROUND = "white"
 
 _NEARLY_BLACK = 32  # of 255; the brightest pixel of 13-bit data
 _ADVICE = "Repair it or remove it."
+_PNG = b"\x89PNG\r\n\x1a\n"
+_PACKED_METADATA = (b"iCCP", b"zTXt", b"iTXt")  # a colour profile, and text such as an editor's history
 
 # Pillow unpacks only the high bytes of 16-bit colour. Told the other byte order, it unpacks the low ones.
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -62,7 +64,9 @@ class PillowImage:
         return pixels
 
     def _open(self) -> Image.Image:
-        return self._content if isinstance(self._content, Image.Image) else Image.open(io.BytesIO(self._content))
+        if isinstance(self._content, Image.Image):
+            return self._content
+        return Image.open(io.BytesIO(_without_packed_metadata(self._content)))
 
     def _both_bytes(self, image: Image.Image) -> np.ndarray:
         """(H, W, 3) the 16-bit values of a colour file."""
@@ -118,6 +122,23 @@ class PillowImage:
             raise DataError(f"{self._name} has too many pixels. Shrink it. {error}") from None
         except Exception as error:
             raise DataError(f"{self._name} cannot be decoded: {str(error).rstrip('.')}. {_ADVICE}") from error
+
+
+def _without_packed_metadata(content: bytes) -> bytes:
+    """A PNG without the chunks that change no pixel, but for which Pillow refuses it if they unpack to over 1 MB."""
+    if not content.startswith(_PNG):
+        return content
+    kept, kept_from, start = [], 0, len(_PNG)
+    while start < len(content):
+        kind = content[start + 4 : start + 8]
+        end = start + 12 + int.from_bytes(content[start : start + 4])  # the length, the kind, the data and a CRC
+        if kind == b"IEND" or not kind.isalpha() or end > len(content):
+            break
+        if kind in _PACKED_METADATA:
+            kept.append(content[kept_from:start])
+            kept_from = end
+        start = end
+    return b"".join([*kept, content[kept_from:]])
 
 
 def _unpacker(image: Image.Image) -> str:

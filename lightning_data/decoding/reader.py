@@ -13,6 +13,7 @@ from lightning_data.notices import notice
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.source import Source
 
+_BYTES = np.dtype(np.uint8)
 _BEYOND_ANY_SCALING = 16  # floats that a data set has normalised by itself stay below this
 
 
@@ -32,11 +33,28 @@ class PictureReader:
             raise ValueError(f"{type(self.source).__name__}.read gave {len(items)} images for {len(rows)} rows.")
         if isinstance(items, np.ndarray) and items.dtype != object:
             return self._pixels(items, rows[0], leading=1)
-        return [self._picture(item, row) for item, row in zip(items, rows.tolist(), strict=True)]
+        pictures = [self._picture(item, row) for item, row in zip(items, rows.tolist(), strict=True)]
+        self._check_alike(pictures, rows)
+        return pictures
 
     def prefetch(self, rows: np.ndarray) -> None:
         """As `Source.prefetch`."""
         self.source.prefetch(rows)
+
+    def _check_alike(self, pictures: list[Any], rows: np.ndarray) -> None:
+        """Files are decoded to `Decoding.channels`, but arrays are served as they are, so they have to agree."""
+        kinds = [(picture.shape[2], getattr(picture, "dtype", _BYTES)) for picture in pictures]
+        if len(set(kinds)) <= 1:
+            return
+        other = next(place for place, kind in enumerate(kinds) if kind != kinds[0])
+        first, second = (
+            f"{self.source.describe(rows[place])} has {kinds[place][0]} channel(s) of {kinds[place][1]}"
+            for place in (0, other)
+        )
+        raise DataError(
+            f"{first}, but {second}, so they cannot share a batch. Give all arrays the same channels and type "
+            "(np.dstack([grey] * 3) makes RGB), or return PIL images or the bytes of files, which are converted."
+        )
 
     def _picture(self, item: Any, row: int) -> Any:
         if isinstance(item, bytes | Image.Image):

@@ -1,7 +1,6 @@
 """The same data in a folder, in archives, and behind URLs."""
 
 import io
-import pickle
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -10,16 +9,18 @@ import fsspec
 import lightning as L
 import pytest
 import torch
+from botocore.credentials import Credentials
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader
 
 from lightning_data import CocoDataModule, DataError, ImageFolderDataModule, recipes
+from lightning_data.errors import DataWarning
 from lightning_data.files.storage import cache_folder
-from lightning_data.files.trees import client, open_tree, saved
+from lightning_data.files.trees import FileReader, client, open_tree, remote, s3, saved
 from lightning_data.files.trees.remote import RemoteTree
 from tests.copies import assert_same, assert_same_batches, packed
 from tests.layouts import coco, imagefolder
-from tests.s3_server import KEY, SECRET, S3Server, free_ports
+from tests.s3_server import KEY, SECRET, S3Server
 
 OPTIONS = {"recipe": recipes.imagenet(32), "returns": ("image", "label", "path"), "batch_size": 8, "num_workers": 0}
 
@@ -100,13 +101,49 @@ def test_trees_are_read_from_threads_and_from_a_spawned_process(photos, server, 
     assert len(list(spawned)) == 9
 
 
-def test_reads_bypass_botocore_unless_the_plain_request_fails(server, url, monkeypatch):
-    tree = open_tree(url, server.options)
-    content = tree.read(["val/square/square_0.jpg"])
-    assert tree.client.connection._shortcut.works
-    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{free_ports(1)[0]}")  # unused, as the server speaks HTTP
-    proxied = pickle.loads(pickle.dumps(tree))
-    assert (proxied.read(["val/square/square_0.jpg"]), proxied.client.connection._shortcut.works) == (content, False)
+@pytest.mark.parametrize("way", ["options", "client_kwargs", "environment", "profile"])
+def test_objects_come_from_presigned_addresses_wherever_the_keys_are(photos, server, url, way, tmp_path, monkeypatch):
+    endpoint = server.options["endpoint_url"]
+    keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET}
+    options = {
+        "options": server.options,
+        "client_kwargs": {"client_kwargs": keys | {"endpoint_url": endpoint, "region_name": "eu-west-1"}},
+        "environment": {"skip_instance_cache": True},
+        "profile": {"profile": "training", "endpoint_url": endpoint},
+    }[way]
+    (tmp_path / "keys").write_text("[training]\n" + "".join(f"{name} = {value}\n" for name, value in keys.items()))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    if way == "environment":
+        for name, value in (keys | {"aws_endpoint_url": endpoint}).items():
+            monkeypatch.setenv(name.upper(), value)
+    tree, path = open_tree(url, options), "train/circle/é +%20&=#猫.jpg"
+    assert tree.read([path]) == [(photos / path).read_bytes()]
+    assert tree.client.connection.presigned._has_worked
+
+
+def test_if_presigned_addresses_are_refused_s3fs_reads_and_a_warning_says_so(photos, server, monkeypatch):
+    async def other_keys(fs):
+        return Credentials(KEY, "another secret")
+
+    monkeypatch.setattr(s3, "_credentials", other_keys)
+    with pytest.warns(DataWarning, match=r"cannot be read from presigned addresses \(OSError: HTTP status 403") as told:
+        assert_same_batches(photos_at(server.upload(photos, "slow"), server, num_workers=2), photos_at(photos))
+    assert sum(one.category is DataWarning for one in told) == 1
+
+
+def test_single_files_are_read_from_s3(photos, server, url):
+    paths = ["val/square/square_0.jpg", "train/circle/é +%20&=#猫.jpg"]
+    contents = FileReader(server.options).read([f"{url}/{path}" for path in paths])
+    assert contents == [(photos / path).read_bytes() for path in paths]
+
+
+def test_an_archive_that_is_replaced_on_the_server_during_a_run_is_noticed(server, photos, monkeypatch):
+    tree = open_tree(server.upload(packed(photos, "tar"), "replaced.tar"), server.options)
+    monkeypatch.setattr(remote, "_RECHECK", 0)
+    assert tree.read(["val/square/square_0.jpg"]) == [(photos / "val/square/square_0.jpg").read_bytes()]
+    server.client().pipe("bucket/replaced.tar", bytes(tree.file.size))
+    with pytest.raises(DataError, match="has changed since it was opened"):
+        tree.read(["val/square/square_0.jpg"])
 
 
 def test_the_reads_of_a_batch_are_concurrent():

@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     length: int = 0
 
 
-class Catalogue(msgspec.Struct, frozen=True):
+class FileCatalogue(msgspec.Struct, frozen=True):
     """Entries without an object for each.
 
     Attributes:
@@ -41,7 +41,7 @@ class Catalogue(msgspec.Struct, frozen=True):
     values: bytes
 
     @classmethod
-    def of(cls, entries: Iterable[Entry], location: str) -> "Catalogue":
+    def of(cls, entries: Iterable[Entry], location: str) -> "FileCatalogue":
         """Of entries with one path the last counts, as when an archive is unpacked."""
         files: dict[bytes, bytearray] = defaultdict(bytearray, {b"": bytearray()})
         keys, values = array("Q"), array("Q")
@@ -67,9 +67,16 @@ class Catalogue(msgspec.Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.keys) // 8
 
+    def has_layout_of(self, other: "FileCatalogue") -> bool:
+        """Whether both have the same files, at the same starts and of the same lengths."""
+        return self.keys == other.keys and np.array_equal(self._table()[:, 1:], other._table()[:, 1:])
+
+    def _table(self) -> np.ndarray:
+        return np.frombuffer(self.values, np.uint64).reshape(-1, 3)
+
     def find(self, paths: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """(N,) whether each file is there, and (N, 3) its values, or zeros."""
-        keys, table = np.frombuffer(self.keys, np.uint64), np.frombuffer(self.values, np.uint64).reshape(-1, 3)
+        keys, table = np.frombuffer(self.keys, np.uint64), self._table()
         wanted = np.fromiter((digest(_plain(path)) for path in paths), np.uint64, len(paths))
         places = keys.searchsorted(wanted)
         found = places < keys.searchsorted(wanted, "right")
@@ -81,7 +88,7 @@ class Catalogue(msgspec.Struct, frozen=True):
 class CataloguedTree(Tree):
     """Answers everything but `read` from its catalogue, in which its root is the folder `prefix`."""
 
-    catalogue: Catalogue
+    catalogue: FileCatalogue
     prefix: str = ""
 
     def listing(self, folder: str = "") -> Listing:

@@ -12,48 +12,82 @@ from typing import Any
 import fsspec
 from fsspec.asyn import get_loop
 
-from lightning_data.files.credentials import censored
+from lightning_data.files.credentials import censored, without_credentials
 from lightning_data.files.trees import s3
+from lightning_data.notices import notice
 
 PATIENCE = 60.0
 """The seconds for which a request that keeps failing is tried again."""
 
+_FIRST_PATIENCE = 3.0  # a server that has never answered is more likely misspelt than restarting
 _AT_ONCE = 128
 _THREADS = 16  # for file systems that are not asynchronous
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
-_FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, NotImplementedError, TypeError)
+_FINAL = (
+    FileNotFoundError,
+    PermissionError,
+    IsADirectoryError,
+    NotADirectoryError,
+    NotImplementedError,
+    TypeError,
+    KeyError,
+)
+_FINAL_STATUSES = (400, 401, 403, 410)
 
 
 class Client:
-    """Each process makes its own connections when it first needs them."""
+    """The requests to one server. Each process makes its own connections when it first needs them."""
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self.url, self.options = url, options
+        self._has_answered = False
         # A forked worker keeps its parent's entry, since closing that would close the parent's connections.
         self._connections: dict[int, _Connection] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Client, (self.url, self.options)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_connections": {}}
 
     @property
     def connection(self) -> "_Connection":
-        """This process's."""
+        """The connection that belongs to this process."""
         if (pid := os.getpid()) not in self._connections:
             self._connections.setdefault(pid, _Connection(self.url, self.options))
         return self._connections[pid]
 
-    def call(self, method: str, requests: Sequence[Mapping[str, Any]], patience: float | None = None) -> list[Any]:
+    def read(self, urls: Sequence[str]) -> Sequence[bytes | OSError]:
+        """For each full URL on this server, its content, or an `OSError` that holds no credentials."""
+        try:
+            paths = [self.connection.path_of(url) for url in urls]
+        except Exception as error:  # no such protocol, its package is not installed, or it refuses the options
+            return [self.censored(error)] * len(urls)
+        return self.call("cat_file", [{"path": path} for path in paths])
+
+    def call(self, method: str, requests: Sequence[Mapping[str, Any]]) -> list[Any]:
         """Call a method of the file system with each set of arguments, concurrently.
 
         Returns:
             For each, the result, or an `OSError` that holds no credentials.
         """
-        work = self.connection.call_all(method, requests, PATIENCE if patience is None else patience)
-        future = asyncio.run_coroutine_threadsafe(work, get_loop())
+        patience = PATIENCE if self._has_answered else min(PATIENCE, _FIRST_PATIENCE)
+        future = asyncio.run_coroutine_threadsafe(self.connection.call_all(method, requests, patience), get_loop())
         try:
-            return [self.censored(one) if isinstance(one, Exception) else one for one in future.result()]
+            answers = future.result()
         finally:
             future.cancel()  # after Ctrl-C
+        self._has_answered |= any(not isinstance(answer, Exception) for answer in answers)
+        self._tell_of_slow_reads()
+        return [self.censored(answer) if isinstance(answer, Exception) else answer for answer in answers]
+
+    def _tell_of_slow_reads(self) -> None:
+        presigned = self.connection.presigned
+        if presigned is not None and presigned.refusal is not None:
+            location = without_credentials(self.url)
+            notice(
+                f"{location} is read through s3fs",
+                f"{location} cannot be read from presigned addresses ({self.censored(presigned.refusal)}), so s3fs "
+                "reads it. The batches are the same, but each file takes about three times the CPU time. If "
+                "storage_options name a region_name, make it the bucket's. With cache=True a file is fetched once.",
+            )
 
     def censored(self, error: Exception) -> OSError:
         """An error that is safe to show."""
@@ -68,10 +102,16 @@ class _Connection:
         is_s3 = url.startswith(("s3://", "s3a://"))
         self._open = partial(fsspec.core.url_to_fs, url, **(s3.with_defaults(options, _AT_ONCE) if is_s3 else options))
         self.fs, self.root = self._open()
-        self._shortcut = s3.Shortcut(self.fs) if is_s3 else None
+        self._url = url
+        self.presigned = s3.PresignedS3(self.fs) if is_s3 else None
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self._threads, self._per_thread = ThreadPoolExecutor(_THREADS), threading.local()
+        self._unused = [] if self.fs.cachable else [self.fs]  # such as a zip's, which is slow to open again
         self._given_up = False
+
+    def path_of(self, url: str) -> str:
+        """What the file system calls a URL."""
+        return self.root if url == self._url else self.fs._strip_protocol(url)
 
     async def call_all(self, method: str, requests: Sequence[Mapping[str, Any]], patience: float) -> list[Any]:
         return await asyncio.gather(*(self._retried(method, request, patience) for request in requests))
@@ -84,7 +124,7 @@ class _Connection:
                 try:
                     result = await self._once(method, request)
                 except Exception as error:  # each backend has its own
-                    if isinstance(error, _FINAL) or "Credentials" in type(error).__name__:
+                    if _is_final(error):
                         return error
                     if self._given_up or time.monotonic() + pause > deadline:
                         self._given_up = True
@@ -98,8 +138,8 @@ class _Connection:
     async def _once(self, method: str, request: Mapping[str, Any]) -> Any:
         if method in ("ls", "info"):
             self.fs.invalidate_cache()
-        if method == "cat_file" and self._shortcut is not None:
-            return await self._shortcut.cat_file(**request)
+        if method == "cat_file" and self.presigned is not None:
+            return await self.presigned.cat_file(**request)
         if self.fs.async_impl:
             arguments = dict(request)
             return await getattr(self.fs, f"_{method}")(arguments.pop("path"), **arguments)
@@ -107,5 +147,15 @@ class _Connection:
 
     def _blocking(self, method: str, request: Mapping[str, Any]) -> Any:
         if not hasattr(self._per_thread, "fs"):  # one FTP or SSH connection cannot serve two threads
-            self._per_thread.fs = self._open(skip_instance_cache=True)[0]
+            try:
+                self._per_thread.fs = self._unused.pop()
+            except IndexError:
+                self._per_thread.fs = self._open(skip_instance_cache=True)[0]
         return getattr(self._per_thread.fs, method)(**request)
+
+
+def _is_final(error: Exception) -> bool:
+    """Whether asking again cannot help."""
+    if isinstance(error, _FINAL) or "Credentials" in type(error).__name__:
+        return True
+    return getattr(error, "status", None) in _FINAL_STATUSES  # aiohttp's errors have one

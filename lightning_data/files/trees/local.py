@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from lightning_data.files.trees import saved
-from lightning_data.files.trees.tree import MAX_FILE, TOO_LARGE, Listing, Tree, descend, encoded
+from lightning_data.files.trees.tree import MAX_FILE, TOO_LARGE, Listing, Tree, descend, encoded, unreadable
 from lightning_data.sampling.keyed import digest
 
 _CLOCK_TICK = 2  # seconds, on the coarsest file systems
@@ -74,16 +74,7 @@ class LocalTree(Tree):
         return os.path.isdir(self.describe(path))
 
     def read(self, paths: Sequence[str]) -> list[bytes]:
-        return [self._content(path) for path in paths]
-
-    def _content(self, path: str) -> bytes:
-        try:
-            with open(f"{self.location}/{path}", "rb", buffering=0) as file:
-                if os.fstat(file.fileno()).st_size > MAX_FILE:
-                    raise ValueError(TOO_LARGE)
-                return file.readall()
-        except (OSError, ValueError) as error:
-            raise self.unreadable(path, error) from None
+        return [read_local(f"{self.location}/{path}") for path in paths]
 
     def stamps(self, paths: Sequence[str]) -> np.ndarray:
         return np.fromiter(map(self._stamp, paths), np.uint64, len(paths))
@@ -95,3 +86,14 @@ class LocalTree(Tree):
             return 0
         # Copying and unpacking can keep a file's size and modification time, but never its change time.
         return digest(b"%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def read_local(path: str) -> bytes:
+    """The content of a file on a disk, or a `DataError` that names it."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            if os.fstat(file.fileno()).st_size > MAX_FILE:
+                raise ValueError(TOO_LARGE)
+            return file.readall()
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from None

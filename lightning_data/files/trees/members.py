@@ -17,6 +17,7 @@ from lightning_data.sampling.keyed import digest
 
 _LOCAL_HEADER = struct.Struct("<4s2xHH16xHH")  # signature, flags, method, lengths of the name and the extra field
 _ENCRYPTED, _UTF8 = 1, 1 << 11
+_LONGEST_PADDING = 1 << 20  # of zeros after a tar's last member; the usual is below 11 kB
 _COMPRESSED = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")  # gzip, bzip2, xz, zstd
 
 
@@ -28,8 +29,7 @@ def is_zip(file: IO[bytes]) -> bool:
         return True
     if start.startswith(_COMPRESSED):
         raise ValueError("a compressed tar cannot be read in place. Unpack it, or decompress it to a plain .tar.")
-    with suppress(tarfile.HeaderError):
-        tarfile.TarInfo.frombuf(start, "utf-8", "surrogateescape")
+    if _is_tar_header(start):
         return False
     raise ValueError("it is not a folder, a .zip or an uncompressed .tar.")
 
@@ -124,3 +124,18 @@ def _tar_members(file: IO[bytes]) -> Iterator[tarfile.TarInfo]:
         file.seek(archive.offset)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes any bad header for the end
             raise tarfile.ReadError(f"nothing valid at byte {archive.offset:,}")
+        rest = file.read(_LONGEST_PADDING)
+        zeros = len(rest) - len(rest.lstrip(b"\0"))
+        if _is_tar_header(rest[zeros : zeros + tarfile.BLOCKSIZE]):
+            raise ValueError(
+                "another tar follows its end, as after joining them with cat, and those files would be left out. "
+                "Join them with tar --concatenate, or unpack it with tar --ignore-zeros."
+            )
+
+
+def _is_tar_header(block: bytes) -> bool:
+    try:
+        tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+    except tarfile.HeaderError:
+        return False
+    return True

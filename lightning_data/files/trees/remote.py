@@ -1,5 +1,6 @@
 """Files behind an fsspec URL."""
 
+import os
 import posixpath
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,23 +11,24 @@ from fsspec.spec import AbstractBufferedFile
 from lightning_data.errors import DataError
 from lightning_data.files.credentials import without_credentials
 from lightning_data.files.trees import saved
-from lightning_data.files.trees.archive import ArchiveTree
-from lightning_data.files.trees.catalogue import Catalogue, CataloguedTree, Entry
+from lightning_data.files.trees.archive import CHANGED, ArchiveTree
+from lightning_data.files.trees.catalogue import CataloguedTree, Entry, FileCatalogue
 from lightning_data.files.trees.client import Client
 from lightning_data.files.trees.tree import Tree, is_visible, join
 from lightning_data.sampling.keyed import digest
 
-_FIRST_PATIENCE = 3.0  # a server that has never answered is more likely misspelt than restarting
 _FOLDERS_AT_ONCE = 32
 _BLOCK = 1 << 22
 _SIGNS_OF_CHANGE = ("size", "ETag", "etag", "md5Hash", "blob_id", "mtime", "last_modified", "updated", "created")
+_FALLBACK_SIGNS = ("Last-Modified", "Content-MD5", "modify", "modificationTime")  # of HTTP, FTP and WebHDFS
+_RECHECK = 10.0  # seconds between two questions whether an archive has been replaced
 
 
 def open_url(url: str, options: Mapping[str, Any]) -> Tree:
     """The files under a URL, or in the archive that it names."""
     client, location = Client(url, options), without_credentials(url).rstrip("/")
     try:
-        (info,) = client.call("info", [{"path": client.connection.root}], _FIRST_PATIENCE)
+        (info,) = client.call("info", [{"path": client.connection.root}])
     except Exception as error:  # no such protocol, its package is not installed, or it refuses the options
         info = client.censored(error)
     if isinstance(info, FileNotFoundError):
@@ -34,7 +36,7 @@ def open_url(url: str, options: Mapping[str, Any]) -> Tree:
     if isinstance(info, OSError):
         raise DataError(f"{location} cannot be opened. Check the URL and storage_options. {info}")
     if info["type"] == "file":
-        return ArchiveTree(RemoteFile(client, location, info))
+        return ArchiveTree(RemoteArchive(client, location, info))
     return RemoteTree(client, location)
 
 
@@ -46,11 +48,11 @@ class RemoteTree(CataloguedTree):
         # Nothing tells whether an old listing still holds, so only one that ended while this process waited is used.
         asked, server = time.time(), digest(repr(client.options).encode()) >> 48  # too short to betray a password
         with saved.SavedIndex("url", location).locked() as index:
-            known = index.load(tuple[float, int, Catalogue])
+            known = index.load(tuple[float, int, FileCatalogue])
             if known is not None and asked <= known[0] <= time.time() and known[1] == server:
                 self.catalogue = known[2]
             else:
-                self.catalogue = Catalogue.of(self._entries(), location)
+                self.catalogue = FileCatalogue.of(self._entries(), location)
                 if len(self.catalogue) >= saved.LARGE:
                     index.save((time.time(), server, self.catalogue))
 
@@ -87,11 +89,12 @@ class RemoteTree(CataloguedTree):
         return contents
 
 
-class RemoteFile:
-    """An archive's `File` on a server, read by ranges."""
+class RemoteArchive:
+    """An `ArchiveFile` on a server, read by ranges."""
 
     def __init__(self, client: Client, location: str, info: Mapping[str, Any]) -> None:
         self.client, self.location, self.version, self.size = client, location, _stamp(info), info["size"]
+        self._signs, self._checked_at = _signs_of_change(info), time.time()
 
     def open(self) -> IO[bytes]:
         return _Stream(self, self.location, block_size=_BLOCK, size=self.size)
@@ -100,11 +103,22 @@ class RemoteFile:
         path = self.client.connection.root
         requests = [{"path": path, "start": start, "end": start + length} for start, length in spans if length]
         contents = iter(self.client.call("cat_file", requests))
+        if self._is_replaced():
+            return [OSError(CHANGED)] * len(spans)
         return [next(contents) if length else b"" for _, length in spans]  # HTTP has no empty range
+
+    def _is_replaced(self) -> bool:
+        if abs(time.time() - self._checked_at) < _RECHECK:
+            return False
+        (info,) = self.client.call("info", [{"path": self.client.connection.root}])
+        if not isinstance(info, OSError) and _signs_of_change(info) != self._signs:
+            return True
+        self._checked_at = time.time()
+        return False
 
 
 class _Stream(AbstractBufferedFile):
-    """fsspec's buffering over a `RemoteFile`, so that scanning it is retried and censored like any request."""
+    """fsspec's buffering over a `RemoteArchive`, so that scanning it is retried and censored like any request."""
 
     def _fetch_range(self, start: int, end: int) -> bytes:
         length = min(end, self.size) - start
@@ -117,4 +131,16 @@ class _Stream(AbstractBufferedFile):
 
 
 def _stamp(info: Mapping[str, Any]) -> int:
-    return digest(repr([info.get(name) for name in _SIGNS_OF_CHANGE]).encode())
+    """A number that changes when the file does. If the server tells no more than a size, it is new in every run."""
+    signs = _signs_of_change(info)
+    if all(sign is None for sign in signs[1:]):
+        return digest(os.urandom(16))
+    return digest(repr(signs).encode())
+
+
+def _signs_of_change(info: Mapping[str, Any]) -> list[Any]:
+    """The size, and then whatever else the server tells of a file's version."""
+    signs = [info.get(name) for name in _SIGNS_OF_CHANGE]
+    if all(sign is None for sign in signs[1:]):
+        signs += [info.get(name) for name in _FALLBACK_SIGNS]
+    return signs

@@ -1,16 +1,15 @@
-"""Reading S3 objects for a fraction of the CPU time that botocore spends on a request."""
+"""Reading S3 objects with botocore's signer and aiohttp, for a third of the CPU time of a call of botocore's client."""
 
+import asyncio
 import atexit
-import hashlib
-import hmac
 import os
 import time
-import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 from fsspec.asyn import get_loop, sync
 
@@ -18,81 +17,113 @@ _RENEWAL = 60  # seconds; temporary credentials are replaced some minutes before
 
 
 def with_defaults(options: Mapping[str, Any], connections: int) -> dict[str, Any]:
-    """Options for s3fs: one request for each object, signatures that all regions accept, and retries left to us."""
+    """Options for s3fs: one request for each object, the bucket's own region, and retries left to us."""
     config = {"signature_version": "s3v4", "max_pool_connections": connections, "retries": {"total_max_attempts": 1}}
-    return {"max_concurrency": 1, **options, "config_kwargs": config | dict(options.get("config_kwargs") or {})}
+    config |= options.get("config_kwargs") or {}
+    return {"max_concurrency": 1, "cache_regions": True, **options, "config_kwargs": config}
 
 
-class Shortcut:
-    """A plain HTTP client fetches signed addresses. Whatever fails that way is left to s3fs.
+class PresignedS3:
+    """Fetches the objects of one bucket from presigned addresses. A request that fails is left to s3fs.
 
-    If the first request works only through s3fs (for a private certificate, say, or a bucket whose requester pays),
-    or if there is a proxy, so do all.
+    Attributes:
+        refusal: Why this process reads everything through s3fs, if it does: a private certificate, say, or a bucket
+            whose requester pays. The caller tells the user.
     """
 
     def __init__(self, fs: Any) -> None:
         self.fs = fs
-        proxied = urllib.request.getproxies().keys() & {"http", "https"} or fs.config_kwargs.get("proxies")
-        self._signer: _Signer | None = None
-        self.works: bool | None = False if proxied else None
+        self.refusal: Exception | None = None
+        self._has_worked = False
+        self._bucket: _Bucket | None = None
+        self._renewing = asyncio.Lock()
 
     async def cat_file(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
-        """As fsspec's method of that name."""
-        if self.works is not False:
-            with suppress(Exception):
-                content = await self._get(path, start, end)
-                self.works = True
-                return content
+        """The bytes of an object, or those from `start` to `end`."""
+        if self.refusal is None:
+            with suppress(Exception):  # s3fs reports the failure in its own terms
+                return await self._get(path, start, end)
         content = await self.fs._cat_file(path, start=start, end=end)
-        self.works = bool(self.works)
+        if self.refusal is None and not self._has_worked:
+            try:
+                await self._get(path, start, end)  # the server may merely have been restarting
+            except Exception as error:
+                self.refusal = error
         return content
 
     async def _get(self, path: str, start: int | None, end: int | None) -> bytes:
         import yarl
 
-        bucket, _, key = path.partition("/")
-        if self._signer is None or time.monotonic() - self._signer.made > _RENEWAL:
-            await self.fs.set_session()
-            credentials = (await self.fs.get_s3(bucket))._get_credentials()
-            secret = (await credentials.get_frozen_credentials()).secret_key if credentials else ""
-            self._signer = _Signer(await self.fs._url(f"{bucket}/x"), secret)
-        url = yarl.URL(self._signer.address(key), encoded=True)
+        name, key, version = self.fs.split_path(path)
+        async with self._renewing:
+            if self._bucket is None or time.monotonic() > self._bucket.expiry:
+                self._bucket = await _Bucket.of(self.fs, name)
+        url = yarl.URL(self._bucket.presigned(key, version), encoded=True)
         headers = {} if end is None else {"Range": f"bytes={start}-{end - 1}"}
-        async with _session(os.getpid()).get(url, headers=headers, allow_redirects=False) as response:
+        session = _session(os.getpid())
+        async with session.get(url, headers=headers, proxy=self._bucket.proxy, allow_redirects=False) as response:
             if response.status != (206 if headers else 200):
-                raise OSError(response.status)
-            return await response.read()
+                raise OSError(f"HTTP status {response.status}")
+            content = await response.read()
+        self._has_worked = True
+        return content
 
 
-class _Signer:
-    """Signs addresses in one bucket, by AWS Signature Version 4.
+@dataclass(frozen=True)
+class _Bucket:
+    """Where s3fs finds a bucket, and botocore's signer for it. Anonymous access has no signer."""
 
-    Everything but the key is taken from `model`, which botocore has signed for the key ``x``: the endpoint, the region,
-    the time and any session token.
-    """
+    address: str
+    signer: Any
+    proxy: str | None
+    expiry: float
 
-    def __init__(self, model: str, secret: str) -> None:
-        self.made, self.model = time.monotonic(), urlsplit(model)
-        self.fields = dict(parse_qsl(self.model.query))
-        self.query = "&".join(sorted(part for part in self.model.query.split("&") if "X-Amz-Signature=" not in part))
-        self.scope = "/".join(self.fields.get("X-Amz-Credential", "").split("/")[-4:])
-        self.key = f"AWS4{secret}".encode()
-        for part in self.scope.split("/"):
-            self.key = hmac.digest(self.key, part.encode(), "sha256")
+    @classmethod
+    async def of(cls, fs: Any, name: str) -> "_Bucket":
+        """The endpoint, the style of address and the region are read from an address that s3fs has presigned."""
+        from botocore.auth import S3SigV4QueryAuth
+        from botocore.utils import get_environ_proxies
 
-    def address(self, key: str) -> str:
-        host, path = self.model.netloc, self.model.path.removesuffix("x") + quote(key)
-        if not self.fields:  # anonymous
-            return f"{self.model.scheme}://{host}{path}"
-        request = hashlib.sha256(f"GET\n{path}\n{self.query}\nhost:{host}\n\nhost\nUNSIGNED-PAYLOAD".encode())
-        claim = f"AWS4-HMAC-SHA256\n{self.fields['X-Amz-Date']}\n{self.scope}\n{request.hexdigest()}"
-        signature = hmac.digest(self.key, claim.encode(), "sha256").hex()
-        return f"{self.model.scheme}://{host}{path}?{self.query}&X-Amz-Signature={signature}"
+        example = urlsplit(await fs._url(f"{name}/x"))
+        address = f"{example.scheme}://{example.netloc}{example.path.removesuffix('x')}"
+        signer = None
+        if example.query:
+            *_, region, service, _ = parse_qs(example.query)["X-Amz-Credential"][0].split("/")
+            signer = S3SigV4QueryAuth(await _credentials(fs), service, region)
+        proxies = fs.config_kwargs.get("proxies")
+        if proxies is None:
+            proxies = get_environ_proxies(address)
+        return cls(address, signer, proxies.get(example.scheme), time.monotonic() + _RENEWAL)
+
+    def presigned(self, key: str, version: str | None) -> str:
+        """The address from which an object can be fetched without further credentials."""
+        from botocore.awsrequest import AWSRequest
+
+        url = self.address + quote(key)
+        if version:
+            url += f"?versionId={quote(version, safe='')}"
+        if self.signer is None:
+            return url
+        request = AWSRequest("GET", url)
+        self.signer.add_auth(request)
+        return request.url
+
+
+async def _credentials(fs: Any) -> Any:
+    """The keys in the storage options, else those that botocore finds in the environment, a profile or a role."""
+    from botocore.credentials import Credentials
+
+    key = fs.key or fs.client_kwargs.get("aws_access_key_id")
+    secret = fs.secret or fs.client_kwargs.get("aws_secret_access_key")
+    if key and secret:
+        return Credentials(key, secret, fs.token or fs.client_kwargs.get("aws_session_token"))
+    found = await fs.session.get_credentials()
+    return await found.get_frozen_credentials()
 
 
 @cache
 def _session(pid: int) -> Any:
-    """A process's kept-alive connections."""
+    """The kept-alive connections of a process. A forked worker makes its own."""
     import aiohttp
 
     session = aiohttp.ClientSession(

@@ -1,5 +1,6 @@
 """What a folder, an archive and a URL have in common."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -71,6 +72,10 @@ class Tree(ABC):
         """The listings of `top` and of all folders below it, by their paths."""
         return descend(top, self.listing)
 
+    def files(self) -> list[str]:
+        """The paths of all files, folder by folder in sorted order."""
+        return [join(folder, name) for folder, listing in sorted(self.walk().items()) for name in listing.files]
+
     def describe(self, path: str) -> str:
         """What a message calls a file or folder."""
         return join(self.location, path)
@@ -95,6 +100,16 @@ def descend(top: str, listing: Callable[[str], Listing]) -> dict[str, Listing]:
         found[folder] = listing(folder)
         waiting += [join(folder, name) for name in found[folder].folders]
     return found
+
+
+def is_url(location: str | os.PathLike) -> bool:
+    """Whether a location is for fsspec rather than on a disk."""
+    return "://" in os.fspath(location).removeprefix("file://")
+
+
+def local_path(location: str | os.PathLike) -> str:
+    """The absolute path of a location on a disk, which may begin with ``~`` or ``file://``."""
+    return os.path.abspath(os.path.expanduser(os.fspath(location).removeprefix("file://")))
 
 
 def join(folder: str, name: str) -> str:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_data.errors import DataError
+from lightning_data.files.trees import FileReader
 from lightning_data.formats.hugging_face.table import Table, as_column, is_text
 from lightning_data.sources.source import Source, checksum
 
@@ -38,7 +38,7 @@ class ArrowImageSource(Source):
                 f'The column "{name}" holds {table.type(name)}, not image files, their bytes or their paths. '
                 "For pixels, use ArrayDataModule."
             )
-        self.split, self.name, self.storage_options = table, name, storage_options or {}
+        self.split, self.name, self._files = table, name, FileReader(storage_options)
         self.columns, self.classes = columns, classes
 
     def __len__(self) -> int:
@@ -46,19 +46,21 @@ class ArrowImageSource(Source):
 
     def read(self, rows: np.ndarray) -> list[bytes]:
         stored = self.split.data.column(self.name)
-        return [self._content(stored[self.split.places[row]].as_py(), row) for row in rows.tolist()]
-
-    def _content(self, value: dict[str, Any] | bytes | str | None, row: int) -> bytes:
-        content = (value.get("bytes") or value.get("path")) if isinstance(value, dict) else value
-        if not content:
-            raise DataError(f'{self.describe(row)} has no image. Filter it out, or pass on_error="skip".')
-        if isinstance(content, bytes):
-            return content
+        values = [self._bytes_or_path(stored[self.split.places[row]].as_py(), row) for row in rows.tolist()]
+        paths = [value for value in values if isinstance(value, str)]
         try:
-            with fsspec.open(content, **self.storage_options) as file:
-                return file.read()
-        except (OSError, ValueError) as error:
-            raise DataError(f"The file of {self.describe(row)} cannot be read: {error}") from None
+            files = iter(self._files.read(paths))
+        except DataError as error:
+            where = self.describe(rows[0]) if len(rows) == 1 else f"a row of the {self.split.name} split"
+            raise DataError(f"The file of {where} cannot be read: {error}") from None
+        return [value if isinstance(value, bytes) else next(files) for value in values]
+
+    def _bytes_or_path(self, value: dict[str, Any] | bytes | str | None, row: int) -> bytes | str:
+        if isinstance(value, dict):
+            value = value.get("bytes") or value.get("path")
+        if not isinstance(value, bytes | str) or not value:
+            raise DataError(f'{self.describe(row)} has no image. Filter it out, or pass on_error="skip".')
+        return value
 
     def describe(self, row: int) -> str:
         where = f"row {row} of the {self.split.name} split"
@@ -75,11 +77,11 @@ def path_columns(tables: Mapping[str, Table], name: str) -> dict[str, dict[str, 
     """For each split the column ``"path"``, if each image has a file name of its own, and otherwise no column.
 
     The folder that all share is cut off. The holdout then does not depend on where the data is, and is the one
-    that `ImageFolderDataModule` draws.
+    that `ImageFolderDataModule` draws. The backslashes of Windows count as slashes, on any system.
     """
     stored = {split: _part(table, name, "path") for split, table in tables.items()}
     paths = {
-        split: tables[split].in_order(names.cast(pa.large_string()))
+        split: pc.replace_substring(tables[split].in_order(names.cast(pa.large_string())), "\\", "/")
         for split, names in stored.items()
         if names is not None
     }

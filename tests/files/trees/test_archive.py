@@ -13,7 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_data import DataError
-from lightning_data.files.trees import open_tree, saved
+from lightning_data.files.trees import members, open_tree, saved
+from lightning_data.files.trees.catalogue import FileCatalogue
+from lightning_data.sampling.keyed import digest
 
 FILES = {"a/1.png": b"one" * 40, "a/empty.png": b"", f"é/{'long' * 40}.png": b"two"}
 
@@ -116,6 +118,7 @@ def tar_header(kind, size):
         (tar_header(tarfile.GNUTYPE_LONGNAME, 2**40), "claims 1,099,511,627,776 bytes"),
         (tar_header(tarfile.REGTYPE, -512), "not a folder|claims -512 bytes"),
         (tarred({"a/" * 3000 + "1": b""}), "The limit is 4096"),
+        (ARCHIVES["pax"] + tarred({"b/1.png": b"1"}), "another tar follows its end"),
         (b"", "not a folder, a .zip or an uncompressed .tar"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -141,6 +144,54 @@ def test_a_replaced_archive_is_noticed_by_its_saved_index_its_stamps_and_its_rea
     assert new.stamps(["1"]) != old.stamps(["1"])
     with pytest.raises(DataError, match="has changed since it was opened"):
         old.read(["1"])
+
+
+def rebuild(path, content):
+    """As a reproducible build does, it keeps the size and the modification time."""
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        path.write_bytes(content)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+def test_an_archive_rebuilt_with_the_same_size_and_time_is_noticed(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(saved, "LARGE", 1)
+    old = opened(tmp_path, pack({"cat": b"cat", "dog": b"dog"}))
+    rebuild(tmp_path / "data.bin", pack({"dog": b"dog", "cat": b"cat"}))
+    assert contents(open_tree(old.location)) == {"cat": b"cat", "dog": b"dog"}
+    with pytest.raises(DataError, match="has changed since it was opened"):
+        old.read(["cat"])
+    rebuild(tmp_path / "data.bin", pack({"cat": b"CAT", "dog": b"dog"}))
+    assert open_tree(old.location).stamps(["cat"]) != old.stamps(["cat"])
+
+
+def test_a_run_goes_on_when_only_an_archives_metadata_changes(tmp_path):
+    tree = opened(tmp_path, ARCHIVES["pax"])
+    rebuild(tmp_path / "data.bin", ARCHIVES["pax"])
+    assert contents(tree) == FILES
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_the_index_of_version_0_1_and_its_stamps_hold_until_the_archive_changes(tmp_path, is_rebuilt):
+    (path := tmp_path / "data.tar").write_bytes(tarred({"cat": b"cat", "dog": b"dog"}))
+    version = digest(b"%d %d" % (path.stat().st_size, path.stat().st_mtime_ns))
+    with path.open("rb") as file:
+        catalogue = FileCatalogue.of(members.tar_entries(file, version), "")
+    index = saved.SavedIndex("archive", str(path))
+    index.save((version, False, catalogue))
+    if is_rebuilt:
+        rebuild(path, tarred({"dog": b"dog", "cat": b"cat"}))
+    else:
+        os.utime(index.path, ns=(0, path.stat().st_ctime_ns + 1))
+    for tree in open_tree(path), open_tree(path):
+        assert contents(tree) == {"cat": b"cat", "dog": b"dog"}
+        assert (tree.stamps(["cat"])[0] == digest(b"%d 512" % version)) != is_rebuilt
+
+
+def test_an_archive_named_like_its_one_folder_is_looked_through_on_windows_too(tmp_path):
+    assert contents(opened(tmp_path, zipped({"train/a/1": b"1"}), "data\\train.zip")) == {"a/1": b"1"}
 
 
 @settings(max_examples=400)

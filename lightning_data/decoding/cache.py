@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from lightning_data.columns import Strings, hashes
 from lightning_data.decoding.picture import FilePicture
-from lightning_data.decoding.pixel_file import VERSION, PixelFile
+from lightning_data.decoding.pixel_file import VERSION, PixelFile, repeated
 from lightning_data.decoding.reader import PictureReader
 from lightning_data.decoding.stored import Decoding
 from lightning_data.kernels.picked import Picked
 from lightning_data.sampling.keyed import digest, keyed
-from lightning_data.sources.source import Source
+from lightning_data.sources.files import FileSource
+from lightning_data.sources.source import Source, checksum
 
 
 class CachingReader(PictureReader):
@@ -39,7 +41,8 @@ class CachingReader(PictureReader):
         pixel_range = None if decoding.pixel_range is None else [float(value) for value in decoding.pixel_range]
         options = decoding.channels, pixel_range, decoding.apply_exif, max_side, max_side and decoding.reduced_decode
         key = digest(ascii((VERSION, type(source).__name__, origin, options)).encode())
-        self._file = PixelFile(folder / f"{split}-{key:016x}.pixels", source.row_identities, decoding.channels)
+        existing = partial(_files_beside, source) if isinstance(source, FileSource) else None
+        self._file = PixelFile(folder / f"{split}-{key:016x}.pixels", _identities(source), decoding.channels, existing)
 
     def read(self, rows: np.ndarray) -> np.ndarray | Picked | list[Any]:
         pictures: np.ndarray | Picked | list[Any]
@@ -53,8 +56,8 @@ class CachingReader(PictureReader):
             pictures = super().read(rows)
             if not isinstance(pictures, list):
                 return pictures
-            hashes = [digest(picture.content) if _is_file(picture) else 0 for picture in pictures]
-            stamps = self._with_sizes(np.array(hashes, np.uint64), rows)
+            digests = [digest(picture.content) if _is_file(picture) else 0 for picture in pictures]
+            stamps = self._with_sizes(np.array(digests, np.uint64), rows)
             found = self._file.get(rows, stamps)
         for place, (stored, picture) in enumerate(zip(found, pictures, strict=True)):
             if stored is not None:
@@ -98,6 +101,27 @@ class _Whole:
         if pixels.shape == self.shape:
             return pixels, None
         return pixels, np.array([(pixels.shape[axis] / self.shape[axis], 0.0) for axis in (0, 1)])
+
+
+def _identities(source: Source) -> np.ndarray:
+    """(N,) a distinct uint64 for each row.
+
+    Rows that share a path, such as the frames of a clip, differ only by their place and their other columns. They are
+    therefore recognised only while all rows and columns stay as they are.
+    """
+    identities = source.row_identities
+    shared = np.flatnonzero(repeated(identities))
+    if not len(shared):
+        return identities
+    columns = [hashes(one) if isinstance(one, Strings) else one for one in source.checked_columns.values()]
+    identities = identities.copy()
+    identities[shared] = keyed(shared, "shared path", checksum(columns, source.fingerprint()))
+    return identities
+
+
+def _files_beside(source: FileSource) -> np.ndarray:
+    """The identities of all files in a source's tree, whether or not they are among its rows."""
+    return hashes(source.tree.files())
 
 
 def _is_file(picture: Any) -> bool:

@@ -8,7 +8,7 @@ import mmap
 import os
 import shutil
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -38,19 +38,24 @@ class PixelFile:
 
     Args:
         path: The file, which need not exist.
-        identities: (N,) uint64, by which rows are recognised when others have been added or removed.
+        identities: (N,) distinct uint64, by which rows are recognised when others have been added or removed.
         channels: Of all pictures.
+        existing: Gives the identities of all rows that still exist, in this run or not. Without it, all are kept.
     """
 
-    def __init__(self, path: Path, identities: np.ndarray, channels: int) -> None:
-        self.path, self._rows, self._channels = path, len(identities), channels
+    def __init__(
+        self, path: Path, identities: np.ndarray, channels: int, existing: Callable[[], np.ndarray] | None = None
+    ) -> None:
+        self.path, self._channels = path, channels
+        self._slots = np.arange(len(identities))  # each row's place in the index, which also has other runs' rows
+        self._entries = 0
         self._topic, self._token, self._index, self._opened_at = uuid4().hex, b"", 0, 0
         self._map: mmap.mmap | None = None
         self._growing = True
         with self._or_warning():
             path.parent.mkdir(parents=True, exist_ok=True)
             with self._lock():
-                self._adopt(identities)
+                self._adopt(identities, existing)
 
     def get(self, rows: np.ndarray, stamps: np.ndarray) -> list[Stored | None]:
         """Read-only views of the rows that were stored with these stamps."""
@@ -58,7 +63,7 @@ class PixelFile:
         memory = self._mapped(self._opened_at)
         if memory is None:
             return found
-        entries = np.ndarray((self._rows, 6), np.uint64, memory, self._index)[rows]
+        entries = np.ndarray((self._entries, 6), np.uint64, memory, self._index)[self._slots[rows]]
         places = np.flatnonzero(_is_whole(entries))
         starts, lengths = entries[places, _OFFSET], self._bytes(entries[places])
         memory = self._mapped(int((starts + lengths).max(initial=0)))
@@ -74,7 +79,7 @@ class PixelFile:
         """Store a row, at most once in a run: a file that changes all the time does not fill the disk."""
         if not self._growing:
             return
-        at = self._index + row * _ENTRY_BYTES
+        at = self._index + int(self._slots[row]) * _ENTRY_BYTES
         with self._or_warning(), self._lock(), self._opened("r+b") as file:
             file.seek(at)
             entry = np.frombuffer(file.read(_ENTRY_BYTES), np.uint64).reshape(1, 6).copy()
@@ -87,28 +92,37 @@ class PixelFile:
             file.seek(at)  # only now, so that an entry never points at pixels that a kill has kept from being written
             file.write(entry.data)
 
-    def _adopt(self, identities: np.ndarray) -> None:
-        """Give the file an index for these rows, which keeps what is stored of them."""
-        blank = np.zeros((self._rows, 6), np.uint64)
-        blank[:, _IDENTITY] = identities
+    def _adopt(self, identities: np.ndarray, existing: Callable[[], np.ndarray] | None) -> None:
+        """Give each row a place in the index. Other rows keep theirs, as this run may use only part of the data."""
         old, length = self._read_index()
-        usable = old[_is_whole(old) & (old[:, _OFFSET] + self._bytes(old) <= length)]
-        index = blank.copy()
-        if len(usable):
-            order = np.argsort(usable[:, _IDENTITY])
-            nearest = order[np.searchsorted(usable[order, _IDENTITY], identities).clip(max=len(order) - 1)]
-            known = usable[nearest, _IDENTITY] == identities
-            index[known] = usable[nearest[known]]
-        if not length or length > _MOST_BLOAT * (_HEADER.size + index.nbytes + int(self._bytes(index).sum())):
+        index = old[~repeated(old[:, _IDENTITY])]  # version 0.1.0 confused rows that share a path
+        is_cut_off = _is_whole(index) & (index[:, _OFFSET] + self._bytes(index) > length)
+        index[is_cut_off, _STAMP:] = 0
+        new = identities[~np.isin(identities, index[:, _IDENTITY], assume_unique=True)]
+        if len(new) and existing is not None:
+            is_ours = np.isin(index[:, _IDENTITY], identities)
+            if self._is_bloated(length, index[is_ours], len(new)):
+                index = index[is_ours | np.isin(index[:, _IDENTITY], existing())]
+        if not length or self._is_bloated(length, index, len(new)):
             self.path.unlink(missing_ok=True)  # a process that has it mapped keeps its pixels
-            self._token, index, old = uuid4().bytes, blank, blank[:0]
-            self.path.write_bytes(_HEADER.pack(_MAGIC, VERSION, self._token, _HEADER.size, 0))
+            self._token, index, old, new = uuid4().bytes, index[:0], old[:0], identities
+            self._index = _HEADER.size
+            self.path.write_bytes(_HEADER.pack(_MAGIC, VERSION, self._token, self._index, 0))
+        blank = np.zeros((len(new), 6), np.uint64)
+        blank[:, _IDENTITY] = new
+        index = np.concatenate([index, blank])
         if not np.array_equal(index, old):
             with self._opened("r+b") as file:
                 self._index = self._append(file, index)
                 file.seek(0)
-                file.write(_HEADER.pack(_MAGIC, VERSION, self._token, self._index, self._rows))
-        self._opened_at = self.path.stat().st_size
+                file.write(_HEADER.pack(_MAGIC, VERSION, self._token, self._index, len(index)))
+        order = np.argsort(index[:, _IDENTITY])
+        self._slots = order[np.searchsorted(index[order, _IDENTITY], identities)]
+        self._entries, self._opened_at = len(index), self.path.stat().st_size
+
+    def _is_bloated(self, length: int, entries: np.ndarray, new_rows: int) -> bool:
+        pixels = int(self._bytes(entries[_is_whole(entries)]).sum())
+        return length > _MOST_BLOAT * (_HEADER.size + (len(entries) + new_rows) * _ENTRY_BYTES + pixels)
 
     def _read_index(self) -> tuple[np.ndarray, int]:
         """The entries and the file's length; none and 0 if it is absent, damaged or of another version."""
@@ -167,6 +181,12 @@ class PixelFile:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_map": None}
+
+
+def repeated(identities: np.ndarray) -> np.ndarray:
+    """(N,) whether each occurs more than once."""
+    _, inverse, counts = np.unique(identities, return_inverse=True, return_counts=True)
+    return counts[inverse] > 1
 
 
 def _check(entries: np.ndarray) -> np.ndarray:

@@ -145,6 +145,75 @@ def test_a_source_without_stamps_is_cached_by_its_bytes(root):
     assert stored(root).stat().st_size // PIXELS == 5
 
 
+class Frames(ld.Source):
+    """Frames of one clip, which all have its path and its stamp."""
+
+    location = "clips"
+
+    def __init__(self, root, frames):
+        self.root, self.frames, self.reads = root, frames, 0
+        self.columns = {"path": ["clip.mp4"] * len(frames), "frame": frames}
+
+    def __len__(self):
+        return len(self.frames)
+
+    def stamps(self, rows):
+        return np.full(len(rows), 7, np.uint64)
+
+    def read(self, rows):
+        self.reads += len(rows)
+        return [(self.root / "a" / f"{self.frames[row]}.jpg").read_bytes() for row in rows]
+
+
+def test_rows_that_share_a_path_each_keep_their_own_pixels(root):
+    def served(frames, **options):
+        usual = {"recipe": ld.recipes.imagenet(16), "returns": ("image",), "val_split": 0, "batch_size": len(frames)}
+        data = ld.DataModule(source := Frames(root, frames), reduced_decode=False, num_workers=0, **usual, **options)
+        return data.batch()[0], source.reads
+
+    for frames, is_warm in ([0, 2, 4], False), ([0, 2, 4], True), ([6, 0, 2], False), ([2, 4, 6, 8], False):
+        images, reads = served(frames, cache=root.parent / "cache")
+        assert torch.equal(images, served(frames)[0])
+        assert (reads == 0) == is_warm
+
+
+def test_an_older_index_with_one_identity_for_several_rows_serves_only_the_others(tmp_path):
+    path, rows, stamps = tmp_path / "file.pixels", np.arange(5), np.zeros(5, np.uint64)
+    file = PixelFile(path, rows.astype(np.uint64), 1)
+    for row in rows.tolist():
+        file.put(row, 0, np.full((40, 40, 1), row, np.uint8), (40, 40))
+    index = np.memmap(path, np.uint64, "r+", 48, (5, 6))
+    index[1] = index[0]
+    index.flush()
+    found = PixelFile(path, np.array([4, 0, 2], np.uint64), 1).get(rows[:3], stamps[:3])
+    assert [one and one[0].max() for one in found] == [4, None, 2]
+
+
+@pytest.mark.filterwarnings("ignore:Leaving out")
+@pytest.mark.parametrize("adds_a_file", [False, True])
+def test_a_run_on_a_few_classes_keeps_the_pixels_of_the_others(root, reads, adds_a_file):
+    write(root / "c" / "0.jpg", 20)
+    write(root / "c" / "1.jpg", 21)
+    epoch(module(root, global_batch_size=1))
+    if adds_a_file:
+        write(root / "c" / "2.jpg", 22)
+    few = module(root, classes=["c"], global_batch_size=1)
+    few.info()
+    assert torch.equal(epoch(few), epoch(uncached(root, classes=["c"], global_batch_size=1)))
+    expected = epoch(uncached(root))
+    reads.clear()
+    assert torch.equal(epoch(module(root)), expected)
+    assert not reads
+
+
+def test_the_pixels_of_removed_files_do_not_pile_up(root):
+    for run in range(5):
+        for number, path in enumerate(list(root.glob("*/*"))):
+            path.rename(path.with_name(f"{run}-{number}.jpg"))
+        epoch(module(root))
+        assert stored(root).stat().st_size < 3.6 * 12 * PIXELS
+
+
 def _zero(path, start, length):
     with path.open("r+b") as file:
         file.seek(start)

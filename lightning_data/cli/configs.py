@@ -56,8 +56,11 @@ def build_data(config: str | Path | Mapping[str, Any], overrides: Sequence[str] 
 def _sections(path: Path) -> dict[str, Any]:
     import yaml
 
+    from lightning_data.cli import yaml_text
+
+    content = path.read_bytes()
     try:
-        sections = yaml.safe_load(path.read_bytes())
+        sections = yaml_text.load(content.decode(yaml.reader.Reader(content).encoding))
     except yaml.YAMLError as error:
         raise ValueError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(sections, dict) or not sections.get("data"):

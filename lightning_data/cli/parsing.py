@@ -5,14 +5,15 @@ Its messages also quote whole sections of the config, credentials included.
 
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jsonargparse
 from lightning.pytorch.cli import LightningArgumentParser
 
+from lightning_data.cli import yaml_text
 from lightning_data.errors import did_you_mean
 
 _UNION = "Does not validate against any of the Union subtypes"
@@ -21,7 +22,19 @@ _PLACE = re.compile(r"""(?:Parser key|Problem with given class_path) ["'](.*)["'
 
 
 class Parser(LightningArgumentParser):
-    """Raises a `ValueError` of one line, in place of printing the usage and exiting."""
+    """Raises a `ValueError` of one line, in place of printing the usage and exiting. Text stays text in its YAML."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options.setdefault("parser_mode", yaml_text.MODE)
+        super().__init__(*args, **options)
+
+    def parse_args(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:  # type: ignore[override]
+        if args is not None:
+            args = yaml_text.with_quoted_names(args)
+        return super().parse_args(args, *more, **options)
+
+    def instantiate_classes(self, config: jsonargparse.Namespace, *more: Any, **options: Any) -> Any:
+        return super().instantiate_classes(yaml_text.with_plain_text(config), *more, **options)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if unknown := re.fullmatch(r"Option '(.*)' is not accepted", message):

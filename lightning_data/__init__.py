@@ -10,6 +10,8 @@ import lazy_loader
 
 from lightning_data import datamodules
 
+__version__ = "0.1.0"
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 if "lightning.pytorch" in sys.modules:  # the wait is over, and a LightningCLI may be about to look for our classes

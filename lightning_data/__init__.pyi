@@ -19,3 +19,5 @@ from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .recipes import Recipe as Recipe
 from .sources.source import Source as Source
+
+__version__: str

@@ -9,9 +9,27 @@ from typing import Any
 class DataError(Exception):
     """The data is missing, damaged or not what it should be. The message names the file or row, and the fix."""
 
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
+
 
 class DataWarning(UserWarning):
     """The run goes on, but with data or batches that may differ from what was expected."""
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
+
+
+def printable(text: str) -> str:
+    """The text with Python's escapes in place of characters that would steer a terminal, or cannot be encoded."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def printable_lines(message: str) -> str:
+    """Like `printable`, but line breaks are kept."""
+    return "\n".join(printable(line) for line in message.split("\n"))
 
 
 def warn(message: str) -> None:
@@ -21,7 +39,7 @@ def warn(message: str) -> None:
 
 def listed(names: Sequence[Any], most: int = 8) -> str:
     """Names for a message, as in ``"a", "b" and 3 more``."""
-    shown = ", ".join(f'"{name}"' for name in names[:most])
+    shown = printable(", ".join(f'"{name}"' for name in names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
@@ -29,7 +47,7 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     """A sentence that suggests the closest of `known`, or nothing if none is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
-    return f' Did you mean "{by_folded[close[0]]}"?' if close else ""
+    return f' Did you mean "{printable(by_folded[close[0]])}"?' if close else ""
 
 
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ import lightning_data
 
 PACKAGE = Path(lightning_data.__file__).parent
 LAYERS = [
-    ["errors", "split_names"],
+    ["__version__", "errors", "split_names"],
     ["kernels", "notices", "sampling", "weights"],
     ["columns"],
     ["files", "targets"],

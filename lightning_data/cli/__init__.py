@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from lightning_data import __version__
 from lightning_data.cli.configs import shipped
-from lightning_data.errors import DataError, DataWarning
+from lightning_data.errors import DataError, DataWarning, printable_lines
 
 _COMMANDS = {
     "fit": ("train", "Train a model. With no --config, a classifier on scikit-learn's digits."),
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (DataError, ValueError) as error:
         if os.environ.get("LIGHTNING_DATA_TRACEBACK"):
             raise
-        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        print(printable_lines(f"{type(error).__name__}: {error}"), file=sys.stderr)
         return 2
 
 
@@ -64,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog=f"configs that can be named, as in `lightning-data fit --config cifar10`:\n{configs}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for name, (_, summary) in _COMMANDS.items():
         commands.add_parser(name, help=summary)

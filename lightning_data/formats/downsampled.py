@@ -15,7 +15,7 @@ from tqdm import tqdm
 from lightning_data.columns import Strings
 from lightning_data.decoding.reader import PictureReader
 from lightning_data.decoding.stored import Decoding
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, printable
 from lightning_data.files.trees import Tree, join, open_tree
 from lightning_data.formats.mapped import Chunk
 from lightning_data.formats.pickles import unpickle
@@ -76,7 +76,8 @@ class Pngs(Part):
         workers = min(workers, len(chunks) - 1, _MOST_WORKERS)
         # A generator of its own keeps PyTorch from drawing from the global one.
         loader = DataLoader(chunks, collate_fn=list, num_workers=workers, generator=torch.Generator())
-        with tqdm(desc=f"Decoding {self.places[0].name}", total=len(names), unit=" images", delay=2) as progress:
+        title = f"Decoding {printable(self.places[0].name)}"
+        with tqdm(desc=title, total=len(names), unit=" images", delay=2) as progress:
             for (images,) in loader:
                 if isinstance(images, DataError):
                     raise images

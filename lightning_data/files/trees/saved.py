@@ -9,7 +9,7 @@ import msgspec
 from filelock import FileLock
 from tqdm import tqdm
 
-from lightning_data.errors import warn
+from lightning_data.errors import printable, warn
 from lightning_data.files.storage import atomic, cache_folder
 from lightning_data.files.trees.tree import encoded
 from lightning_data.sampling.keyed import digest
@@ -60,7 +60,7 @@ class SavedIndex:
 
 def progress(location: str) -> tqdm:
     """A count of files, which appears only if the scan takes a while."""
-    return tqdm(desc=f"Scanning {location}", unit=" files", delay=1)
+    return tqdm(desc=f"Scanning {printable(location)}", unit=" files", delay=1)
 
 
 def _checksum(content: bytes | memoryview) -> bytes:

@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test bench
+.PHONY: demo test test-lowest bench
 
 demo: .venv/.installed  ## Train and test a classifier on scikit-learn's digits.
 	$(BIN)/lightning-data fit
@@ -13,6 +14,9 @@ test: .venv/.installed-dev  ## Lint, check types and run the tests.
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+test-lowest: $(LOWEST)/.installed  ## Run the tests with the lowest versions that pyproject.toml allows.
+	$(LOWEST)/bin/pytest $(TESTS)
 
 bench: .venv/.installed-dev  ## Measure every workload beside its peers, and write docs/performance.md.
 	$(BIN)/python -m benchmarks
@@ -27,3 +31,9 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/.installed
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	sed -nE 's/.*"([a-z0-9-]+)(\[[a-z,]+\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,4 +1,4 @@
-# IMDB through a Hugging Face tokenizer, which needs lightning-data[transformers].
+# IMDB through a Hugging Face tokenizer, which needs pip install ".[transformers]".
 # A batch is (tokens, attention_mask, label), padded to its longest row.
 model:
   class_path: lightning_data.models.TextClassifier

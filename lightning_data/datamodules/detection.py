@@ -23,7 +23,7 @@ from lightning_data.tasks.detection.layouts.padded import PaddedFormat, longest_
 from lightning_data.tasks.detection.layouts.torchvision import TorchvisionFormat
 from lightning_data.transforms import RandomHorizontalFlip, ToRange
 from lightning_data.transforms.foreign import members
-from lightning_data.transforms.foreign_boxes import leaves_boxes_behind
+from lightning_data.transforms.moving import leaves_boxes_behind
 from lightning_data.transforms.stack import Stack
 
 TargetFormatName = Literal["torchvision", "huggingface", "padded"]

@@ -42,8 +42,8 @@ def keyed(counters: np.ndarray, *purpose: int | str) -> np.ndarray:
 class Draws:
     """The random numbers of one op for the samples of a batch: every call gives one value for each sample.
 
-    The n-th call depends on the sample's key, the op's place in the stack and n, so an op must make its calls in an
-    order that does not depend on the other samples of the batch.
+    A sample's n-th number depends on its key, the op's place in the stack and n, so an op must make its calls in an
+    order that does not depend on the other samples of the batch. Calls on a selection count too: no number comes twice.
 
     Attributes:
         keys: (N,) uint64, from the seed, the epoch and the sample's position in the epoch.
@@ -59,6 +59,9 @@ class Draws:
     _op: tuple[int, ...] = ()
     _calls: int = field(default=0, init=False)
     _tossed: bool = field(default=False, init=False)
+    # After `select`, samples differ in their number of calls. All selections share one array of these numbers, and
+    # each has the places of its samples in it.
+    _tally: tuple[np.ndarray, np.ndarray] | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, keys: np.ndarray) -> "Draws":
@@ -73,13 +76,27 @@ class Draws:
         return Draws(self.keys, self.slots, self.batch_size, self.augmented, self._op + place)
 
     def select(self, chosen: np.ndarray) -> "Draws":
-        """The same draws for some samples, with a copy of their `augmented` flags."""
-        return Draws(self.keys[chosen], self.slots[chosen], self.batch_size, self.augmented[chosen], self._op)
+        """The draws that some samples have yet to make, with a copy of their `augmented` flags."""
+        if self._tally is None:
+            self._tally = np.full(len(self), self._calls), np.arange(len(self))
+        calls, places = self._tally
+        selection = Draws(self.keys[chosen], self.slots[chosen], self.batch_size, self.augmented[chosen], self._op)
+        selection._tally = calls, places[chosen]
+        return selection
 
     def seeds(self) -> np.ndarray:
         """(N,) uint64, to seed another generator."""
-        self._calls += 1
-        return keyed(self.keys, *self._op, "draw", self._calls)
+        if self._tally is None:
+            self._calls += 1
+            return keyed(self.keys, *self._op, "draw", self._calls)
+        calls, places = self._tally
+        calls[places] += 1
+        numbers = calls[places]
+        seeds = np.empty(len(self), np.uint64)
+        for number in set(numbers.tolist()):
+            alike = numbers == number
+            seeds[alike] = keyed(self.keys[alike], *self._op, "draw", number)
+        return seeds
 
     def coin(self, p: float | np.ndarray) -> np.ndarray:
         """(N,) true with probability `p`. Only these samples count as augmented by the op."""

@@ -1,5 +1,7 @@
 """The ops of a stack. They take torchvision's names and arguments where torchvision has the op."""
 
+from typing import TYPE_CHECKING
+
 from lightning_data.transforms.affine import RandomAffine
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.branches import RandomApply, RandomChoice, Views
@@ -18,6 +20,7 @@ from lightning_data.transforms.resizes import (
     Resize,
 )
 from lightning_data.transforms.scaling import Clip, Flatten, Normalize, ToRange
+from lightning_data.transforms.torchvision_names import advice
 
 __all__ = [
     "AutoAugment",
@@ -54,3 +57,8 @@ __all__ = [
     "TrivialAugmentWide",
     "Views",
 ]
+
+if not TYPE_CHECKING:  # a type checker would take every name for valid
+
+    def __getattr__(name):
+        raise AttributeError(f"{__name__} has no {name}.{advice(name, __all__)}")

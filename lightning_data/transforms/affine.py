@@ -12,8 +12,9 @@ from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
 from lightning_data.transforms.arguments import Fill
 from lightning_data.transforms.base import Transform
-from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.device import floats_beside
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.warp import Warp
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class RandomAffine(Transform):
     zoom: float | Sequence[float] = 0
 
     on_device = True
+    moves_pixels = True
 
     def __post_init__(self) -> None:
         arguments.interpolation(self, ("nearest", "bilinear"))
@@ -46,9 +48,11 @@ class RandomAffine(Transform):
         self._ranges()
 
     def _ranges(self) -> list[tuple[float, ...]]:
-        """For the angle, the two shears, the scale, the two zooms and the two shifts; x before y."""
+        """The ranges of the angle, the two shears, the scale, the two zooms and the two shifts; x before y."""
         shear = (0.0,) if self.shear is None else arguments.numbers(self, "shear", (1, 2, 4))
-        shear = (-shear[0], shear[0], 0, 0) if len(shear) == 1 else (*shear, 0, 0)
+        if len(shear) == 1:
+            shear = (-shear[0], shear[0])
+        shear = (*shear, 0, 0)
         zooms = np.resize(arguments.numbers(self, "zoom", (1, 2), 0), 2)[::-1]
         if zooms.max() >= 1:
             raise ValueError(f"RandomAffine: zoom={self.zoom!r} must be below 1, or an image could shrink to nothing.")
@@ -69,38 +73,17 @@ class RandomAffine(Transform):
             [[one, -np.tan(shear_x)], [zero, one]],
         )
         matrix = np.einsum("in,ijn,jkn,kln->nil", values[3] * values[4:6], *map(np.array, factors))
-        shift = values[6:].T * size
-        boxes = None if images.boxes is None else warped_boxes(images.boxes, matrix, shift, size)
-        return images._replace(pixels=self._warped(images.pixels, matrix, shift, size), boxes=boxes)
+        warp = Warp(matrix, shift=values[6:].T * size, size=size)
+        return images.moved(self._warped(images.pixels, warp), warp)
 
-    def _warped(self, pixels: Tensor, matrix: np.ndarray, shift: np.ndarray, size: np.ndarray) -> Tensor:
-        inverse = np.linalg.inv(matrix) * (2 / size[:, None])  # to grid_sample's -1..1
-        steps = np.stack([inverse[..., 0], inverse[..., 1], -np.einsum("nij,nj->ni", inverse, shift)])
-        along_x, along_y, centre = torch.from_numpy(steps.astype(np.float32)).to(pixels.device)[:, :, None, None]
-        xs, ys = (torch.arange(side, dtype=torch.float32, device=pixels.device) - (side - 1) / 2 for side in size)
+    def _warped(self, pixels: Tensor, warp: Warp) -> Tensor:
+        inverse = np.linalg.inv(warp.matrix) * (2 / warp.size[:, None])  # to grid_sample's -1..1
+        steps = np.stack([inverse[..., 0], inverse[..., 1], -np.einsum("nij,nj->ni", inverse, warp.shift)])
+        along_x, along_y, centre = floats_beside(steps, pixels)[:, :, None, None]
+        xs, ys = (torch.arange(side, dtype=torch.float32, device=pixels.device) - (side - 1) / 2 for side in warp.size)
         grid = xs[:, None] * along_x + (ys[:, None, None] * along_y + centre)  # no matmul: it rounds by batch size
-        values = arguments.per_channel(arguments.numbers(self, "fill"), pixels.shape[1], "RandomAffine: fill")
-        fill = torch.from_numpy(values).to(pixels.device)[:, None, None]
+        in_bytes = pixels.dtype == torch.uint8
+        values = arguments.fill(arguments.numbers(self, "fill"), pixels.shape[1], in_bytes, "RandomAffine: fill")
+        fill = floats_beside(values, pixels)[:, None, None]
         warped = grid_sample(pixels - fill, grid, self.interpolation, align_corners=False).add_(fill)
-        return warped.round_().to(torch.uint8) if pixels.dtype == torch.uint8 else warped
-
-
-def warped_boxes(boxes: Boxes, matrix: np.ndarray, shift: np.ndarray, size: np.ndarray) -> Boxes:
-    """The tightest boxes around what is left in the image of each warped box."""
-    corners = boxes.xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] - size / 2
-    corners = np.einsum("mij,mkj->mki", matrix[boxes.image], corners) + shift[boxes.image, None] + size / 2
-    edges = np.roll(corners, -1, axis=1) - corners
-    # The outline of what is left has its vertices among the box's corners, the points where its edges cross the
-    # image's, and the image's corners.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        along = np.concatenate([-corners / edges, (size - corners) / edges], axis=2).clip(0, 1)
-    crossings = corners[:, :, None] + np.nan_to_num(along)[..., None] * edges[:, :, None]
-    frame = np.broadcast_to(size * [[0, 0], [1, 0], [1, 1], [0, 1]], corners.shape)
-    points = np.concatenate([corners, crossings.reshape(-1, 16, 2), frame], axis=1)
-    offsets = points[:, :, None] - corners[:, None]
-    in_box = (edges[:, None, :, 0] * offsets[..., 1] - edges[:, None, :, 1] * offsets[..., 0] >= -1e-6).all(2)
-    left = (in_box & (np.abs(points - size / 2) <= size / 2 + 1e-6).all(2))[..., None]
-    low, high = points.min(1, where=left, initial=np.inf), points.max(1, where=left, initial=-np.inf)
-    xyxy = np.concatenate([low.clip(0, size), high.clip(0, size)], axis=1)
-    cut = ~left[:, :4].all((1, 2))
-    return boxes.moved(xyxy, np.abs(np.linalg.det(matrix))[boxes.image], cut)
+        return warped.round_().to(torch.uint8) if in_bytes else warped

@@ -21,11 +21,13 @@ class Transform:
         on_device: The op works on tensors of any device, and so runs on the trainer's if it follows the scaling op.
         scales: The op gives the floats their units.
         mixes: The op combines rows and their labels.
+        moves_pixels: The op takes pixels to other places. It then returns ``images.moved(pixels, motion)``.
     """
 
     on_device: ClassVar[bool] = False
     scales: ClassVar[bool] = False
     mixes: ClassVar[bool] = False
+    moves_pixels: ClassVar[bool] = False
 
     def apply(self, images: Images, draws: Draws) -> Images:
         """Transform a batch. Its ``pixels`` are one tensor: images of different sizes come one at a time."""
@@ -42,7 +44,7 @@ class Transform:
 
 
 class PixelOp(Transform, ABC):
-    """An op that changes the values of pixels, and leaves boxes and labels alone."""
+    """An op that changes the values of pixels, and leaves overlays and labels alone."""
 
     def apply(self, images: Images, draws: Draws) -> Images:
         assert isinstance(images.pixels, Tensor)
@@ -56,6 +58,8 @@ class PixelOp(Transform, ABC):
 class Geometric(Transform, ABC):
     """An op that crops, pads, flips, turns or resizes. Consecutive ones add up to one `Plan`, rendered once."""
 
+    moves_pixels = True
+
     @abstractmethod
     def plan(self, plan: Plan, draws: Draws) -> None:
         """Add this op to the plan of each image."""
@@ -63,9 +67,8 @@ class Geometric(Transform, ABC):
     @property
     def rendering(self) -> dict[str, Any]:
         """The ``fill`` and ``interpolation`` that the op needs. Ops that disagree are rendered apart."""
-        return {
-            name: np.ravel(getattr(self, name)).tolist() for name in ("fill", "interpolation") if hasattr(self, name)
-        }
+        names = [name for name in ("fill", "interpolation") if hasattr(self, name)]
+        return {name: np.ravel(getattr(self, name)).tolist() for name in names}
 
 
 Op = Transform | Callable[..., Any]

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lightning_data.transforms.motion import Motion, MovedBoxes, Overlay
+
 _THINNEST = 0.01  # pixels; less is what rounding leaves of a box that ends where a crop begins
 
 
 @dataclass(frozen=True)
-class Boxes:
+class Boxes(Overlay):
     """M boxes, in the order of the images that they are on.
 
     Attributes:
@@ -31,27 +33,27 @@ class Boxes:
         fields = {name: column[chosen] for name, column in self.fields.items()}
         return Boxes(self.xyxy[chosen], self.image[chosen], self.area[chosen], fields)
 
-    def moved(self, xyxy: np.ndarray, scale: np.ndarray, cut: np.ndarray) -> "Boxes":
-        """The boxes at new, clipped places, without those that have no width or height left.
+    def moved(self, motion: Motion) -> "Boxes":
+        return self.placed(motion.boxes(self.xyxy, self.image))
 
-        Args:
-            xyxy: (M, 4) the new places.
-            scale: (M,) by how much areas have grown.
-            cut: (M,) where the area is to be that of the new box instead, as it is after a crop in DETR.
+    def placed(self, new: MovedBoxes) -> "Boxes":
+        """The boxes at their new places, without those that have no width or height left.
+
+        The area of a box that was cut becomes that of the new box, as it does after a crop in DETR.
         """
-        sides = xyxy[:, 2:] - xyxy[:, :2]
-        area = np.where(cut, sides.prod(1), self.area * scale)
-        return replace(self, xyxy=xyxy, area=area)[np.flatnonzero((sides >= _THINNEST).all(1))]
+        sides = new.xyxy[:, 2:] - new.xyxy[:, :2]
+        area = np.where(new.cut, sides.prod(1), self.area * new.growth)
+        visible = np.flatnonzero((sides >= _THINNEST).all(1))
+        return Boxes(new.xyxy, self.image, area, self.fields)[visible]
 
     def on(self, images: np.ndarray) -> "Boxes":
-        """The boxes of some images, given in ascending order, as a batch of their own."""
         chosen = self[np.isin(self.image, images)]
         return replace(chosen, image=np.searchsorted(images, chosen.image))
 
-    @staticmethod
-    def join(parts: Sequence["Boxes"], images: Sequence[np.ndarray]) -> "Boxes":
-        """The reverse of `on`: one batch from parts, and the images that each part was taken from."""
+    @classmethod
+    def join(cls, parts: Sequence["Boxes"], images: Sequence[np.ndarray]) -> "Boxes":
         image = np.concatenate([places[part.image] for part, places in zip(parts, images, strict=True)])
         fields = {name: np.concatenate([part.fields[name] for part in parts]) for name in parts[0].fields}
-        xyxy, area = np.concatenate([part.xyxy for part in parts]), np.concatenate([part.area for part in parts])
+        xyxy = np.concatenate([part.xyxy for part in parts])
+        area = np.concatenate([part.area for part in parts])
         return Boxes(xyxy, image, area, fields)[np.argsort(image, kind="stable")]

@@ -8,8 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms import arguments
+from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.base import Geometric, Op, Transform
+from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.mixing import in_pairs, one_hot
 from lightning_data.transforms.plan import Plan
@@ -84,6 +85,8 @@ class Views(Transform):
         object.__setattr__(self, "stacks", [*views, *stacks])
         if not self.stacks or not all(isinstance(stack, Sequence) for stack in self.stacks):
             raise ValueError("Views takes one list of ops for each view, as in Views([...], [...]).")
+        if len(self.stacks) > limits.REPEATS:
+            raise ValueError(f"Views has {len(self.stacks):,} stacks, and the limit is {limits.REPEATS}.")
 
 
 def _check_list(op: RandomApply | RandomChoice) -> None:
@@ -152,12 +155,13 @@ class _MixingFork(_DeviceFork):
         pixels, labels = images.pixels, images.labels
         assert isinstance(pixels, Tensor)
         for branch, places, own in self._taken(draws):
-            part = images._replace(pixels=pixels[places], labels=None if labels is None else labels[places])
+            rows = to_device(places, pixels.device)
+            part = images._replace(pixels=pixels[rows], labels=None if labels is None else labels[rows])
             part = run(staged(branch), part, own)
             assert isinstance(part.pixels, Tensor)
-            pixels[places] = part.pixels
+            pixels[rows] = part.pixels
             if labels is not None and part.labels is not None:
-                labels[places] = part.labels
+                labels[rows] = part.labels
         return images
 
 

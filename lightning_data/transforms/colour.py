@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightning_data.kernels.codes import Edit
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms import arguments
+from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.arguments import Size
 from lightning_data.transforms.base import PixelOp
 from lightning_data.transforms.edits import Editing
@@ -41,7 +41,7 @@ class ColorJitter(Editing):
 
     @cached_property
     def _ranges(self) -> dict[Edit, tuple[float, float]]:
-        """Of the edits that can change anything."""
+        """The range of amounts for each edit that can change anything."""
         ranges = {}
         for name, edit in _JITTERS.items():
             if getattr(self, name) is None:
@@ -97,7 +97,7 @@ class GaussianBlur(PixelOp):
         return ("blur",)
 
     def __post_init__(self) -> None:
-        if not all(side % 2 for side in arguments.lengths(self, "kernel_size")):
+        if not all(side % 2 for side in arguments.lengths(self, "kernel_size", most=limits.BLUR_KERNEL)):
             raise ValueError(f"GaussianBlur: kernel_size={self.kernel_size!r} must be odd.")
         if len(arguments.numbers(self, "sigma", (1, 2), 1e-6)) == 2:
             arguments.interval(self, "sigma")

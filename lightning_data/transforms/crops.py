@@ -5,14 +5,13 @@ from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
-import torch
 
 from lightning_data.errors import DataError, check_choice
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
 from lightning_data.transforms.arguments import Fill, Size
 from lightning_data.transforms.base import Geometric, Transform
-from lightning_data.transforms.images import Images
+from lightning_data.transforms.extension import Extend
 from lightning_data.transforms.plan import Plan
 
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
@@ -46,6 +45,13 @@ class RandomCrop(Geometric):
         object.__setattr__(self, "padding", 0 if self.padding is None else self.padding)  # torchvision's default
         _ = self._size, self._margins, arguments.numbers(self, "fill")
         check_choice("RandomCrop: padding_mode", self.padding_mode, get_args(PaddingMode))
+        is_constant, has_padding = self.padding_mode == "constant", self._margins.any()
+        if not is_constant and self.pad_if_needed:
+            arguments.unused(self, "padding_mode", "on what pad_if_needed adds, which is always filled with fill.")
+        elif not is_constant and not has_padding:
+            arguments.unused(self, "padding_mode", "without padding. Pass padding, or leave it out.")
+        if np.any(self.fill) and not (self.pad_if_needed or (is_constant and has_padding)):
+            arguments.unused(self, "fill", "without constant padding or pad_if_needed. Leave it out.")
 
     @cached_property
     def _size(self) -> np.ndarray:
@@ -59,7 +65,8 @@ class RandomCrop(Geometric):
     def parts(self) -> list[Transform]:
         if self.padding_mode == "constant":
             return [self]
-        return [_Extend(self._margins, self.padding_mode), replace(self, padding=0, padding_mode="constant")]
+        crop = replace(self, padding=0, padding_mode="constant", fill=self.fill if self.pad_if_needed else 0)
+        return [Extend(self._margins, self.padding_mode), crop]
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         before, after = self._margins  # a window that reaches outside the image is padded, so there is no pad to plan
@@ -76,31 +83,18 @@ class RandomCrop(Geometric):
         plan.crop(random_corner(spare, draws) - before, self._size)
 
 
-@dataclass(frozen=True, eq=False)
-class _Extend(Transform):
-    """Pad with the image's own pixels, which a plan cannot express."""
-
-    margins: np.ndarray
-    mode: Literal["edge", "reflect", "symmetric"]
-
-    def apply(self, images: Images, draws: Draws) -> Images:
-        (top, left), (bottom, right) = self.margins[..., 0].astype(int)
-        pixels = np.pad(np.asarray(images.pixels), ((0, 0), (0, 0), (top, bottom), (left, right)), self.mode)
-        boxes = images.boxes
-        if boxes is not None:
-            boxes = replace(boxes, xyxy=boxes.xyxy + np.array([left, top, left, top]))
-        return images._replace(pixels=torch.from_numpy(pixels), boxes=boxes)
-
-
 @dataclass(frozen=True)
 class CenterCrop(Geometric):
     """Crop the middle. An image that is too small is padded with 0.
 
     Args:
         size: The side of the crop, or its (height, width).
+        round_down: Where the middle lies between two pixels, start at the earlier one, as transformers does. By
+            default the even one is taken, as in torchvision.
     """
 
     size: Size
+    round_down: bool = False
 
     def __post_init__(self) -> None:
         arguments.size(self)
@@ -112,7 +106,8 @@ class CenterCrop(Geometric):
     def plan(self, plan: Plan, draws: Draws) -> None:
         size = arguments.size(self)
         spare = (plan.size - size) / 2
-        plan.crop(np.where(spare < 0, np.ceil(spare), np.round(spare)), size)  # torchvision's two roundings
+        corner = np.floor(spare) if self.round_down else np.round(spare)
+        plan.crop(np.where(spare < 0, np.ceil(spare), corner), size)  # an odd pixel of padding goes at the end
 
 
 @dataclass(frozen=True)
@@ -128,8 +123,8 @@ class RandomSizeCrop(Geometric):
     max_size: int
 
     def __post_init__(self) -> None:
-        arguments.lengths(self, "min_size", (1,))
-        arguments.lengths(self, "max_size", (1,), least=self.min_size)
+        arguments.lengths(self, "min_size", (1,), most=np.inf)
+        arguments.lengths(self, "max_size", (1,), least=self.min_size, most=np.inf)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         least, most = np.minimum(plan.size, self.min_size), np.minimum(plan.size, self.max_size)

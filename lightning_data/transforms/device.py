@@ -1,6 +1,7 @@
 """The one way in which a small array on the host reaches a device."""
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor
 
@@ -19,3 +20,8 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "mps" and tensor.dtype == torch.float64:
         tensor = tensor.float()
     return tensor.to(device)  # a copy that did not block could read `array` after it is freed
+
+
+def floats_beside(values: npt.ArrayLike, tensor: Tensor) -> Tensor:
+    """`values` as float32 on the device of `tensor`. Unlike ``tensor.new_tensor``, it does not make the host wait."""
+    return to_device(np.array(values, np.float32), tensor.device)

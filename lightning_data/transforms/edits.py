@@ -9,11 +9,10 @@ from torch import Tensor
 from lightning_data.kernels.codes import Edit
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
-from lightning_data.transforms.affine import warped_boxes
 from lightning_data.transforms.arguments import Fill
 from lightning_data.transforms.base import Transform
-from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images, Scaling
+from lightning_data.transforms.warp import Warp
 
 
 class Editing(Transform, ABC):
@@ -28,32 +27,36 @@ class Editing(Transform, ABC):
         """For each step in turn, (N,) which `Edit` each image gets, and (N,) its amount."""
 
     def apply(self, images: Images, draws: Draws) -> Images:
-        pixels, boxes, scaling = images.pixels, images.boxes, images.scaling
+        pixels, scaling = images.pixels, images.scaling
         assert isinstance(pixels, Tensor)
         if pixels.shape[1] not in (1, 3):
             raise ValueError(f"{type(self).__name__} needs grey or RGB images, not {pixels.shape[1]} channels.")
         scaled = pixels.is_floating_point() and scaling != Scaling()
         pixels = (scaling.undo(pixels) if scaled else pixels).contiguous()
         for edits, amounts in self.draw(draws, *pixels.shape[2:]):
-            boxes = self._edit(pixels.numpy(), boxes, edits, amounts)
+            warp = self._edit(pixels.numpy(), edits, amounts)
+            if warp is not None:
+                images = images.moved(pixels, warp)
         if scaled:
             pixels.mul_(pixels.new_tensor(scaling.gain)[:, None, None])
             pixels.add_(pixels.new_tensor(scaling.offset)[:, None, None])
-        return images._replace(pixels=pixels, boxes=boxes)
+        return images._replace(pixels=pixels)
 
-    def _edit(self, pixels: np.ndarray, boxes: Boxes | None, edits: np.ndarray, amounts: np.ndarray) -> Boxes | None:
-        """Take one step, in place, on bytes or on floats in 0..1."""
+    def _edit(self, pixels: np.ndarray, edits: np.ndarray, amounts: np.ndarray) -> Warp | None:
+        """Take one step, in place, on bytes or on floats in 0..1. Return its motion, if it has one."""
         from lightning_data.kernels.adjust import adjust
 
         adjust(pixels, edits.astype(np.intp), amounts.astype(np.float32), 255 if pixels.dtype == np.uint8 else 1)
-        return boxes
+        return None
 
 
 class Warping(Editing):
-    """An op whose edits may also move pixels, and boxes with them."""
+    """An op whose edits may also move pixels."""
 
     interpolation: str
     fill: Fill | None
+
+    moves_pixels = True
 
     @property
     def kernels(self) -> Sequence[str]:
@@ -69,24 +72,23 @@ class Warping(Editing):
                 "even for float images."
             )
 
-    def _edit(self, pixels: np.ndarray, boxes: Boxes | None, edits: np.ndarray, amounts: np.ndarray) -> Boxes | None:
+    def _edit(self, pixels: np.ndarray, edits: np.ndarray, amounts: np.ndarray) -> Warp:
         from lightning_data.kernels.warp import warp
 
-        super()._edit(pixels, boxes, edits, amounts)
-        size = np.array(pixels.shape[:1:-1], float)
-        matrix, shift = _motion(edits, amounts, size)
-        inverse = np.linalg.inv(matrix)
-        origin = size / 2 - (inverse * (size / 2 + shift)[:, None]).sum(2)
+        super()._edit(pixels, edits, amounts)
+        motion = _warp_of(edits, amounts, size=np.array(pixels.shape[:1:-1], float))
         levels = arguments.per_channel(arguments.numbers(self, "fill"), pixels.shape[1], f"{type(self).__name__}: fill")
         fill = levels if pixels.dtype == np.uint8 else levels / 255
-        warp(pixels, edits >= Edit.SHEARX, np.dstack([inverse, origin]), self.interpolation == "bilinear", fill)
-        return None if boxes is None else warped_boxes(boxes, matrix, shift, size)
+        inverse = np.ascontiguousarray(motion.inverse()[:, :2])
+        warp(pixels, edits >= Edit.SHEARX, inverse, self.interpolation == "bilinear", fill)
+        return motion
 
 
-def _motion(edits: np.ndarray, amounts: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, 2, 2) matrix about the centre, and the (N, 2) shift after it, of each edit; x before y."""
+def _warp_of(edits: np.ndarray, amounts: np.ndarray, size: np.ndarray) -> Warp:
+    """The motion of each image's edit, on images of `size` (width, height). An edit of colours moves nothing."""
     warps = Edit.SHEARX, Edit.SHEARY, Edit.TRANSLATEX, Edit.TRANSLATEY, Edit.ROTATE
     shear_x, shear_y, right, down, degrees = (np.where(edits == edit, amounts, 0) for edit in warps)
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     matrix = np.stack([cos, sin - shear_x, -sin - shear_y, cos], axis=1).reshape(-1, 2, 2)
-    return matrix, np.stack([right - shear_x * size[1] / 2, down - shear_y * size[0] / 2], axis=1)
+    shift = np.stack([right - shear_x * size[1] / 2, down - shear_y * size[0] / 2], axis=1)
+    return Warp(matrix, shift, size)

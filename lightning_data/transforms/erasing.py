@@ -12,8 +12,9 @@ from torch import Tensor
 
 from lightning_data.errors import check_choice, check_count
 from lightning_data.sampling.keyed import Draws, keyed
-from lightning_data.transforms import arguments
+from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.base import PixelOp
+from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images
 
 EraseMode = Literal["const", "rand", "pixel"]
@@ -52,24 +53,28 @@ class RandomErasing(PixelOp):
         check_choice("RandomErasing: mode", self.mode, get_args(EraseMode))
         if isinstance(self.value, str):
             check_choice("RandomErasing: value", self.value, ["random"])
+            if self.mode == "rand":
+                arguments.unused(self, "mode", 'beside value="random", which means mode="pixel". Leave one out.')
             vars(self).update(value=0, mode="pixel")
         arguments.probability(self)
-        _ = arguments.numbers(self, "value"), arguments.interval(self, "ratio", 1e-6)
+        arguments.interval(self, "ratio", 1e-6)
+        if any(arguments.numbers(self, "value")) and self.mode != "const":
+            arguments.unused(self, "value", f'with mode="{self.mode}", which writes noise. Leave one out.')
         if arguments.interval(self, "scale", 0)[1] > 1:
             raise ValueError(f"RandomErasing: scale={self.scale!r} must be shares of the area, between 0 and 1.")
-        check_count("RandomErasing: count", self.count)
+        arguments.count(self, "count", 1, limits.REPEATS)
         check_count("RandomErasing: splits", self.splits, 0)
 
     def change(self, pixels: Tensor, images: Images, draws: Draws) -> Tensor:
         clean = draws.batch_size // self.splits if self.splits > 1 else 0
         rows = np.flatnonzero(draws.coin(self.p * (draws.slots >= clean)))
         channels = pixels.shape[1]
-        patch = pixels.new_tensor(self._constant(channels, pixels.dtype))
+        patch = to_device(self._constant(channels, pixels.dtype), pixels.device).to(pixels.dtype)
         for n, seed, (top, left, height, width) in self._rectangles(draws.select(rows), *pixels.shape[2:]):
             if self.mode != "const":
                 shape = (channels, height, width) if self.mode == "pixel" else (channels, 1, 1)
-                patch = _noise(seed, shape, pixels.dtype).to(pixels.device, non_blocking=True)
-            pixels[rows[n], :, top : top + height, left : left + width] = patch
+                patch = to_device(_noise(seed, shape, pixels.dtype), pixels.device)
+            pixels[int(rows[n]), :, top : top + height, left : left + width] = patch
         return pixels
 
     def _constant(self, channels: int, dtype: torch.dtype) -> np.ndarray:
@@ -82,9 +87,12 @@ class RandomErasing(PixelOp):
 
     def _rectangles(self, draws: Draws, height: int, width: int) -> Iterator[tuple[int, np.uint64, list[int]]]:
         """For each rectangle: its sample, a seed for its noise, and its top, left, height and width."""
-        counts, bounds = 1 + draws.integers(self.count), np.array([[height], [width]])
+        counts = 1 + draws.for_op(-1).integers(self.count)  # the places from 0 on are the rectangles'
+        bounds = np.array([[height], [width]])
         for number in range(self.count):
-            size, wanted, attempts = np.zeros((2, len(draws))), number < counts, draws.for_op(number)
+            size = np.zeros((2, len(draws)))
+            wanted = number < counts
+            attempts = draws.for_op(number)
             for _ in range(_ATTEMPTS):
                 area = height * width * attempts.uniform(*self.scale) / counts
                 ratio = np.exp(attempts.uniform(*np.log(self.ratio)))
@@ -98,11 +106,11 @@ class RandomErasing(PixelOp):
             yield from ((n, seeds[n], rectangles[n]) for n in np.flatnonzero(size.all(0)).tolist())
 
 
-def _noise(seed: np.uint64, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """Made on the CPU, from 16 hashed bits for each value, so that it is the same on every device."""
+def _noise(seed: np.uint64, shape: tuple[int, ...], dtype: torch.dtype) -> np.ndarray:
+    """Noise from 16 hashed bits for each value. It is made on the CPU, so that it is the same on every device."""
     count = math.prod(shape)
     bits = keyed(seed + np.arange(-(-count // 4), dtype=np.uint64), "noise").view(np.uint16)[:count].reshape(shape)
-    return torch.from_numpy(bits.astype(np.uint8) if dtype == torch.uint8 else _normal_quantiles().take(bits))
+    return bits.astype(np.uint8) if dtype == torch.uint8 else _normal_quantiles().take(bits)
 
 
 @cache

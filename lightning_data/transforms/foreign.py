@@ -1,6 +1,8 @@
 """Callables from other libraries, run sample by sample under generators seeded from the sample's key."""
 
+import os
 import random
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,23 +23,40 @@ from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.foreign_boxes import takes_target, through_albumentations, through_torchvision
 from lightning_data.transforms.images import Images
 
+_borrowing = threading.RLock()
+
+
+def _unlock_in_child() -> None:
+    """A forked worker lacks the thread that may have held the lock."""
+    global _borrowing
+    _borrowing = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
+
 
 @contextmanager
 def borrowed_generators() -> Iterator[Callable[[int], None]]:
-    """Yield a function that seeds Python's, NumPy's and torch's global generators, and put them back afterwards."""
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    """Yield a function that seeds Python's, NumPy's and torch's global generators, and put them back afterwards.
 
-    def seed(value: int) -> None:
-        random.seed(value)
-        np.random.seed([value >> 32, value & 0xFFFFFFFF, 1])  # the same two words alone would repeat Python's stream
-        torch.default_generator.manual_seed(value)
+    The generators belong to the whole process, so threads borrow them in turn. A thread that draws from them without
+    borrowing is beyond our reach.
+    """
+    with _borrowing:
+        python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        try:
+            yield _seed_generators
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+            torch.set_rng_state(torch_state)
 
-    try:
-        yield seed
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
+
+def _seed_generators(value: int) -> None:
+    random.seed(value)
+    np.random.seed([value >> 32, value & 0xFFFFFFFF, 1])  # the same two words alone would repeat Python's stream
+    torch.default_generator.manual_seed(value)
 
 
 @dataclass(frozen=True)
@@ -54,7 +73,10 @@ class Foreign(Transform):
     alone: bool = False
 
     def apply(self, images: Images, draws: Draws) -> Images:
-        results, boxes, places = [], [], list(np.arange(len(draws))[:, None])
+        if images.overlay is not None and images.boxes is None:
+            raise ValueError(f"{self.function!r} cannot be given {type(images.overlay).__name__}, only boxes.")
+        results, boxes = [], []
+        places = list(np.arange(len(draws))[:, None])
         with borrowed_generators() as seed:
             for image, place, value in zip(images.pixels, places, draws.seeds().tolist(), strict=True):
                 if images.boxes is None:
@@ -64,7 +86,7 @@ class Foreign(Transform):
                     result, moved = self._call_with(images.boxes.on(place), image, partial(self._seed, seed, value))
                     results.append(result)
                     boxes.append(moved)
-        images = images._replace(boxes=Boxes.join(boxes, places) if boxes else None)
+        images = images._replace(overlay=Boxes.join(boxes, places) if boxes else None)
         if all(isinstance(result, Tensor) for result in results):
             ragged = len({result.shape for result in results}) > 1
             return images._replace(pixels=results if ragged else torch.stack(results))
@@ -75,7 +97,7 @@ class Foreign(Transform):
 
     @property
     def _is_albumentations(self) -> bool:
-        """It has its own generators, takes keywords, and works on H x W x C arrays."""
+        """Whether the callable has its own generators, takes keywords, and works on H x W x C arrays."""
         return hasattr(self.function, "set_random_state")
 
     def _seed(self, seed: Callable[[int], None], value: int) -> None:
@@ -92,7 +114,18 @@ class Foreign(Transform):
 
     def _call(self, image: Tensor) -> Any:
         given = self._argument(image)
-        return self._checked(self.function(image=given)["image"] if self._is_albumentations else self.function(given))
+        if self._is_albumentations:
+            return self._checked(self.function(image=given)["image"])
+        try:
+            result = self.function(given)
+        except TypeError as error:
+            if self.alone:
+                raise
+            raise TypeError(
+                f"{self.function!r} failed on a C x H x W tensor of {image.dtype}: {error}\nIf it needs floats, put "
+                "ToRange(0, 1) before it. If it needs a PIL image, pass it alone, in place of the list."
+            ) from error
+        return self._checked(result)
 
     def _call_with(self, boxes: Boxes, image: Tensor, rewind: Callable[[], None]) -> tuple[Tensor, Boxes]:
         rewind()

@@ -1,7 +1,6 @@
 """How each library's callables take and return the boxes of one image."""
 
 import inspect
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,11 +10,10 @@ import torch
 from torch import Tensor
 
 from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.motion import MovedBoxes
 
-_MOVES_PIXELS = re.compile("Affine|Augment|Crop|Elastic|Flip|Pad|Perspective|Resize|Rotation")
 
-
-class Moved(NamedTuple):
+class Returned(NamedTuple):
     """What a callable made of an image and its boxes.
 
     Attributes:
@@ -32,10 +30,11 @@ class Moved(NamedTuple):
 
     def boxes(self, given: Boxes, height: int, width: int) -> Boxes:
         """The boxes with all their fields, clipped to the new image. An area grows and shrinks with its box."""
-        kept, xyxy = given[self.origins], self.xyxy.astype(np.float64).clip(0, [width, height, width, height])
+        kept = given[self.origins]
+        xyxy = self.xyxy.astype(np.float64).clip(0, [width, height, width, height])
         growth = (xyxy[:, 2:] - xyxy[:, :2]).prod(1) / (kept.xyxy[:, 2:] - kept.xyxy[:, :2]).prod(1)
         kept = replace(kept, fields=kept.fields | {"labels": self.labels.astype(np.int64)})
-        return kept.moved(xyxy, growth, np.zeros(len(kept), bool))
+        return kept.placed(MovedBoxes(xyxy, growth, cut=np.zeros(len(kept), bool)))
 
 
 def takes_target(function: Callable[..., Any]) -> bool:
@@ -50,16 +49,9 @@ def takes_target(function: Callable[..., Any]) -> bool:
     )
 
 
-def leaves_boxes_behind(function: object) -> bool:
-    """Whether a callable is one of torchvision's first generation that move pixels: these know nothing of boxes."""
-    kind = type(function)
-    first_generation = kind.__module__ in ("torchvision.transforms.transforms", "torchvision.transforms.autoaugment")
-    return first_generation and _MOVES_PIXELS.search(kind.__name__) is not None
-
-
 def through_torchvision(
     function: Callable[..., Any], image: Any, size: tuple[int, int], boxes: Boxes, rewind: Callable[[], None]
-) -> Moved:
+) -> Returned:
     """Call ``function(image, target)``. `rewind` seeds the generators, so that a second call does the same."""
     from torchvision import tv_tensors
     from torchvision.transforms.v2.functional import convert_bounding_box_format
@@ -96,10 +88,10 @@ def through_torchvision(
                 f"{function!r} adds boxes, or drops them by their labels, so their other fields cannot follow. "
                 "Remove such boxes from the annotations instead."
             )
-    return Moved(result, xyxy, origins, labels)
+    return Returned(result, xyxy, origins, labels)
 
 
-def through_albumentations(function: Any, image: np.ndarray, boxes: Boxes) -> Moved:
+def through_albumentations(function: Any, image: np.ndarray, boxes: Boxes) -> Returned:
     """Call a pipeline in the format of its ``bbox_params``. A fifth column, which stays with its box, numbers them."""
     from albumentations.core.bbox_utils import convert_bboxes_from_albumentations, convert_bboxes_to_albumentations
 
@@ -120,4 +112,4 @@ def through_albumentations(function: Any, image: np.ndarray, boxes: Boxes) -> Mo
     if box_format != "albumentations":
         table = convert_bboxes_to_albumentations(table, box_format, shape(result["image"]))
     origins = table[:, 4].astype(np.int64)
-    return Moved(result["image"], table[:, :4] * np.tile(sides(result["image"])[::-1], 2), origins, labels[origins])
+    return Returned(result["image"], table[:, :4] * np.tile(sides(result["image"])[::-1], 2), origins, labels[origins])

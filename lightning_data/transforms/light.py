@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments
 from lightning_data.transforms.base import PixelOp
+from lightning_data.transforms.device import floats_beside, to_device
 from lightning_data.transforms.images import Images
 
 
@@ -31,12 +32,14 @@ class _Adjustment(PixelOp):
 
     def change(self, pixels: Tensor, images: Images, draws: Draws) -> Tensor:
         floats = pixels.float()
-        if self.value_range is not None or pixels.dtype == torch.uint8:
-            low, high = floats.new_tensor(self.value_range or (0, 255))
+        if self.value_range is not None:
+            low, high = floats_beside(self.value_range, pixels)
+        elif pixels.dtype == torch.uint8:
+            low, high = floats_beside((0, 255), pixels)
         else:
-            low = floats.new_tensor(images.scaling.offset)[:, None, None]
-            high = low + floats.new_tensor(images.scaling.gain)[:, None, None]
-        amounts = floats.new_tensor(draws.uniform(-self.factor, self.factor))[:, None, None, None]
+            low = floats_beside(images.scaling.offset, pixels)[:, None, None]
+            high = low + floats_beside(images.scaling.gain, pixels)[:, None, None]
+        amounts = floats_beside(draws.uniform(-self.factor, self.factor), pixels)[:, None, None, None]
         floats = self._adjusted(floats, amounts, high - low).clamp_(low, high)
         return floats.round_().to(torch.uint8) if pixels.dtype == torch.uint8 else floats
 
@@ -90,5 +93,5 @@ class RandomChannelPermutation(PixelOp):
         count, channels = pixels.shape[:2]
         chosen = draws.coin(self.p)
         orders = np.argsort([draws.uniform() * chosen for _ in range(channels)], axis=0, kind="stable").T
-        planes = torch.from_numpy((orders + channels * np.arange(count)[:, None]).ravel())
-        return pixels.flatten(0, 1).index_select(0, planes.to(pixels.device)).view(pixels.shape)
+        planes = (orders + channels * np.arange(count)[:, None]).ravel()
+        return pixels.flatten(0, 1).index_select(0, to_device(planes, pixels.device)).view(pixels.shape)

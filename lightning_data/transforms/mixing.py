@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_data.errors import check_count
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms import arguments
+from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.base import Transform
+from lightning_data.transforms.device import floats_beside
 from lightning_data.transforms.images import Images
 
 _CACHED = 2**17  # floats: on a CPU, blending this many at a time needs no fresh memory
@@ -44,13 +44,14 @@ class Mixing(Transform, ABC):
 
     on_device = True
     mixes = True
+    moves_pixels = True
 
     def __post_init__(self) -> None:
         arguments.numbers(self, "alpha", (1,), least=1e-6)
         arguments.probability(self, "label_smoothing")
         arguments.probability(self)
         if self.num_classes is not None:
-            check_count(f"{type(self).__name__}: num_classes", self.num_classes)
+            arguments.count(self, "num_classes", 1, limits.CLASSES)
 
     @abstractmethod
     def _mix(self, pixels: Tensor, shares: np.ndarray, draws: Draws) -> np.ndarray:
@@ -65,7 +66,9 @@ class Mixing(Transform, ABC):
         mixed = draws.coin(self.p * (np.arange(len(draws)) | 1 < len(draws)))  # an odd last row has no partner
         shares = np.where(mixed, betaincinv(self.alpha, self.alpha, draws.uniform()), 1)
         shares = self._mix(pixels, shares, draws)
-        return images._replace(labels=None if labels is None else _blended(labels, labels.new_tensor(shares)[:, None]))
+        if labels is not None:
+            labels = _blended(labels, floats_beside(shares, labels)[:, None])
+        return images._replace(labels=labels)
 
     def _smoothed(self, images: Images) -> Tensor | None:
         labels = one_hot(images, self.num_classes or 0).labels
@@ -79,7 +82,7 @@ class Mixing(Transform, ABC):
 
 
 def _blended(values: Tensor, weights: Tensor) -> Tensor:
-    """Overwrites `values`. It takes no fused multiply-add, which would round differently from device to device."""
+    """Blend each row of `values` with its partner, in place. A fused multiply-add would round by device."""
     partners = (torch.arange(len(values), device=values.device) ^ 1).clamp_(max=len(values) - 1)
     theirs = values.index_select(0, partners).mul_(1 - weights)
     return values.mul_(weights).add_(theirs)
@@ -97,7 +100,7 @@ class MixUp(Mixing):
     """
 
     def _mix(self, pixels: Tensor, shares: np.ndarray, draws: Draws) -> np.ndarray:
-        weights = pixels.new_tensor(shares, dtype=torch.float32)[:, None, None, None]
+        weights = floats_beside(shares, pixels)[:, None, None, None]
         rows = 2 * (1 + _CACHED // (2 * pixels[0].numel())) if pixels.is_cpu else len(pixels)
         for some, own in zip(pixels.split(rows), weights.split(rows), strict=True):
             blend = _blended(some.float(), own)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_data.kernels.codes import FRAME, KEPT, SIZE, START, STEP, SUPPORT
-from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.motion import Motion, MovedBoxes
 
 _FROM_SIZE = np.array([1.0, 0, 0, 0, 1, 0, 1, 0, 1])[:, None, None]
 
 
 @dataclass
-class Plan:
+class Plan(Motion):
     """Where every pixel of N output images comes from. Pairs are (height, width).
 
     Attributes:
@@ -90,10 +90,19 @@ class Plan:
         axes = np.where(self.turned, self.axes[:, ::-1], self.axes) if self.turned.any() else self.axes
         return np.ascontiguousarray(axes.T)
 
-    def move(self, boxes: Boxes) -> Boxes:
-        """Take boxes from the pictures to the output images."""
-        plan = self[boxes.image]
-        corners = boxes.xyxy.T.reshape(2, 2, -1)  # low or high, x or y, box
-        corners = np.where(plan.turned, corners, corners[:, ::-1]).clip(*plan.visible())
-        corners = np.sort((corners - plan.axes[START]) / plan.axes[STEP], axis=0).clip(0, plan.size)
-        return boxes.moved(corners[:, ::-1].reshape(4, -1).T, 1 / np.abs(plan.axes[STEP].prod(0)), plan.cropped)
+    def boxes(self, xyxy: np.ndarray, image: np.ndarray) -> MovedBoxes:
+        plan = self[image]
+        start, step = plan.axes[START], plan.axes[STEP]
+        corners = xyxy.T.reshape(2, 2, -1)  # low or high, x or y, box
+        corners = np.where(plan.turned, corners, corners[:, ::-1])  # now along the output's height and width
+        corners = corners.clip(*plan.visible())
+        corners = np.sort((corners - start) / step, axis=0).clip(0, plan.size)
+        moved = corners[:, ::-1].reshape(4, -1).T
+        return MovedBoxes(moved, growth=1 / np.abs(step.prod(0)), cut=plan.cropped)
+
+    def inverse(self) -> np.ndarray:
+        inverse = np.tile(np.eye(3), (len(self.turned), 1, 1))
+        inverse[:, 1, 1], inverse[:, 0, 0] = self.axes[STEP]
+        inverse[:, 1, 2], inverse[:, 0, 2] = self.axes[START]
+        inverse[self.turned] = inverse[self.turned][:, [1, 0, 2]]
+        return inverse

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from lightning_data.errors import check_choice, check_count
+from lightning_data.errors import check_choice
 from lightning_data.kernels.codes import Edit
 from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.arguments import Fill
 from lightning_data.transforms.edits import Warping
 
@@ -28,8 +29,8 @@ class _Policy(Warping):
         self, edits: np.ndarray, strengths: np.ndarray | float, draws: Draws, height: int, width: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The edits with their amounts, for strengths in 0..1. Each that has two directions takes one at random."""
-        limits = self._limits(height, width) | {Edit.SOLARIZE: 255}
-        change = np.array([limits.get(edit, 0) for edit in Edit])[edits] * strengths
+        reach = self._limits(height, width) | {Edit.SOLARIZE: 255}
+        change = np.array([reach.get(edit, 0) for edit in Edit])[edits] * strengths
         signed = np.where(draws.uniform() < 0.5, -change, change)
         conditions = [
             np.isin(edits, _FACTORS),
@@ -96,9 +97,9 @@ class RandAugment(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("RandAugment: num_ops", self.num_ops, 0)
-        check_count("RandAugment: magnitude", self.magnitude, 0)
-        check_count("RandAugment: num_magnitude_bins", self.num_magnitude_bins, max(2, self.magnitude + 1))
+        arguments.count(self, "num_ops", 0, limits.REPEATS)
+        arguments.count(self, "magnitude", 0, limits.MAGNITUDE_BINS)
+        arguments.count(self, "num_magnitude_bins", max(2, self.magnitude + 1), limits.MAGNITUDE_BINS)
 
     def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
         strength = self.magnitude / (self.num_magnitude_bins - 1)
@@ -121,7 +122,7 @@ class TrivialAugmentWide(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("TrivialAugmentWide: num_magnitude_bins", self.num_magnitude_bins, 2)
+        arguments.count(self, "num_magnitude_bins", 2, limits.MAGNITUDE_BINS)
 
     def _limits(self, height: int, width: int) -> dict[Edit, float]:
         shifts = dict.fromkeys([Edit.TRANSLATEX, Edit.TRANSLATEY], 32.0)

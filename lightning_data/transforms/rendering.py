@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
+import numpy.typing as npt
 from torch import Tensor
 
 from lightning_data.kernels.codes import FRAME, NEAREST, RADII, SIZE, START, STEP, SUPPORT
 from lightning_data.kernels.picked import Picked
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms import arguments, buffers
+from lightning_data.transforms import arguments, buffers, limits
 from lightning_data.transforms.base import Geometric, Transform
-from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.motion import Overlay
 from lightning_data.transforms.plan import Plan
 
 _FIRST = np.zeros(1, np.intp)
@@ -69,9 +70,9 @@ class Rendering(Transform):
 
     def apply(self, images: Images, draws: Draws) -> Images:
         pictures = [np.ascontiguousarray(image.numpy().transpose(1, 2, 0)) for image in images.pixels]
-        return self.render(pictures, images.boxes, draws)._replace(scaling=images.scaling)
+        return self.render(pictures, images.overlay, draws)._replace(scaling=images.scaling)
 
-    def render(self, pictures: Pictures, boxes: Boxes | None, draws: Draws) -> Images:
+    def render(self, pictures: Pictures, overlay: Overlay | None, draws: Draws) -> Images:
         """Plan the ops for the whole batch, then resample each picture once."""
         from lightning_data.kernels.resample import render
 
@@ -85,14 +86,10 @@ class Rendering(Transform):
             op.plan(plan, draws.for_op(place))
         axes, sizes, channels = plan.by_picture_axis(), plan.size.astype(int), pictures[0].shape[2]
         radius = RADII[self.settings.get("interpolation", ["bilinear"])[0]]
-        fill = arguments.per_channel(self.settings.get("fill", [0]), channels, "fill")
         dtype = getattr(pictures[0], "dtype", np.uint8)
+        fill = arguments.fill(self.settings.get("fill", [0]), channels, dtype == np.uint8, "fill")
 
-        pixels: Tensor | list[Tensor]
-        if (sizes == sizes[:, :1]).all():
-            pixels = buffers.empty((len(pictures), channels, *sizes[:, 0].tolist()), dtype)
-        else:
-            pixels = [buffers.empty((channels, *size), dtype) for size in sizes.T.tolist()]
+        pixels = _empty_output(sizes, channels, dtype)
         if isinstance(pictures, Picked) and isinstance(pixels, Tensor):
             render(pictures.array, pictures.rows, axes, plan.turned, radius, fill, pixels.numpy())
         else:
@@ -100,7 +97,19 @@ class Rendering(Transform):
             for n, picture in enumerate(pictures):
                 decoded = picture if isinstance(picture, np.ndarray) else _decode(picture, axes[n], radius)
                 render(decoded[None], _FIRST, axes[n : n + 1], plan.turned[n : n + 1], radius, fill, outs[n][None])
-        return Images(pixels, None if boxes is None else plan.move(boxes))
+        return Images(pixels, None if overlay is None else overlay.moved(plan))
+
+
+def _empty_output(sizes: np.ndarray, channels: int, dtype: npt.DTypeLike) -> Tensor | list[Tensor]:
+    """Memory for images of (2, N) `sizes`: one tensor if they are all alike."""
+    count = sizes.shape[1]
+    if (sizes == sizes[:, :1]).all():
+        shape = (count, channels, *sizes[:, 0].tolist())
+        limits.check_output(*shape)
+        return buffers.empty(shape, dtype)
+    largest = sizes[:, sizes.prod(0).argmax()]
+    limits.check_output(count, channels, *largest.tolist())
+    return [buffers.empty((channels, *size), dtype) for size in sizes.T.tolist()]
 
 
 def _decode(picture: Picture, axes: np.ndarray, radius: int) -> np.ndarray:

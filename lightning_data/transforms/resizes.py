@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms import arguments
+from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.arguments import Fill, Size
 from lightning_data.transforms.base import Geometric
 from lightning_data.transforms.crops import random_corner
@@ -43,11 +43,12 @@ class Resize(_Resizing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        arguments.size(self)
         sides = arguments.lengths(self, "size")
         if self.max_size is not None:
             if len(sides) == 2:
                 raise ValueError("Resize: max_size goes with a single size, the short side's. Leave one out.")
-            arguments.lengths(self, "max_size", (1,), least=sides[0])
+            arguments.lengths(self, "max_size", (1,), least=sides[0], most=np.inf)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         if np.size(self.size) == 2:
@@ -105,7 +106,7 @@ class RandomShortestSize(_Resizing):
         super().__post_init__()
         arguments.lengths(self, "min_size", None)
         if self.max_size is not None:
-            arguments.lengths(self, "max_size", (1,))
+            arguments.lengths(self, "max_size", (1,), most=np.inf)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         choices, cap = np.ravel(self.min_size), self.max_size or np.inf
@@ -135,7 +136,10 @@ class RandomResizedCrop(_Resizing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = arguments.size(self), arguments.interval(self, "scale", 0), arguments.interval(self, "ratio", 1e-6)
+        arguments.size(self)
+        arguments.interval(self, "ratio", 1e-6)
+        if arguments.interval(self, "scale", 0)[0] > 1:
+            arguments.unused(self, "scale", "as no crop is larger than its image. Give shares between 0 and 1.")
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         # Where no attempt fits, torchvision takes the largest central window of an allowed ratio.
@@ -174,7 +178,13 @@ class LargeScaleJitter(_Resizing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = arguments.size(self), arguments.interval(self, "scale_range", 0), arguments.numbers(self, "fill")
+        arguments.size(self)
+        arguments.numbers(self, "fill")
+        if arguments.interval(self, "scale_range", 0)[1] > limits.MAGNIFICATION:
+            raise ValueError(
+                f"LargeScaleJitter: scale_range={self.scale_range!r} must be at most {limits.MAGNIFICATION}, "
+                "which is the limit."
+            )
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         size = arguments.size(self)

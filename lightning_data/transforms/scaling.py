@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_data.errors import warn
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, buffers
 from lightning_data.transforms.base import PixelOp, Transform
+from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images, Scaling
 
 
@@ -40,7 +42,7 @@ class Scale(Transform):
             scaled, flat = buffers.empty(pixels.shape, np.float32), (*pixels.shape[:2], -1)
             scale(pixels.contiguous().numpy().reshape(flat), gain, offset, scaled.numpy().reshape(flat))
         else:
-            gains, offsets = torch.from_numpy(np.stack([gain, offset])).to(pixels.device, non_blocking=True)
+            gains, offsets = to_device(np.stack([gain, offset]), pixels.device)
             scaled = (pixels * gains[:, None, None]).add_(offsets[:, None, None])
         return images._replace(pixels=scaled, scaling=self.scaling)
 
@@ -92,6 +94,11 @@ class Normalize(Scale):
             raise ValueError(
                 f"Normalize: mean has {len(mean)} values and std has {len(std)}. Give one for each channel."
             )
+        if max(*mean, *std) > 1:
+            warn(
+                f"Normalize(mean={self.mean!r}, std={self.std!r}) has numbers above 1, but it takes them on a scale of "
+                "0..1, even for bytes and after ToRange(0, 255). If they are on a scale of 0..255, divide them by 255."
+            )
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -117,7 +124,10 @@ class Clip(PixelOp):
         arguments.numbers(self, "high", (1,), least=arguments.numbers(self, "low", (1,))[0])
 
     def change(self, pixels: Tensor, images: Images, draws: Draws) -> Tensor:
-        return pixels.clamp(self.low, self.high).to(pixels.dtype)
+        low, high = self.low, self.high
+        if pixels.dtype == torch.uint8:  # torch refuses, or wraps around, a bound that is no byte
+            low, high = np.clip([low, high], 0, 255).tolist()
+        return pixels.clamp(low, high).to(pixels.dtype)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from lightning_data.transforms.base import Geometric, Op, Transform
 from lightning_data.transforms.foreign import Foreign
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.rendering import Rendering
+from lightning_data.transforms.torchvision_names import check_takes_tensors
 
 Stage = tuple[tuple[int, ...], Transform]
 """An op, and the place in its stack that keys its draws."""
@@ -23,7 +24,11 @@ def expanded(ops: Iterable[Op]) -> list[Transform]:
             raise ValueError(f"{op.__name__} in a list of transforms is a class. Call it: {op.__name__}(...).")
         if not isinstance(op, Transform) and not callable(op):
             raise ValueError(f"{op!r} in a list of transforms is neither an op nor a callable.")
-        parts += op.parts() if isinstance(op, Transform) else [Foreign(op)]
+        if isinstance(op, Transform):
+            parts += op.parts()
+        else:
+            check_takes_tensors(op)
+            parts.append(Foreign(op))
     return parts
 
 

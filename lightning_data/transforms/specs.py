@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lightning_data.errors import did_you_mean
+from lightning_data.errors import did_you_mean, listed
 from lightning_data.transforms.base import Transform
+from lightning_data.transforms.torchvision_names import advice
 
 _PACKAGE = "lightning_data.transforms"
 
@@ -41,7 +42,10 @@ def from_spec(value: Any) -> Any:
     path = value.get("class_path")
     cls = known.get(str(path)) or known.get(f"{_PACKAGE}.{path}")
     if cls is None:
-        raise ValueError(f"class_path={path!r} names no op that has been imported.{did_you_mean(path, known)}")
+        hint = advice(str(path).removeprefix(f"{_PACKAGE}."), ()) or did_you_mean(path, known)
+        raise ValueError(f"class_path={path!r} names no op that has been imported.{hint}")
+    if unknown := [key for key in value if key not in ("class_path", "init_args") and value[key] != {}]:
+        raise ValueError(f'{cls.__name__} has {listed(unknown)} beside its class_path. Arguments go in "init_args".')
     return cls(**{name: from_spec(argument) for name, argument in value.get("init_args", {}).items()})
 
 

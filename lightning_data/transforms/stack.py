@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import limits
 from lightning_data.transforms.base import Op, Transform
-from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.branches import Views
 from lightning_data.transforms.foreign import Foreign
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.motion import Overlay
 from lightning_data.transforms.rendering import Decoded, Pictures, Rendering
 from lightning_data.transforms.scaling import Flatten
 from lightning_data.transforms.sequence import expanded, run, staged
@@ -34,11 +35,9 @@ class Stack:
             parts = expanded(ops if isinstance(ops, Sequence) else [ops])
         else:
             parts = [Foreign(ops, alone=True)]
-        at = next((place for place, op in enumerate(parts) if isinstance(op, Views)), len(parts))
-        fork = parts[at] if at < len(parts) else None
-        self.has_views = fork is not None
-        stacks = [[*expanded(stack), *parts[at + 1 :]] for stack in fork.stacks] if isinstance(fork, Views) else [[]]
-        self.views = [_View(parts[:at], own, number, detection) for number, own in enumerate(stacks)]
+        shared, own_ops = _split_at_views(parts)
+        self.has_views = len(shared) < len(parts)
+        self.views = [_View(shared, own, number, detection) for number, own in enumerate(own_ops)]
         self.ops = [op for view in self.views for op in view.ops]
         self.mixes = any(op.mixes for op in self.ops)
         if self.has_views and (self.mixes or detection or any(isinstance(op, Views) for op in self.ops)):
@@ -49,42 +48,64 @@ class Stack:
         """Whether the worker's share is no more than copying pixels."""
         return not any(view.in_worker or "interpolation" in view.first.settings for view in self.views)
 
-    def start(self, pictures: Pictures, draws: Draws, boxes: Boxes | None = None) -> list[Images]:
+    def start(self, pictures: Pictures, draws: Draws, overlay: Overlay | None = None) -> list[Images]:
         """The worker's share."""
         if self.has_views and not isinstance(pictures, np.ndarray):
             pictures = [picture if isinstance(picture, np.ndarray) else Decoded(picture) for picture in pictures]
-        return [run(view.in_worker, view.first.render(pictures, boxes, draws), draws) for view in self.views]
+        return [run(view.in_worker, view.first.render(pictures, overlay, draws), draws) for view in self.views]
 
     def finish(self, views: Sequence[Images], draws: Draws) -> list[Images]:
         """The device's share."""
         return [run(view.on_device, images, draws) for view, images in zip(self.views, views, strict=True)]
 
 
+def _split_at_views(ops: list[Transform]) -> tuple[list[Transform], list[list[Transform]]]:
+    """The ops before `Views`, and for each view those within and after it. Without `Views` there is one view."""
+    for place, op in enumerate(ops):
+        if isinstance(op, Views):
+            return ops[:place], [[*expanded(stack), *ops[place + 1 :]] for stack in op.stacks]
+    return ops, [[]]
+
+
 class _View:
     """The stages of one view. The ops that all views have in front draw alike in each."""
 
-    _PLACES = 1000  # set aside for each view's own ops
+    _PLACES = 1000  # set aside for each view's own ops, so no less than limits.OPS
 
     def __init__(self, shared: list[Transform], own: list[Transform], number: int, detection: bool) -> None:
-        self.ops = ops = shared + own
-        places = [*range(len(shared)), *(self._PLACES * (number + 1) + place for place in range(len(own)))]
-        cut = len(ops)
-        for place in reversed(range(len(ops))):
-            op = ops[place]
-            if not (op.scales if detection else op.on_device):
-                break
-            if op.scales or op.mixes or isinstance(op, Flatten):
-                cut = place
-        for place, op in enumerate(ops):
-            if detection and (op.mixes or isinstance(op, Flatten)):
-                raise ValueError("MixUp, CutMix and Flatten cannot be used with boxes.")
-            if isinstance(op, Flatten) and place < len(ops) - 1:
-                raise ValueError("Flatten must be the last op of its stack.")
-            if op.mixes and place < cut:
-                raise ValueError(
-                    "MixUp and CutMix run on the device, so they must come after every crop, colour op and callable."
-                )
-        self.in_worker, self.on_device = staged(ops[:cut], places[:cut]), staged(ops[cut:], places[cut:])
-        leading = self.in_worker[0][1] if self.in_worker else None
-        self.first = leading if isinstance(leading, Rendering) else Rendering()
-        self.in_worker = self.in_worker[self.first is leading :]
+        self.ops = shared + own
+        cut = _first_on_device(self.ops, detection)
+        _check_order(self.ops, cut, detection)
+        first_own = self._PLACES * (number + 1)
+        places = [*range(len(shared)), *range(first_own, first_own + len(own))]
+        self.in_worker = staged(self.ops[:cut], places[:cut])
+        self.on_device = staged(self.ops[cut:], places[cut:])
+        self.first = Rendering()  # pictures become pixels by a rendering, even one of no ops
+        if self.in_worker and isinstance(leading := self.in_worker[0][1], Rendering):
+            self.first = leading
+            del self.in_worker[0]
+
+
+def _first_on_device(ops: list[Transform], detection: bool) -> int:
+    """The place where the device's share begins."""
+    cut = len(ops)
+    for place, op in reversed(list(enumerate(ops))):
+        if not (op.scales if detection else op.on_device):
+            break
+        if op.scales or op.mixes or isinstance(op, Flatten):
+            cut = place
+    return cut
+
+
+def _check_order(ops: list[Transform], cut: int, detection: bool) -> None:
+    if len(ops) > limits.OPS:
+        raise ValueError(f"A stack has {len(ops):,} ops, and the limit is {limits.OPS:,}.")
+    for place, op in enumerate(ops):
+        if detection and (op.mixes or isinstance(op, Flatten)):
+            raise ValueError("MixUp, CutMix and Flatten cannot be used with boxes.")
+        if isinstance(op, Flatten) and place < len(ops) - 1:
+            raise ValueError("Flatten must be the last op of its stack.")
+        if op.mixes and place < cut:
+            raise ValueError(
+                "MixUp and CutMix run on the device, so they must come after every crop, colour op and callable."
+            )

@@ -1,4 +1,6 @@
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from lightning_data.sampling.keyed import Draws, digest, keyed
@@ -44,3 +46,18 @@ def test_a_coin_marks_only_its_own_samples_as_augmented():
     tossing.uniform(), always.uniform()
     assert np.array_equal(tossing.augmented, chosen)
     assert always.augmented.all()
+
+
+@given(st.lists(st.lists(st.booleans(), min_size=5, max_size=5), max_size=6))
+def test_through_any_selections_a_sample_gets_each_of_its_numbers_once_and_in_order(selections):
+    keys = keyed(np.arange(5), "test")
+    plain, draws = Draws.of(keys), Draws.of(keys)
+    expected = np.array([plain.seeds() for _ in range(14)]).T.tolist()
+    got = [[] for _ in keys]
+    for chosen in map(np.flatnonzero, selections):
+        for sample, seed in enumerate(draws.seeds().tolist()):
+            got[sample].append(seed)
+        twice_selected = draws.select(chosen).select(np.arange(len(chosen)))
+        for sample, seed in zip(chosen, twice_selected.seeds().tolist(), strict=True):
+            got[sample].append(seed)
+    assert got == [row[: len(own)] for row, own in zip(expected, got, strict=True)]

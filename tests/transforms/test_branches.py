@@ -47,7 +47,7 @@ def test_coins_inside_a_branch_are_independent_of_the_branchs_own():
 
 def test_boxes_follow_their_images_through_a_branch():
     boxes, given = Boxes(np.tile([1.0, 2, 5, 6], (20, 1)), np.arange(20), np.ones(20), {}), draws(20)
-    ours = applied(T.RandomApply([GREY, MIRROR]), pictures(20), given, boxes=boxes).boxes
+    ours = applied(T.RandomApply([GREY, MIRROR]), pictures(20), given, overlay=boxes).boxes
     assert ours.xyxy.tolist() == [[39, 2, 43, 6] if flag else [1, 2, 5, 6] for flag in given.augmented]
 
 

@@ -137,7 +137,7 @@ def test_warps_move_boxes_with_their_pixels(edit):
     image, amount = torch.zeros(2, 1, 100, 120, dtype=torch.uint8), WARPS[edit][1]
     image[:, :, 30:60, 50:80] = 255
     boxes = Boxes(np.array([[50.0, 30, 80, 60]]), np.array([1]), np.array([900.0]), {})
-    result = applied(Fixed(edit, amount), image, boxes=boxes)
+    result = applied(Fixed(edit, amount), image, overlay=boxes)
     ys, xs = result.pixels[1, 0].nonzero().T
     np.testing.assert_allclose(result.boxes.xyxy[0], [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], atol=1)
     theirs = tv_tensors.BoundingBoxes(boxes.xyxy, format="XYXY", canvas_size=(100, 120))

@@ -28,12 +28,19 @@ def measures(images):
     return erased.sum((1, 2)), rows.sum(1), columns.sum(1), rows.argmax(1), columns.argmax(1)
 
 
-@pytest.mark.parametrize(("p", "count"), [(1, 1), (0.25, 1), (0.9, 3)])
+@pytest.mark.parametrize(("p", "count"), [(1, 1), (0.25, 1), (0.9, 3), (0.25, 3)])
 def test_rectangles_have_timms_distribution(p, count):
     random.seed(0)
     theirs = TimmErasing(p, max_count=count, device="cpu")(blank(3000))
     ours = applied(T.RandomErasing(p, count=count, **TIMM), blank(3000)).pixels
     assert all(map(alike, measures(ours), measures(theirs)))
+
+
+def test_the_number_of_rectangles_is_even_whatever_the_coin():
+    op = T.RandomErasing(0.25, scale=(0.004, 0.005), ratio=(1, 1), mode="rand", count=3)
+    images = applied(op, blank(1200, 1, 50, 50)).pixels
+    counts = np.bincount([len(image.unique()) - 1 for image in images])  # each rectangle has its own colour
+    assert counts / 1200 == pytest.approx([0.75, 1 / 12, 1 / 12, 1 / 12], abs=0.025)
 
 
 def test_the_defaults_are_torchvisions_even_where_few_attempts_fit():

@@ -57,7 +57,8 @@ def test_a_random_crop_is_a_uniform_window_of_torchvisions_padding(mode, padding
     image = noise(20, 22, channels)
     padded = F.pad(planar(image), list(np.ravel(padding).tolist()), 9, mode)
     windows = padded.unfold(1, 19, 1).unfold(2, 21, 1).flatten(1, 2).unbind(1)
-    assert_uniform_over(apply([T.RandomCrop((19, 21), padding, fill=9, padding_mode=mode)], image, 1000), windows)
+    crop = T.RandomCrop((19, 21), padding, fill=9 if mode == "constant" else 0, padding_mode=mode)
+    assert_uniform_over(apply([crop], image, 1000), windows)
 
 
 def test_a_crop_larger_than_the_image_is_an_error_or_is_padded():

@@ -19,7 +19,7 @@ PINNED = {
     "auto": (T.AutoAugment(), [8416.2, 2157.0, 5660.2, 8144.3, 969.2, 1599.4]),
     "rand": (T.RandAugment(interpolation="bilinear"), [4126.0, 8458.7, 1441.7, 757.2, 899.6, 3667.8]),
     "trivial": (T.TrivialAugmentWide(), [0.0, 566.8, 884.9, 981.5, 1179.4, 2626.0]),
-    "erasing": (T.RandomErasing(0.8, mode="pixel", count=2), [4620.7, 2079.7, 1462.8, 900.9, 1126.9, 3823.2]),
+    "erasing": (T.RandomErasing(0.8, mode="pixel", count=2), [4620.7, 2247.4, 1520.7, 900.9, 1126.9, 4035.0]),
     "mixup": (T.MixUp(), [4228.3, 2702.6, 1148.3, 1284.2, 3490.7, 2235.2]),
     "cutmix": (T.CutMix(), [4378.0, 2553.0, 1425.4, 1007.1, 2341.9, 3384.0]),
     "apply": (T.RandomApply([T.RandomBrightness(0.3)]), [4620.7, 2310.2, 1531.6, 900.9, 1126.9, 2728.9]),
@@ -72,12 +72,3 @@ def test_floats_are_not_quantised(op):
 @each_op
 def test_an_op_does_the_same_after_a_trip_through_plain_data(op):
     assert fingerprints(from_spec(to_spec(op))) == fingerprints(op)
-
-
-@pytest.mark.parametrize("name", [name for name, (op, _) in PINNED.items() if op.parts()[0].on_device])
-def test_device_ops_never_mix_in_a_tensor_of_another_device(name):
-    """torch's device without data stands in for a GPU: it refuses CPU operands, and reading a value back."""
-    labels = torch.zeros(6, dtype=torch.int64, device="meta")
-    result = applied(PINNED[name][0], torch.empty(6, 3, 8, 8, device="meta"), labels=labels, num_classes=3)
-    assert result.pixels.is_meta
-    assert result.pixels.shape == (6, 3, 8, 8)

@@ -45,3 +45,7 @@ def test_three_means_for_one_channel_is_an_error():
 def test_flatten_goes_by_height_width_and_channel():
     image = torch.arange(24, dtype=torch.uint8).reshape(1, 2, 4, 3)
     assert apply(T.Flatten(), pixels=image.permute(0, 3, 1, 2)).pixels.tolist() == [list(range(24))]
+
+
+def test_bytes_can_be_clipped_to_bounds_beyond_their_range():
+    assert torch.equal(apply(T.Clip(-1, 999)).pixels, LEVELS)

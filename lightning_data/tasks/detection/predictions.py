@@ -1,5 +1,7 @@
 """Take a model's boxes back to the pixels of the original image."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from lightning_data.sampling.schedule import Step
 from lightning_data.targets.objects import as_xyxy
 from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.motion import Motion, Overlay
+from lightning_data.transforms.moving import states_every_motion
 from lightning_data.transforms.stack import Stack
 
 # Marks crowd toward the middle, so that some survive a small crop, and reach far enough out for an exact fit.
@@ -14,6 +18,28 @@ _STEPS = 0.5 + np.array([-48, -16, -4, -1, 1, 4, 16, 48]) / 128
 _CENTRES = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2)
 _MARKS = np.hstack([_CENTRES - 1 / 64, _CENTRES + 1 / 64])
 _TOLERANCE = 0.05  # pixels of the transformed image
+_NOT_INVERTIBLE = (
+    "The evaluation transforms move boxes in a way that cannot be undone. Use only resizes, crops, pads "
+    'and flips there, or give boxes in the original pixels, with box_format="xyxy".'
+)
+
+
+@dataclass(frozen=True)
+class _WayBack(Overlay):
+    """An overlay that adds up the inverses of all motions: (N, 3, 3) `matrices` lead to the original images."""
+
+    matrices: np.ndarray
+
+    def moved(self, motion: Motion) -> "_WayBack":
+        return _WayBack(self.matrices @ motion.inverse())
+
+    def on(self, images: np.ndarray) -> "_WayBack":
+        return _WayBack(self.matrices[images])
+
+    @classmethod
+    def join(cls, parts: Sequence["_WayBack"], images: Sequence[np.ndarray]) -> "_WayBack":
+        matrices = np.concatenate([part.matrices for part in parts])
+        return cls(matrices[np.argsort(np.concatenate(images))])
 
 
 class Frame(NamedTuple):
@@ -29,11 +55,31 @@ class Frame(NamedTuple):
 
     @classmethod
     def after(cls, stack: Stack, shape: tuple[int, int, int], step: Step) -> "Frame":
-        """Send marked boxes on a blank (H, W, C) image through a stack, which works for foreign callables too."""
-        marks, count = _MARKS * np.array(shape)[[1, 0, 1, 0]], len(_MARKS)
+        """The frame that a stack gives to the one (H, W, C) image of `step`."""
+        blank = np.zeros(shape, np.uint8)
+        if states_every_motion(stack.ops):
+            return cls._inverted(stack, blank, step)
+        return cls._fitted(stack, blank, step)
+
+    @classmethod
+    def _inverted(cls, stack: Stack, blank: np.ndarray, step: Step) -> "Frame":
+        """Invert the motions that the ops state."""
+        (view,) = stack.start([blank], step.draws(), _WayBack(np.eye(3)[None]))
+        assert isinstance(view.overlay, _WayBack)
+        to_original = view.overlay.matrices[0, :2].T
+        linear = np.abs(to_original[:2])
+        if (linear.min(0) > 1e-9 * linear.max(0)).any():  # rotated or sheared: a box there is no box in the original
+            raise ValueError(_NOT_INVERTIBLE)
+        return cls(np.array(view.pixels[0].shape[1:]), to_original)
+
+    @classmethod
+    def _fitted(cls, stack: Stack, blank: np.ndarray, step: Step) -> "Frame":
+        """Send marker boxes through the stack and fit a map to them, since a foreign callable states no motion."""
+        height, width = blank.shape[:2]
+        marks = _MARKS * [width, height, width, height]
+        count = len(marks)
         fields = {"labels": np.ones(count, int), "iscrowd": np.zeros(count, int), "id": np.arange(count)}
-        boxes = Boxes(marks, np.zeros(count, int), np.ones(count), fields)
-        (view,) = stack.start([np.zeros(shape, np.uint8)], step.draws(), boxes)
+        (view,) = stack.start([blank], step.draws(), Boxes(marks, np.zeros(count, int), np.ones(count), fields))
         assert view.boxes is not None
         sides = view.boxes.xyxy[:, 2:] - view.boxes.xyxy[:, :2]
         uncut = view.boxes[(sides > sides.max(0, initial=0) - _TOLERANCE / 10).all(1)]
@@ -41,14 +87,11 @@ class Frame(NamedTuple):
         fit, _, rank, _ = np.linalg.lstsq(_homogeneous(_centres(after)), _centres(before))
         frame = cls(np.array(view.pixels[0].shape[1:]), fit)
         if rank < 3 or np.abs(frame.original(after) - before).max() > _TOLERANCE * np.abs(fit[:2]).max():
-            raise ValueError(
-                "The evaluation transforms move boxes in a way that cannot be undone. Use only resizes, crops, pads "
-                'and flips there, or give boxes in the original pixels, with box_format="xyxy".'
-            )
+            raise ValueError(_NOT_INVERTIBLE)
         return frame
 
     def original(self, xyxy: np.ndarray) -> np.ndarray:
-        """(M, 4) boxes in this frame, in the original's."""
+        """Take (M, 4) boxes in this frame to the original's pixels."""
         corners = (_homogeneous(xyxy.reshape(-1, 2)) @ self.to_original).reshape(-1, 2, 2)
         return np.sort(corners, axis=1).reshape(-1, 4)
 

@@ -1,0 +1,63 @@
+"""The motion of a rotation, zoom, shear or shift."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_data.transforms.motion import Motion, MovedBoxes
+
+_SLACK = 1e-6  # a point that lies on an edge counts as inside, however it was rounded
+
+
+@dataclass(frozen=True)
+class Warp(Motion):
+    """A linear map about the centre of each image, and then a shift. The size stays. Pairs are (x, y).
+
+    Attributes:
+        matrix: (N, 2, 2).
+        shift: (N, 2) pixels.
+        size: (2,) the width and height of the images.
+    """
+
+    matrix: np.ndarray
+    shift: np.ndarray
+    size: np.ndarray
+
+    def inverse(self) -> np.ndarray:
+        centre = self.size / 2
+        linear = np.linalg.inv(self.matrix)
+        inverse = np.tile(np.eye(3), (len(linear), 1, 1))
+        inverse[:, :2, :2] = linear
+        inverse[:, :2, 2] = centre - (linear * (centre + self.shift)[:, None]).sum(2)
+        return inverse
+
+    def boxes(self, xyxy: np.ndarray, image: np.ndarray) -> MovedBoxes:
+        """The tightest boxes around what is left in the image of each warped box."""
+        centre = self.size / 2
+        corners = xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] - centre
+        corners = np.einsum("mij,mkj->mki", self.matrix[image], corners) + self.shift[image, None] + centre
+        points, remains = self._outline(corners)
+        low = points.min(1, where=remains[..., None], initial=np.inf)
+        high = points.max(1, where=remains[..., None], initial=-np.inf)
+        moved = np.concatenate([low.clip(0, self.size), high.clip(0, self.size)], axis=1)
+        growth = np.abs(np.linalg.det(self.matrix))[image]
+        return MovedBoxes(moved, growth, cut=~remains[:, :4].all(1))
+
+    def _outline(self, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (M, 24, 2) points that may be vertices of the visible part of warped boxes, and (M, 24) which are.
+
+        They are each box's (4, 2) `corners`, the points where its edges cross the image's, and the image's corners.
+        """
+        size = self.size
+        edges = np.roll(corners, -1, axis=1) - corners
+        with np.errstate(divide="ignore", invalid="ignore"):
+            along = np.concatenate([-corners / edges, (size - corners) / edges], axis=2).clip(0, 1)
+        crossings = corners[:, :, None] + np.nan_to_num(along)[..., None] * edges[:, :, None]
+        image_corners = np.broadcast_to(size * [[0, 0], [1, 0], [1, 1], [0, 1]], corners.shape)
+        points = np.concatenate([corners, crossings.reshape(-1, 16, 2), image_corners], axis=1)
+
+        offsets = points[:, :, None] - corners[:, None]
+        cross_products = edges[:, None, :, 0] * offsets[..., 1] - edges[:, None, :, 1] * offsets[..., 0]
+        in_box = (cross_products >= -_SLACK).all(2)
+        in_image = (np.abs(points - size / 2) <= size / 2 + _SLACK).all(2)
+        return points, in_box & in_image

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lightning_data import transforms as T
-from lightning_data.errors import check_choice
+from lightning_data.errors import check_choice, warn
 from lightning_data.transforms.base import Op
 from lightning_data.transforms.erasing import EraseMode
 from lightning_data.weights import preprocessing
@@ -32,6 +32,7 @@ __all__ = [
 ]
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_VIT_JITTER = 0.4
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ def _middle(image_size: int, crop_pct: float) -> list[Op]:
     if not 0 < crop_pct <= 1:
         raise ValueError(f"crop_pct={crop_pct!r} must be a share of the short side, above 0 and at most 1.")
     return [T.Resize(math.floor(image_size / crop_pct), "bicubic"), T.CenterCrop(image_size)]
+
+
+def _check_range(name: str, values: Sequence[float]) -> None:
+    if np.shape(values) != (2,):
+        raise ValueError(f"{name}={values!r} must be a pair (low, high).")
 
 
 def plain() -> Recipe:
@@ -105,14 +111,16 @@ def pretrained(weights: str | Enum) -> Recipe:
     """Evaluate as some pretrained weights were, and fine-tune on random resized crops and mirrors of that size.
 
     Args:
-        weights: timm's name for them, such as ``"resnet18.a1_in1k"``; or torchvision's, such as
-            ``"ResNet50_Weights.IMAGENET1K_V2"``, or its enum. The weights themselves are not downloaded.
+        weights: timm's name for them, such as ``"resnet18.a1_in1k"``; torchvision's, such as
+            ``"ResNet50_Weights.IMAGENET1K_V2"``, or its enum; or ``"hf-hub:owner/name"`` for a model of timm or
+            transformers on the Hugging Face hub. The weights themselves are not downloaded.
     """
     their = preprocessing(weights)
     normalize = T.Normalize(their.mean, their.std)
+    crop = T.CenterCrop(their.crop, their.round_down)
     return Recipe(
         train=[T.RandomResizedCrop(their.crop, interpolation=their.interpolation), T.RandomHorizontalFlip(), normalize],
-        eval=[T.Resize(their.resize, their.interpolation), T.CenterCrop(their.crop), normalize],
+        eval=[T.Resize(their.resize, their.interpolation), crop, normalize],
     )
 
 
@@ -186,7 +194,10 @@ def affine(
     ranges = {"standard": (-1, 1), "zero_one": (0, 1), "identity": (0, 255)}
     if not callable(scale):
         check_choice("scale", scale, list(ranges))
-    bounds = value_range or ranges["standard" if callable(scale) else scale]
+    bounds = ranges["standard" if callable(scale) else scale] if value_range is None else value_range
+    _check_range("value_range", bounds)
+    if np.size(translate) not in (1, 2):
+        raise ValueError(f"translate={translate!r} must be one share, or a pair for (height, width).")
     first: list[Op] = [] if image_size is None else [T.PadToSquare(), T.Resize((image_size, image_size))]
     first += [T.ToRange(0, 255), scale] if callable(scale) else [T.ToRange(*ranges[scale])]
     jitter: list[Op] = [T.RandomBrightness(brightness, bounds)] if brightness else []
@@ -206,6 +217,8 @@ def detr(max_size: int = 1333, input_range: Sequence[float] | None = None) -> Re
         max_size: The cap on the long side. Every other length grows and shrinks with it.
         input_range: Map pixels to this range, instead of normalising with ImageNet's mean and deviation.
     """
+    if input_range is not None:
+        _check_range("input_range", input_range)
 
     def scaled(*lengths: int) -> list[int]:
         return [max(1, length * max_size // 1333) for length in lengths]
@@ -232,7 +245,7 @@ def vit(
     image_size: int = 224,
     crop_pct: float = 0.875,
     auto_augment: bool = True,
-    color_jitter: float | None = 0.4,
+    color_jitter: float | None = _VIT_JITTER,
     erase_prob: float = 0.25,
     erase_mode: EraseMode = "pixel",
     erase_count: int = 1,
@@ -254,6 +267,8 @@ def vit(
         mean: Of each channel, on a scale of 0..1.
         std: Likewise.
     """
+    if auto_augment and color_jitter and color_jitter != _VIT_JITTER:
+        warn(f"vit: color_jitter={color_jitter!r} has no effect beside AutoAugment. Pass auto_augment=False too.")
     crop = T.RandomResizedCrop(image_size, scale=(0.05, 1.0), interpolation="bicubic")
     colour = T.AutoAugment(fill=128) if auto_augment else T.ColorJitter(color_jitter, color_jitter, color_jitter)
     normalize = T.Normalize(mean, std)

@@ -1,6 +1,5 @@
 """Read and check the arguments of ops, in the forms that torchvision takes."""
 
-import sys
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -14,8 +13,6 @@ from lightning_data.transforms import limits
 Size = int | Sequence[int]
 Fill = float | Sequence[float]
 
-_LARGEST = sys.float_info.max
-
 
 def _refuse(op: object, name: str, expected: str) -> ValueError:
     return ValueError(f"{type(op).__name__}: {name}={getattr(op, name)!r} must be {expected}.")
@@ -25,7 +22,7 @@ def numbers(op: object, name: str, lengths: Sequence[int] | None = None, least: 
     """An argument that is one number or several, as a tuple."""
     value = getattr(op, name)
     values = np.ravel(np.asarray(value, object) if isinstance(value, str | Sequence) else np.asarray(value)).tolist()
-    finite = all(isinstance(number, Real) and least <= number <= _LARGEST for number in values)
+    finite = all(isinstance(number, Real) and least <= float(number) < np.inf for number in values)
     if not values or not finite or (lengths and len(values) not in lengths):
         how_many = " or ".join(map(str, lengths)) if lengths else "one or more"
         raise _refuse(op, name, f"{how_many} numbers" + (f" of at least {least:g}" if least > -np.inf else ""))

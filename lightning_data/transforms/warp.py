@@ -41,7 +41,7 @@ class Warp(Motion):
         high = points.max(1, where=remains[..., None], initial=-np.inf)
         moved = np.concatenate([low.clip(0, self.size), high.clip(0, self.size)], axis=1)
         growth = np.abs(np.linalg.det(self.matrix))[image]
-        return MovedBoxes(moved, growth, cut=~remains[:, :4].all(1))
+        return MovedBoxes(moved, growth, cut=np.logical_not(remains[:, :4].all(1)))
 
     def _outline(self, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (M, 24, 2) points that may be vertices of the visible part of warped boxes, and (M, 24) which are.

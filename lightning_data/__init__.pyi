@@ -19,5 +19,6 @@ from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .recipes import Recipe as Recipe
 from .sources.source import Source as Source
+from .targets.objects import Objects as Objects
 
 __version__: str

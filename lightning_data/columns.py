@@ -1,9 +1,11 @@
-"""A column of text without a Python object for each row."""
+"""Columns: a value for each row, with no Python object for each."""
 
 import unicodedata
+import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -54,3 +56,26 @@ def hashes(texts: Iterable[str]) -> np.ndarray:
     """A uint64 for each text, the same whether its accents are composed (as on Linux) or not (as on macOS)."""
     normal = (unicodedata.normalize("NFC", text).encode(errors="surrogateescape") for text in texts)
     return np.fromiter(map(digest, normal), np.uint64)
+
+
+def to_column(column: Any) -> np.ndarray | Strings:
+    """Numbers as an array that a tensor can be made of, and all else, such as paths and dates, as text."""
+    if isinstance(column, list | tuple) and all(isinstance(value, str) for value in column):
+        return Strings.of(column)  # NumPy would give every row the size of the longest
+    values = np.asarray(column)
+    if values.dtype == object and values.ndim and not any(isinstance(value, str | bytes) for value in values):
+        values = np.array(values.tolist())  # as pandas holds a vector in each row
+    if values.dtype.kind in "biufc" and values.ndim:
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.ndim != 1:
+        raise ValueError(f"it is {values.dtype} of shape {values.shape}.")
+    if (row := next((row for row, value in enumerate(values) if value is None), None)) is not None:
+        raise ValueError(f'row {row} has None. Use NaN, "" or, for a label, -1.')
+    return Strings.of(value.decode() if isinstance(value, bytes) else str(value) for value in values)
+
+
+def checksum(arrays: Iterable[np.ndarray], start: int = 0) -> int:
+    """A CRC-32 of the bytes of some arrays, continued from `start`."""
+    for values in arrays:
+        start = zlib.crc32(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data, start)
+    return start

@@ -6,6 +6,7 @@
 import importlib
 import inspect
 import json
+import re
 from pathlib import Path
 
 import lightning as L
@@ -50,7 +51,8 @@ def interface():
 def test_no_released_name_argument_or_default_is_gone():
     now = interface()
     for name, released in json.loads(RELEASED.read_text("utf-8")).items():
-        assert set(released) <= set(now[name]), name
+        inherited = re.sub(r"\.\w+DataModule\.", ".DataModule.", name)
+        assert set(released) <= set(now[name if name in now else inherited]), name
 
 
 @pytest.mark.parametrize(

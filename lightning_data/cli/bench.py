@@ -24,14 +24,13 @@ def main(argv: Sequence[str]) -> int:
 
     from lightning_data.explore import timing
     from lightning_data.loading.workers import usable_cores
-    from lightning_data.tasks.images import PictureBatcher
 
     split, cores = given.split or usual_split(data), usable_cores()
     loader = data.loader(split)
     dataset, schedule, present = loader.dataset, loader.sampler.schedule, loader.num_workers
     served = len(schedule.indices) / len(schedule)
     rows = schedule.global_batch_size * (schedule.substeps or 1) if schedule.drop_last else served
-    unit = "images" if isinstance(dataset.batcher, PictureBatcher) else "texts"
+    unit = data._task.unit
     print(f"{type(data).__name__}, {split} split, batches of {schedule.global_batch_size}, {cores} cores\n")
 
     stages = timing.stages(dataset, schedule, given.seconds)

@@ -57,7 +57,7 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argpars
 
 def usual_split(data: "DataModule") -> str:
     """The training split, else the first that there is."""
-    return next(iter(data._splits), "train")
+    return data._corpus.first_split
 
 
 def _class_for(location: str) -> str:

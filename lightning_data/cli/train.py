@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
-from lightning.pytorch import LightningModule, __version__
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback, _InstantiatorFn
+from lightning.pytorch import __version__
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from lightning_data import datamodules, models
 from lightning_data.cli.configs import find_config
 from lightning_data.cli.parsing import Parser, constructors_errors
+from lightning_data.trainer.internals import SavesOnlyTakenLinks
 from lightning_data.trainer.saved_config import censored_config
 
 _CONFIG_FLAGS = "--config", "-c"
@@ -27,19 +28,10 @@ class _SaveConfigWithoutCredentials(SaveConfigCallback):
         super().__init__(parser, censored_config(config), **options)
 
 
-class _CLI(LightningCLI):
+class _CLI(SavesOnlyTakenLinks, LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for name in "num_classes", "dims", "vocab_size":  # a link is ignored where either side lacks the name
             parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
-
-    def _add_instantiators(self) -> None:
-        super()._add_instantiators()
-        self.parser.add_instantiator(self._model, LightningModule)
-
-    def _model(self, cls: type, *args: Any, applied_instantiation_links: dict[str, Any], **options: Any) -> Any:
-        """Lightning would also save the links that a model lacks as its hyperparameters, and fail to load these."""
-        taken = {key: value for key, value in applied_instantiation_links.items() if key.split(".")[-1] in options}
-        return _InstantiatorFn(self, "model")(cls, *args, applied_instantiation_links=taken, **options)
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)  # without Lightning's warning that sys.argv is ignored: these are from it

@@ -1,23 +1,24 @@
 """Images that are already in memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 import torch
 
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.options import ClassOptions
-from lightning_data.errors import DataError, did_you_mean
-from lightning_data.formats.split_names import SPLITS
+from lightning_data.errors import DataError
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.source import Source
+from lightning_data.targets.class_numbers import class_numbers
 
 _MOST_CHANNELS = 4  # of an image whose layout can be told from its shape
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class ArrayDataModule(DataModule, ClassOptions):  # type: ignore[misc]
     """NumPy arrays or tensors. Integer pixels are 0..255; floats are 0..1, and are never quantised.
 
@@ -39,18 +40,18 @@ class ArrayDataModule(DataModule, ClassOptions):  # type: ignore[misc]
 
     _fields = "image", "augmented"
 
-    def _check(self) -> None:
-        super()._check()
-        if not self._sources:
+    def _check_task(self) -> None:
+        super()._check_task()
+        if not self._corpus.sources:
             raise ValueError("ArrayDataModule needs data: pass train=(images, labels).")
 
     def _read_sources(self) -> Mapping[str, Source]:
-        given = {split: _pair(split, value) for split in SPLITS if (value := getattr(self, split)) is not None}
+        given = {split: _pair(split, value) for split, value in self._given_splits.items()}
         names = [labels for _, labels in given.values() if labels is not None and labels.dtype.kind in "OUST"]
         classes = self._known_classes() or (sorted({str(name) for labels in names for name in labels}) or None)
         sources = {}
         for split, (images, labels) in given.items():
-            columns = {} if labels is None else {"label": class_numbers(split, labels, classes or [])}
+            columns = {} if labels is None else {"label": numbered(split, labels, classes or [])}
             sources[split] = ArraySource(self._pixels(split, images), columns, classes)
         return sources
 
@@ -101,12 +102,6 @@ def _array(value: Any) -> np.ndarray:
     return np.asanyarray(value)
 
 
-def class_numbers(split: str, labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
-    if labels.dtype.kind not in "OUST":
-        return labels
-    numbers = {name: number for number, name in enumerate(classes)}
-    try:
-        return np.array([numbers[str(name)] for name in labels], np.int64)
-    except KeyError as error:
-        name = error.args[0]
-        raise DataError(f'{split} has the label "{name}", which classes lacks.{did_you_mean(name, classes)}') from None
+def numbered(split: str, labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Labels that are names as class numbers, and any others as they are."""
+    return class_numbers(labels.tolist(), classes, split) if labels.dtype.kind in "OUST" else labels

@@ -1,40 +1,74 @@
-"""The DataModule: loaders over the data, for a Trainer or for a loop of one's own."""
+"""The DataModule. It holds options, has Lightning's hooks, and delegates to a corpus, a task, a feed and a run."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import wraps
-from typing import TYPE_CHECKING, Any, Literal
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from functools import partial, wraps
+from multiprocessing.context import get_spawning_popen
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
-from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
+from lightning.pytorch.trainer.states import TrainerFn
+from torch import Tensor
 
-from lightning_data.datamodules.copying import Copying
-from lightning_data.datamodules.exploring import Exploring
-from lightning_data.datamodules.options import ClassOptions, CommonOptions, DecodeOptions, with_inherited_arguments
-from lightning_data.datamodules.row_names import as_exclusions
-from lightning_data.errors import as_count, check_choice
-from lightning_data.formats.split_names import SPLITS
+from lightning_data import recipes
+from lightning_data.datamodules import building
+from lightning_data.datamodules.declaring import (
+    COMPARED_BY_RANKS,
+    COMPARED_ON_RESUME,
+    CORPUS_DEPENDS_ON,
+    FEED_DEPENDS_ON,
+    TASK_DEPENDS_ON,
+    Affects,
+    affected_by,
+    defaults,
+    derived,
+    documented,
+    hint_for,
+    still_valid,
+    takes,
+)
+from lightning_data.datamodules.options import CommonOptions, Options, shared_options
+from lightning_data.errors import DataError, as_count, check_choice, warn
+from lightning_data.explore.info import Info, summarise
+from lightning_data.explore.parts import parts_of
+from lightning_data.explore.report import Report
+from lightning_data.explore.statistics import Statistics, measure
 from lightning_data.loading import state
-from lightning_data.loading.batcher import Destination
+from lightning_data.loading.failures import Failures
+from lightning_data.loading.feed import BatchRules, Feed
 from lightning_data.loading.loader import Loader
+from lightning_data.loading.placement import Placement
+from lightning_data.loading.workers import usable_cores
+from lightning_data.recipes import Recipe
+from lightning_data.sampling.schedule import Position
 from lightning_data.sources.source import Source
-from lightning_data.trainer import hyperparameters, ranks, saved_config, signals
-from lightning_data.trainer.mixed_imports import RefusesOtherTrainer
-from lightning_data.trainer.placement import Placement
-from lightning_data.trainer.run import Run, global_seed
+from lightning_data.split_names import SPLITS
+from lightning_data.splits.corpus import Corpus
+from lightning_data.splits.exclusions import as_exclusions
+from lightning_data.splits.split import SplitRules
+from lightning_data.tasks.detection.layouts.base import Sample
+from lightning_data.tasks.detection.scoring import Scorer
+from lightning_data.tasks.detection.task import Detection
+from lightning_data.tasks.fields import COMMON_FIELDS, field_names
+from lightning_data.tasks.task import ModelInput, Task
+from lightning_data.tasks.text import TextClassification
+from lightning_data.trainer import hyperparameters, joining
+from lightning_data.trainer.devices import placement_of, warn_of_rounding
+from lightning_data.trainer.mixed_imports import OTHER_TRAINER, refuse_other_trainer
+from lightning_data.trainer.position import cycled_start
+from lightning_data.trainer.run import Run, is_running
+from lightning_data.trainer.trained_classes import check_classes
 
-_LOADER_OPTIONS = ("batch_size", "global_batch_size", "eval_batch_size", "num_workers", "pin_memory", "seed")
-_SPLITS_USED: dict[TrainerFn | None, tuple[str, ...]] = {
-    TrainerFn.FITTING: ("train", "val"),
-    TrainerFn.VALIDATING: ("val",),
-    TrainerFn.TESTING: ("test",),
-    TrainerFn.PREDICTING: ("predict",),
-}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_USUAL_BATCH_SIZE = 32
 
 
-@dataclass(eq=False, repr=False)
-class _OwnSources(ClassOptions, DecodeOptions, CommonOptions):
+class DataModule(CommonOptions, LightningDataModule):
     """Lightning's DataModule over your own `Source`, and the base of all the others.
 
     Args:
@@ -44,34 +78,90 @@ class _OwnSources(ClassOptions, DecodeOptions, CommonOptions):
         predict: The rows to predict on. Without them, the test rows, else the validation rows.
     """
 
-    train: Source | None = None
-    val: Source | None = None
-    test: Source | None = None
-    predict: Source | None = field(default=None, kw_only=True)
+    trainer: Trainer | None = None
+    _image_shape: ClassVar[tuple[int, int, int] | None] = None
+    """A typical (H, W, C), if it is known without touching the disk."""
+    _fields: ClassVar[Sequence[str] | None] = None
+    """The fields beside the label and the indices, if they are known without touching the disk."""
 
-    def __post_init__(self) -> None:
-        """Stands for `DataModule`'s, so that the generated ``__init__`` calls it."""
+    @takes(Options)
+    def __init__(
+        self,
+        train: Source | None = None,
+        val: Source | None = None,
+        test: Source | None = None,
+        *,
+        predict: Source | None = None,
+        **options: Any,
+    ) -> None:
+        vars(self).update(defaults(Options), train=train, val=val, test=test, predict=predict, **options)
+        self._shared = set(defaults(Options))
+        self._own = dict.fromkeys(SPLITS, "data")
+        self.__post_init__()
 
+    # What a data set overrides.
 
-class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
-    # Its constructor is borrowed, so that dataclasses derived from it do not inherit train=, val= and the rest.
-    __doc__ = with_inherited_arguments(_OwnSources)
-    if TYPE_CHECKING:
+    def _download(self) -> None:
+        """Fetch what is missing. It must do nothing if the data is there, and be safe to call from many processes."""
 
-        def __init__(
-            self, train: Source | None = None, val: Source | None = None, test: Source | None = None, **options: Any
-        ) -> None: ...
-    else:
-        __init__ = _OwnSources.__init__
+    def _read_sources(self) -> Mapping[str, Source]:
+        """The data set's own splits, by the names "train", "val", "test" and "predict"."""
+        for split, source in self._given_splits.items():
+            if not isinstance(source, Source):
+                raise ValueError(
+                    f"{split}= must be a lightning_data.Source, not {type(source).__name__}. For a torch data set use "
+                    "TorchDatasetDataModule, and for arrays ArrayDataModule."
+                )
+        return self._given_splits
+
+    def _known_classes(self) -> Sequence[str] | None:
+        """The class names, if they are known without reading the data."""
+        return building.listed_classes(vars(self).get("classes"))
+
+    def _usual_recipe(self) -> Recipe:
+        """What ``recipe=None`` stands for."""
+        return recipes.plain()
+
+    def _make_task(self) -> Task:
+        """The task. By default images with a label each, unless the user's own sources have boxes or hold text."""
+        own = [source for source in self._given_splits.values() if isinstance(source, Source)]
+        if any(source.box_annotations is not None for source in own):
+            return building.detection(self._options)
+        if any(source.holds_text for source in own):
+            return building.text_classification(self._options)
+        return building.classification(self._options, self._usual_recipe(), self._image_shape)
+
+    def _check(self) -> None:
+        """Raise `ValueError` for a wrong option. It runs at construction, and leaves the disk alone."""
+        super()._check()
+        self._options._check()
+        self._options._check_cache(str(getattr(self, "data_dir", "")))
+        if self._fields is not None and self.returns is not None:
+            for name in field_names(self.returns):
+                check_choice("returns: field", name, [*self._fields, *COMMON_FIELDS])
+
+    def _check_task(self) -> None:
+        """Raise `ValueError` for options that the task cannot serve. It leaves the disk alone."""
+        _ = self._task
+
+    def _before_serving(self, split: str) -> None:
+        """Warn of anything that concerns only the batches of one split."""
+
+    # Options.
 
     def __init_subclass__(cls) -> None:
-        cls.__doc__ = with_inherited_arguments(cls)
         if cls.setup is not DataModule.setup:
             cls.setup = _followed_by_our_setup(cls.setup)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
+        self._shared = vars(self).get("_shared") or shared_options(type(self))
+        declared = {field.name: affected_by(field) for field in fields(type(self))}
+        shared = {field.name: affected_by(field) for field in fields(Options) if field.name in self._shared}
         hyperparameters.record(self)
+        self._derived: dict[str, Any] = {}
+        self._run = Run()
+        self._affects: dict[str, Affects] = vars(self).pop("_own", {}) | declared | shared
         self._accept_options()
 
     def _accept_options(self) -> None:
@@ -79,44 +169,142 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
             vars(self)["exclude"] = as_exclusions(self.exclude)
             hyperparameters.update(self, "exclude", self.exclude)
         self._check()
-        if self.global_batch_size is None:
-            vars(self)["batch_size"] = self._batch_size(training=True).rows  # the Tuner reads and sets it
+        self._check_task()
+        if self.global_batch_size is None and self.batch_size is None:
+            vars(self)["batch_size"] = _USUAL_BATCH_SIZE  # the Tuner reads and sets it
         if self.val_split == 0:
             self._disable_validation()
+        self._run.chosen_seed = self.seed
 
     def __setattr__(self, name: str, value: Any) -> None:
         """An option that is set later, as in a notebook, counts as if the constructor had been given it."""
-        constructed = "_hparams" in vars(self)
-        if not (constructed and name in type(self).__dataclass_fields__ | _OwnSources.__dataclass_fields__):
-            return super().__setattr__(name, value)
+        if name == "trainer":
+            refuse_other_trainer(value)
+        if name in vars(self).get("_affects", ()):
+            self._set_option(name, value)
+            return
+        if "_affects" in vars(self) and not name.startswith("_"):
+            self._warn_if_meant_as_option(name)
+        super().__setattr__(name, value)
+
+    def _set_option(self, name: str, value: Any) -> None:
+        if self._run.keeps_its_loaders:
+            warn(
+                f"{name} is set during a fit, but the Trainer keeps the loaders that it has, so only batch() and new "
+                "loaders follow it. Pass the Trainer reload_dataloaders_every_n_epochs=1."
+            )
+        changes = {name: value}
+        if name == "global_batch_size" and value is not None:
+            changes["batch_size"] = None
         before = dict(vars(self))
-        replaced = {"batch_size": None} if name == "global_batch_size" and value is not None else {}
         try:
-            for option, new in (replaced | {name: value}).items():
-                super().__setattr__(option, new)
-                hyperparameters.update(self, option, new)
-            if name not in _LOADER_OPTIONS:
-                for derived in self._derived() | {"val_dataloader"}:
-                    vars(self).pop(derived, None)
+            vars(self).update(changes, _derived=still_valid(self._derived, self._affects[name]))
+            for changed, new in changes.items():
+                hyperparameters.update(self, changed, new)
+            if self._affects[name] in CORPUS_DEPENDS_ON:
+                vars(self).pop("val_dataloader", None)
             self._accept_options()
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
             raise
 
-    def _read_sources(self) -> Mapping[str, Source]:
-        given = {split: vars(self)[split] for split in SPLITS if vars(self).get(split) is not None}
-        for split, source in given.items():
-            if not isinstance(source, Source):
-                raise ValueError(
-                    f"{split}= must be a lightning_data.Source, not {type(source).__name__}. For a torch data set use "
-                    "TorchDatasetDataModule, and for arrays ArrayDataModule."
-                )
-        return given
+    def _warn_if_meant_as_option(self, name: str) -> None:
+        """Warn of a new attribute that looks like an option. A user's own subclass may well have a use for it."""
+        is_new = name == "classes" or not (name in vars(self) or hasattr(type(self), name))
+        if not is_new or not type(self).__module__.startswith("lightning_data."):
+            return
+        hint = "" if name in defaults(Options) else hint_for(name, self._affects)
+        if hint or name in defaults(Options):
+            warn(f"{type(self).__name__} has no option {name}, so setting it changes no batch.{hint}")
+
+    def _options_that_affect(self, effects: Sequence[Affects]) -> dict[str, Any]:
+        """The values of some options, as plain data."""
+        names = [name for name, affects in self._affects.items() if affects in effects]
+        return {name: np.asarray(vars(self)[name]).tolist() for name in names}
+
+    @property
+    def _options(self) -> Options:
+        return Options(**{name: vars(self)[name] for name in self._shared})
+
+    @property
+    def _given_splits(self) -> dict[str, Any]:
+        """The arguments ``train``, ``val``, ``test`` and ``predict``, of a class that has them."""
+        return {split: vars(self)[split] for split in SPLITS if vars(self).get(split) is not None}
 
     def save_hyperparameters(self, *args: Any, ignore: Any = None, **options: Any) -> None:
         """A DataModule has saved its arguments already, a subclass's too. This only removes those in `ignore`."""
         self.remove_ignored_hparams([ignore] if isinstance(ignore, str) else list(ignore or ()))
+
+    # What follows from the options and the data.
+
+    @derived(TASK_DEPENDS_ON)
+    def _task(self) -> Task:
+        return self._make_task()
+
+    @derived(CORPUS_DEPENDS_ON)
+    def _corpus(self) -> Corpus:
+        self._download()
+        sources, root = self._read_sources(), str(getattr(self, "data_dir", ""))
+        rules = building.from_options(SplitRules, self._options, needs_labels=self._task.needs_labels, root=root)
+        return Corpus(sources, rules, self._known_classes())
+
+    @derived(CORPUS_DEPENDS_ON)
+    def _failures(self) -> dict[str, Failures]:
+        return {name: Failures(name, len(split.rows)) for name, split in self._corpus.splits.items()}
+
+    @derived(FEED_DEPENDS_ON)
+    def _feed(self) -> Feed:
+        self._task.check(self._corpus)
+        compared = self._options_that_affect(COMPARED_ON_RESUME)
+        options = {name: state.Setting(value, self._affects[name]) for name, value in compared.items()}
+        return Feed(self._corpus, self._task, building.from_options(BatchRules, self._options), options, self._failures)
+
+    @derived(TASK_DEPENDS_ON)
+    def _classes(self) -> Sequence[str]:
+        known = self._known_classes()
+        if known is not None and not self._task.renumbers_classes:
+            return known
+        return self._task.classes(self._corpus)
+
+    @derived(TASK_DEPENDS_ON)
+    def _input(self) -> ModelInput:
+        return self._task.known_input() or self._task.measured_input(self._feed.corpus, self._corpus.first_split)
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each label, or where the data has no names its labels as text.
+
+        With boxes, ``"background"`` and ``"N/A"`` name the labels that no class has.
+        """
+        return list(self._classes)
+
+    @classes.setter
+    def classes(self, given: Any) -> None:
+        vars(self)["classes"] = given
+
+    @property
+    def num_classes(self) -> int:
+        """The number of classes; 0 for data without labels."""
+        return len(self._classes)
+
+    @property
+    def dims(self) -> tuple[int | None, ...]:
+        """The shape of the model's input for one row, such as (3, 32, 32). `None` stands for a length that varies."""
+        return self._input[0]
+
+    def indices(self, split: str = "train") -> np.ndarray:
+        """(N,) the source row behind each ``index`` of a split."""
+        return self._corpus.split(split).rows.copy()
+
+    def targets(self, split: str = "train") -> np.ndarray:
+        """(N,) the label of each row of a split, without decoding anything."""
+        served = self._corpus.split(split)
+        if "label" not in served.source.checked_columns:
+            raise DataError(f"The {split} split has no label for each row.")
+        return served.source.row_targets.take(served.rows)
+
+    # Lightning's hooks.
 
     def prepare_data(self) -> None:
         """Download what is missing."""
@@ -124,21 +312,21 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
 
     def setup(self, stage: str | None = None) -> None:
         """Find the data and split it. Loaders do so by themselves when it has not been done."""
-        trainer = self._running_trainer()
+        trainer = self._running_trainer
         if trainer is not None and stage is trainer.state.fn:  # the Trainer's own call, which every rank makes
             self._join(trainer)
-        if "val" not in self._splits:
+        if "val" not in self._feed.corpus.splits:
             self._disable_validation()
             if stage is TrainerFn.VALIDATING and self.val_dataloader is None:
-                self._split("val")  # names the cause, which Lightning's error would not
+                self._corpus.split("val")  # names the cause, which Lightning's error would not
 
     def train_dataloader(self) -> Loader:
         """The training loader. Looking at it does not move the position that checkpoints store."""
-        run = self._running_fit()
-        if run is None:
+        if not self._is_fitting:
             return self._hook_loader("train")
-        run.limit_tuning(len(self._split("train").rows))
-        return self._loader("train", True, Placement.of(run.trainer), run.trainer.current_epoch, run=run)
+        self._run.limit_tuning(len(self._corpus.split("train").rows))
+        self._before_serving("train")
+        return self._run.train_loader(self._feed)
 
     def val_dataloader(self) -> Loader:
         """The validation loader. Where there is no validation split, this attribute is `None`, as Lightning expects."""
@@ -154,18 +342,49 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         """The position of the Trainer's next batch, and what decides the batches, as plain data."""
-        return self._state()
+        return self._run.state_dict(lambda: self._feed)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take over a run's position and number of devices, and its seed unless `seed` is given."""
+        """Take over a run's position, classes and number of devices, and its seed unless `seed` is given."""
         if not state_dict:
             return
-        saved, run = state.checked(state_dict), self._running_fit()
-        if run is not None:
-            run.seed = saved["seed"] if self.seed is None else self.seed
-            run.resume(saved, self._global_schedule("train", self._dataset("train", True)), self._settings)
-        elif self._run is None or self._run.trainer is not self._running_trainer():  # which keeps its own counters
-            self._run, self._loaded = None, saved
+        saved = state.checked(state_dict)
+        if self._is_fitting:
+            check_classes(saved.get("classes"), self._classes, scoring=False)
+            self._run.resume(saved)
+        elif self._run.trainer is not None and self._run.trainer is self._running_trainer:
+            self._run.classes = saved.get("classes")  # that Trainer keeps its own counters
+        else:
+            self._run = Run.of_state(saved, self.seed)
+
+    def _join(self, trainer: Trainer) -> None:
+        """Compare the data with the other ranks', and begin a run if the Trainer is about to fit."""
+        seed = joining.join(trainer, partial(self._description, trainer), self._run.seed_for(trainer))
+        joining.warn_of_unscored_classes(trainer, self._corpus)
+        if self._task.exact_floats is not None:
+            warn_of_rounding(trainer, self._task.exact_floats)
+        if trainer.state.fn == TrainerFn.FITTING:
+            joining.prepare_fit(trainer, self.hold_signals, has_global_batch_size=self.global_batch_size is not None)
+            self._run = Run(self.seed, seed, placement_of(trainer).world_size, self._classes, trainer)
+
+    def _description(self, trainer: Trainer) -> dict[str, Any]:
+        """What the ranks of a Trainer must have in common."""
+        options = self._options_that_affect(COMPARED_BY_RANKS)
+        return options | joining.describe(trainer, self._feed, self._classes, self._task.described_ops())
+
+    @property
+    def _running_trainer(self) -> Trainer | None:
+        return self.trainer if is_running(self.trainer) else None
+
+    @property
+    def _is_fitting(self) -> bool:
+        return self._run.is_fitting and self._run.trainer is self.trainer
+
+    def _disable_validation(self) -> None:
+        if type(self).val_dataloader is DataModule.val_dataloader:  # a subclass may have other data to validate on
+            vars(self)["val_dataloader"] = None  # a hook that returns None is an error to Lightning
+
+    # Loaders and batches.
 
     def loader(
         self,
@@ -192,7 +411,7 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
         """
         if mode is not None:
             check_choice("mode", mode, ("train", "eval"))
-        place = Placement.of(self._running_trainer()).given(rank, world_size, device)
+        place = placement_of(self._running_trainer).given(rank, world_size, device)
         return self._loader(split, (mode or split) == "train", place, as_count("epoch", epoch, 0), endless)
 
     def batch(self, split: str = "train", *, epoch: int = 0, step: int = 0, world_size: int | None = None) -> Any:
@@ -205,45 +424,186 @@ class DataModule(Copying, Exploring, RefusesOtherTrainer, LightningDataModule):
             world_size: The number of devices whose batches are joined. By default that of the last run or
                 checkpoint, else 1.
         """
-        dataset = self._dataset(split, split == "train")
-        schedule = self._global_schedule(split, dataset, world_size)
-        parcel = dataset.assemble(self._global_step(split, schedule, epoch, step))
-        self._failures[split].add(parcel.failures)
-        return dataset.finish(parcel, Destination(capacity=schedule.largest_step * schedule.world_size))
+        self._before_serving(split)
+        ranks = self._run.world_size if world_size is None else as_count("world_size", world_size)
+        return self._feed.batch(split, Position(epoch, step), self._run.seed, ranks)
 
     def _hook_loader(self, split: str) -> Loader:
-        return self._loader(split, split == "train", Placement.of(self._running_trainer()))
+        return self._loader(split, split == "train", placement_of(self._running_trainer))
 
-    def _join(self, trainer: Trainer) -> None:
-        """Compare the data with the other ranks', and begin a run if the Trainer is about to fit."""
-        saved_config.censor_data_section(trainer)
-        continued = self._run is not None and self._run.trainer is trainer and trainer.global_step > 0
-        seed = self._seed if continued or self.seed is not None else global_seed()
-        seed = ranks.agree(trainer, lambda: self._description(_SPLITS_USED[trainer.state.fn]), seed)
-        if trainer.state.fn == TrainerFn.FITTING:
-            self._run = Run(trainer, seed, Placement.of(trainer).world_size)
-            if self._run.tuned == "batch_size" and self.global_batch_size is not None:
-                raise ValueError(
-                    "The Tuner varies batch_size, but this DataModule has global_batch_size. "
-                    'Pass it batch_arg_name="global_batch_size".'
-                )
-            signals.hold_signals(trainer)
+    def _loader(self, split: str, training: bool, place: Placement, epoch: int = 0, endless: bool = False) -> Loader:
+        self._before_serving(split)
+        if not training and not self._is_fitting:
+            check_classes(self._run.classes, self._classes, scoring=split != "predict")
+        start = partial(cycled_start, epoch) if training and not endless else None
+        return self._feed.loader(split, training, place, self._run.seed, epoch=epoch, endless=endless, start=start)
 
-    def _running_fit(self) -> Run | None:
-        trainer = self._running_trainer()
-        fitting = trainer is not None and trainer.state.fn == TrainerFn.FITTING
-        return self._run if fitting and self._run is not None and self._run.trainer is trainer else None
+    # Looking at the data.
 
-    def _running_trainer(self) -> Trainer | None:
-        running = self.trainer is not None and self.trainer.state.status == TrainerStatus.RUNNING
-        return self.trainer if running else None
+    def info(self) -> Info:
+        """Sizes before and after subsetting, the input's shape and type, classes, ops, and what was left out."""
+        return summarise(type(self).__name__, self._feed, self._task, self.classes, self._input)
 
-    def _disable_validation(self) -> None:
-        if type(self).val_dataloader is DataModule.val_dataloader:  # a subclass may have other data to validate on
-            vars(self)["val_dataloader"] = None  # a hook that returns None is an error to Lightning
+    def show(
+        self, split: str = "train", *, index: int | None = None, count: int | None = None, epoch: int = 0, step: int = 0
+    ) -> "Figure":
+        """A matplotlib figure of the front of a batch, as the model gets it but unscaled, with names and boxes.
+
+        Args:
+            split: ``"train"``, ``"val"``, ``"test"`` or ``"predict"``.
+            index: Show this row of the split instead: its original, then what the split's transforms make of it.
+            count: The most rows, or augmentations of one row. By default, what fills a screen.
+            epoch: As in `batch`.
+            step: As in `batch`.
+        """
+        from lightning_data.explore.samples import show
+
+        self._before_serving(split)
+        return show(
+            self._feed, self._task, split, index, count, Position(epoch, step), self._run.seed, self._run.world_size
+        )
+
+    def statistics(self) -> Statistics:
+        """Class counts, and the training split's sizes and exact channel means and deviations before any transform."""
+        parts = parts_of(self._corpus, self._corpus.splits, self._task)
+        return measure(parts, self._corpus.classes, self._threads, skip=self._options.on_error == "skip")
+
+    def audit(self) -> Report:
+        """Read every row, and report what is wrong: unreadable files, copies, leaks between splits, and more.
+
+        Pass the report as ``exclude=`` to leave the bad rows out. No file is changed.
+        """
+        from lightning_data.explore.audit import audit
+
+        corpus = self._audited()._corpus
+        return audit(parts_of(corpus, corpus.listed_splits, self._task), corpus.classes, self._threads)
+
+    def _audited(self) -> "DataModule":
+        """This data, or a copy with options under which set-up does not refuse what an audit should report."""
+        return self
+
+    @property
+    def _threads(self) -> int:
+        return usable_cores() if self.num_workers is None else max(self.num_workers, 1)
+
+    # Detection.
+
+    def samples(self, batch: Any) -> list[Sample]:
+        """A batch with boxes, image by image: unpadded pixels, xyxy boxes in them, labels, crowd flags and id."""
+        return self._scorer.task.layout.samples(batch)
+
+    def to_coco(
+        self,
+        image_ids: Any,
+        boxes: Any,
+        scores: Any,
+        labels: Any,
+        *,
+        box_format: str | None = None,
+        split: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """COCO result records, in the original pixels and ids, for the predictions on one evaluation batch.
+
+        Labels that belong to no class (the background, padding, unused ids) and rows that only fill up a
+        ``"padded"`` batch give no record.
+
+        Args:
+            image_ids: The batch's N image ids.
+            boxes: (N, M, 4), or an (M, 4) for each image.
+            scores: (N, M), or an (M,) for each image.
+            labels: Likewise, numbered as the batch's are.
+            box_format: By default that of the batch, in its transformed images. Else ``"xyxy"``, ``"xywh"`` or
+                ``"cxcywh"`` in the original pixels, or one of these with ``"_normalized"`` for shares of their size;
+                or ``"xyxy_transformed"``, in the pixels of the transformed images.
+            split: Where the images are, if splits share ids. By default the one that the running Trainer is on,
+                else the first of val, test, predict and train that has them.
+        """
+        return self._scorer.to_coco(image_ids, boxes, scores, labels, box_format, split)
+
+    def original_boxes(
+        self, image_ids: Any, boxes: Any, *, box_format: str | None = None, split: str | None = None
+    ) -> list[Tensor]:
+        """Each image's boxes as (M, 4) xyxy in its original pixels, on the CPU. The arguments are `to_coco`'s."""
+        return self._scorer.original_boxes(image_ids, boxes, box_format, split)
+
+    def ground_truth(self, image_ids: Any, *, split: str | None = None) -> list[dict[str, Tensor]]:
+        """The targets for torchmetrics' ``MeanAveragePrecision``, on the CPU. The arguments are `to_coco`'s.
+
+        Returns:
+            For each image, ``boxes`` (xyxy) and ``area`` in its original pixels, ``labels`` numbered as a batch's
+            are, and ``iscrowd``.
+        """
+        return self._scorer.ground_truth(image_ids, split)
+
+    def coco_ground_truth(self, split: str = "val") -> dict[str, Any]:
+        """The images and boxes that a split serves, as a COCO dict for pycocotools to score `to_coco` against.
+
+        The data's own file may not do: pycocotools needs ``iscrowd`` and ``area``, and never matches the id 0.
+        """
+        return self._scorer.coco_ground_truth(split)
+
+    @property
+    def _scorer(self) -> Scorer:
+        if not isinstance(self._task, Detection):
+            raise DataError("The data has no boxes, so this is not data for detection.")
+        return Scorer(self._task, self._corpus, joining.running_split(self.trainer))
+
+    # Text.
+
+    @derived(TASK_DEPENDS_ON)
+    def vocab_size(self) -> int:
+        """For text: every token id is below this."""
+        if not isinstance(self._task, TextClassification):
+            raise AttributeError("Only text has a vocab_size, and this data holds images.")
+        return self._task.vocab_size
+
+    def decode(self, tokens: Any) -> str | list[Any]:
+        """For text: the words of one row of ids, or a list of them for a batch. Padding is left out."""
+        if not isinstance(self._task, TextClassification):
+            raise DataError("decode() turns token ids into text, but this data holds images.")
+        ids = torch.as_tensor(tokens)
+        if ids.ndim > 1:
+            return [self.decode(row) for row in ids]
+        return self._task.vocabulary(self._corpus).decode(ids.reshape(-1).tolist())
+
+    # Python's protocols.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the state of the last run, but not its Trainer, and finds the data for itself."""
+        run = Run.of_state(self.state_dict(), self.seed)
+        attributes = vars(self) | {"_derived": {}, "_run": run, "trainer": None}
+        attributes.pop("__dataclass_fields__", None)
+        if get_spawning_popen() is not None:
+            # ddp_spawn rebuilds each dataclass among the arguments of fit, field by field. That would read `classes`
+            # before the data is prepared, and fail on the frozen ops. Shown no fields, it takes a whole copy instead.
+            attributes["__dataclass_fields__"] = {}
+        return attributes
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        hyperparameters.detach(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The arrays and the ops are shared, since nothing changes them."""
+        return copy.copy(self)
+
+    def __iter__(self) -> NoReturn:
+        """Not a `TypeError`, whose message a Trainer from ``pytorch_lightning`` would replace."""
+        raise ValueError(
+            f'A DataModule is not a loader: iterate over loader("train"). If a Trainer did this: {OTHER_TRAINER}'
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({hyperparameters.summary(self)})"
+
+    def __str__(self) -> str:
+        return str(self.info())
+
+    def _repr_html_(self) -> str:
+        return self.info()._repr_html_()
+
+
+DataModule.__doc__ = documented(DataModule.__doc__ or "", fields(Options))
 
 
 def _followed_by_our_setup(theirs: Callable[..., None]) -> Callable[..., None]:

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import DecodeOptions, DownloadOptions, PathLike
 from lightning_data.errors import DataError, listed, warn
@@ -49,7 +49,7 @@ car-side-101 faces-easy-101 greyhound tennis-shoes toad clutter
 """
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class Caltech256DataModule(DataModule, DownloadOptions, DecodeOptions):
     """Photographs of 256 kinds of object, and of clutter. It has no splits of its own.
 

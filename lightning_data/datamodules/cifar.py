@@ -1,12 +1,13 @@
 """CIFAR-10 and CIFAR-100."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, field
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.options import DownloadOptions, PathLike
 from lightning_data.errors import DataError, check_choice
 from lightning_data.files.download import RemoteFile
@@ -35,15 +36,16 @@ _COARSE = (
 )  # fmt: skip
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class _CIFAR(DataModule, DownloadOptions):
-    """What the two have in common.
+    """What the two have in common."""
 
-    Args:
-        data_dir: Holds the archive (the Python or the binary version), packed or unpacked; or is the archive.
-    """
-
-    data_dir: PathLike = "data"
+    data_dir: PathLike = field(
+        default="data",
+        metadata={
+            "help": "Holds the archive (the Python or the binary version), packed or unpacked; or is the archive."
+        },
+    )
 
     _fields = "image", "augmented"
     _image_shape = (32, 32, 3)
@@ -78,7 +80,7 @@ class _CIFAR(DataModule, DownloadOptions):
         return self._place()
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class CIFAR10DataModule(_CIFAR):
     """CIFAR-10: 50,000 training and 10,000 test photographs of 32 x 32 pixels, in 10 classes."""
 
@@ -97,7 +99,7 @@ class CIFAR10DataModule(_CIFAR):
         return recipes.cifar10()
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class CIFAR100DataModule(_CIFAR):
     """CIFAR-100: 50,000 training and 10,000 test photographs of 32 x 32 pixels, in 100 classes.
 

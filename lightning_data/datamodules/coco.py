@@ -3,12 +3,13 @@
 import os
 import posixpath
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from pathlib import PurePath
 
+from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
-from lightning_data.datamodules.options import DecodeOptions, PathLike
-from lightning_data.datamodules.scoring import Scoring
+from lightning_data.datamodules.declaring import datamodule
+from lightning_data.datamodules.options import DecodeOptions, DetectionOptions, PathLike
 from lightning_data.errors import DataError
 from lightning_data.files.trees import Tree, open_tree
 from lightning_data.formats.coco.categories import shared_classes
@@ -16,12 +17,13 @@ from lightning_data.formats.coco.layouts import find_annotations, image_folders
 from lightning_data.formats.coco.records import parse
 from lightning_data.formats.coco.source import CocoSource
 from lightning_data.sources.source import Source
+from lightning_data.tasks.task import Task
 
 _SPLITS = ("train", "val", "test")
 
 
-@dataclass(eq=False, repr=False)
-class CocoDataModule(Scoring, DataModule, DecodeOptions):
+@datamodule
+class CocoDataModule(DataModule, DetectionOptions, DecodeOptions):
     """COCO itself, or an export in its format from Roboflow, CVAT or Label Studio.
 
     Args:
@@ -48,6 +50,9 @@ class CocoDataModule(Scoring, DataModule, DecodeOptions):
         super()._check()
         if self.data_dir is None and not self._given("annotations"):
             raise ValueError("CocoDataModule needs data_dir, or train_annotations and train_images.")
+
+    def _make_task(self) -> Task:
+        return building.detection(self._options)
 
     def _read_sources(self) -> Mapping[str, Source]:
         root = None if self.data_dir is None else open_tree(self.data_dir, self.storage_options)

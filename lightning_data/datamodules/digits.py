@@ -1,11 +1,11 @@
 """The data set that needs no download."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule
 from lightning_data.sampling.splits import holdout
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.source import Source
@@ -13,7 +13,7 @@ from lightning_data.sources.source import Source
 _TEST_SHARE, _TEST_SEED = 0.2, 0
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class DigitsDataModule(DataModule):
     """The 1,797 handwritten digits that come with scikit-learn: grey, of 8 x 8 pixels.
 

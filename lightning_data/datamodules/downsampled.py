@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property, partial
+from dataclasses import KW_ONLY, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import CORPUS_DEPENDS_ON, datamodule, derived
 from lightning_data.datamodules.options import PathLike
 from lightning_data.errors import DataError, check_choice
 from lightning_data.explore.info import Info
@@ -22,7 +23,7 @@ _VERSIONS: dict[str, type[Part]] = {"oord": Pngs, "chrabaszcz": Batches}
 _STORE = "downsampled-imagenet-v1"
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class DownsampledImageNetDataModule(DataModule):
     """Downsampled ImageNet in either of its versions, whose pixels differ. `info` says which one it found.
 
@@ -85,7 +86,7 @@ class DownsampledImageNetDataModule(DataModule):
     def _read_sources(self) -> Mapping[str, Source]:
         return self._decoded
 
-    @cached_property
+    @derived(CORPUS_DEPENDS_ON)
     def _decoded(self) -> dict[str, Source]:
         found, side = self._found(), self.resolution
         if not found:
@@ -99,7 +100,7 @@ class DownsampledImageNetDataModule(DataModule):
                 f"{self._root} holds both versions of downsampled ImageNet, whose pixels differ. Choose with "
                 'version="oord" or version="chrabaszcz".'
             )
-        if "oord" in found and (self._returns_labels or self.balance_classes):
+        if "oord" in found and (self._task.needs_labels or self.balance_classes):
             raise DataError(
                 f"{self._root} holds van den Oord's downsampled ImageNet, which has no labels. Load it without them, "
                 'with returns=("image",), or use the version of Chrabaszcz et al.'
@@ -109,6 +110,6 @@ class DownsampledImageNetDataModule(DataModule):
         for split, part in parts.items():
             folder = cache_folder() / _STORE / f"{version}-{side}-{split}-{digest(os.fsencode(self._root)):016x}"
             decode = partial(part.chunks, usable_cores())
-            sources[split] = decoded_once(folder / f"{part.stamp():016x}.npy", decode, self._classes or None)
+            sources[split] = decoded_once(folder / f"{part.stamp():016x}.npy", decode, self._known_classes() or None)
             sources[split].notes = {"version": part.title}
         return sources

@@ -1,5 +1,6 @@
 """A folder of pictures."""
 
+import copy
 import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -7,11 +8,12 @@ from typing import get_args
 
 from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule, option
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, OptionGroup, PathLike
 from lightning_data.errors import DataError, check_choice
 from lightning_data.files.credentials import without_credentials
 from lightning_data.files.trees import Tree, is_url, open_tree
-from lightning_data.formats.folders.classes import file_sources, usual_classes, without_loose_images
+from lightning_data.formats.folders.classes import UntrainedClass, file_sources, usual_classes, without_loose_images
 from lightning_data.formats.folders.images import FolderRule
 from lightning_data.formats.folders.splits import find_images
 from lightning_data.formats.folders.table import labelled_by_table
@@ -24,18 +26,28 @@ _GREY_MEAN, _GREY_STD = (0.459,), (0.226,)
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FolderOptions(OptionGroup):
-    """The option of data sets whose classes are folders.
+    """The option of data sets whose classes are folders."""
 
-    Args:
-        folder_rule: ``"torchvision"``: an image's class is its top folder, in ``sorted()`` order. ``"timm"``: it is
-            the image's own folder, and classes and files are in natural, case-blind order.
-    """
-
-    folder_rule: FolderRule = "torchvision"
+    folder_rule: FolderRule = option(
+        "torchvision",
+        "data",
+        '``"torchvision"``: the class of an image is its top folder, in ``sorted()`` order. ``"timm"``: it is its own '
+        "folder, and classes and files are in natural, case-blind order.",
+    )
 
     def _check(self) -> None:
         super()._check()
         check_choice("folder_rule", self.folder_rule, get_args(FolderRule))
+
+
+def with_every_class(data: DataModule) -> DataModule:
+    """The data; or a copy with all classes named, if a split has one that training lacks."""
+    try:
+        _ = data._corpus
+    except UntrainedClass as error:
+        data = copy.copy(data)
+        data.classes = error.classes
+    return data
 
 
 def photo_recipe(channels: int) -> Recipe:
@@ -43,7 +55,7 @@ def photo_recipe(channels: int) -> Recipe:
     return recipes.imagenet() if channels == 3 else recipes.imagenet(mean=_GREY_MEAN, std=_GREY_STD)
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class ImageFolderDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptions):  # type: ignore[misc]
     """Images in ``<class>/`` folders, in ``{train,val,test}/<class>/`` folders, or in a flat folder.
 
@@ -59,6 +71,9 @@ class ImageFolderDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptio
 
     def _usual_recipe(self) -> Recipe:
         return photo_recipe(self.channels)
+
+    def _audited(self) -> DataModule:
+        return with_every_class(self)
 
     def _read_sources(self) -> Mapping[str, Source]:
         tree, classes = open_tree(self.data_dir, self.storage_options), self._known_classes()

@@ -1,20 +1,20 @@
 """Data sets of the ``datasets`` library."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from dataclasses import KW_ONLY, replace
 from typing import TYPE_CHECKING, Any
 
+from lightning_data.datamodules import building
+from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import CORPUS_DEPENDS_ON, datamodule, defaults, derived
 from lightning_data.datamodules.folder import photo_recipe
-from lightning_data.datamodules.options import ClassOptions, DecodeOptions, PathLike
-from lightning_data.datamodules.scoring import Scoring
-from lightning_data.datamodules.text import Text
+from lightning_data.datamodules.options import ClassOptions, DecodeOptions, DetectionOptions, PathLike, TextOptions
 from lightning_data.errors import check_choice, listed
-from lightning_data.formats.split_names import SPLITS
 from lightning_data.recipes import Recipe
 from lightning_data.sources.source import Source
-from lightning_data.sources.text import TextSource
+from lightning_data.split_names import SPLITS
 from lightning_data.targets.objects import BOX_FORMATS
+from lightning_data.tasks.task import Task
 
 if TYPE_CHECKING:
     from lightning_data.formats.hugging_face.catalogue import Catalogue
@@ -23,8 +23,8 @@ _FOR_TEXT = ("text_column", "tokenizer", "word_index")
 _FOR_IMAGES = ("image_column", "box_format")
 
 
-@dataclass(eq=False, repr=False)
-class HuggingFaceDataModule(Scoring, Text, ClassOptions, DecodeOptions):  # type: ignore[misc]
+@datamodule
+class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOptions, DecodeOptions):  # type: ignore[misc]
     """Image classification, text classification or detection. Columns are found by their type; images go before text.
 
     Args:
@@ -58,9 +58,7 @@ class HuggingFaceDataModule(Scoring, Text, ClassOptions, DecodeOptions):  # type
     def _check(self) -> None:
         if (text := self._given(_FOR_TEXT)) and (images := self._given(_FOR_IMAGES)):
             raise ValueError(f"{text[0]} is for text, and {images[0]} for images. Set one to None.")
-        if text:
-            self._refuse_transforms()
-        if self._detects:
+        if self.box_format is not None:
             check_choice("box_format", self.box_format, BOX_FORMATS)
         elif self._given(["objects_column", "max_boxes"]) or self.target_format != "torchvision":
             raise ValueError(f"Detection needs box_format, to say what a box's numbers are: {listed(BOX_FORMATS)}.")
@@ -71,36 +69,43 @@ class HuggingFaceDataModule(Scoring, Text, ClassOptions, DecodeOptions):  # type
         for split in self.splits or ():
             check_choice("splits: split", split, SPLITS)
         super()._check()
+        self._check_text()
+        self._check_detection()
+
+    def _check_task(self) -> None:
+        if self._given([*_FOR_TEXT, *_FOR_IMAGES]):
+            super()._check_task()
+        else:  # only the data tells its kind, and most options that can be wrong are those of images
+            building.classification(replace(self._options, **defaults(TextOptions)), self._usual_recipe(), None)
 
     def _given(self, options: Iterable[str]) -> Sequence[str]:
         return [option for option in options if getattr(self, option) is not None]
 
-    @property
-    def _detects(self) -> bool:
-        return self.box_format is not None
+    def _make_task(self) -> Task:
+        if self.box_format is not None:
+            return building.detection(self._options)
+        if self._is_text:
+            return building.text_classification(self._options)
+        return super()._make_task()
 
     @property
     def _is_text(self) -> bool:
         return bool(self._given(_FOR_TEXT)) or not (self._given(_FOR_IMAGES) or self._catalogue.has_images)
 
     def _usual_recipe(self) -> Recipe:
-        return super()._usual_recipe() if self._detects else photo_recipe(self.channels)
+        return photo_recipe(self.channels)
 
     def _download(self) -> None:
         _ = self._catalogue
 
-    def _read_texts(self) -> Mapping[str, TextSource]:
-        self._refuse_transforms()
-        return self._catalogue.texts(self.text_column, self._returns_labels)
-
     def _read_sources(self) -> Mapping[str, Source]:
         if self._is_text:
-            return super()._read_sources()
+            return self._catalogue.texts(self.text_column, self._task.needs_labels)
         if self.box_format is None:
-            return self._catalogue.images(self.image_column, self._returns_labels)
+            return self._catalogue.images(self.image_column, self._task.needs_labels)
         return self._catalogue.boxes(self.image_column, self.objects_column, self.box_format, self._decoding())
 
-    @cached_property
+    @derived(CORPUS_DEPENDS_ON)
     def _catalogue(self) -> "Catalogue":
         from lightning_data.formats.hugging_face.catalogue import Catalogue
         from lightning_data.formats.hugging_face.loading import load_tables

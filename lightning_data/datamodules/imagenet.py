@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 
 from lightning_data.datamodules.base import DataModule
-from lightning_data.datamodules.folder import FolderOptions, photo_recipe
+from lightning_data.datamodules.declaring import datamodule
+from lightning_data.datamodules.folder import FolderOptions, photo_recipe, with_every_class
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, PathLike
 from lightning_data.errors import DataError
 from lightning_data.files.trees import Tree, is_url, open_tree
@@ -21,7 +22,7 @@ _ROOTS = "", "ILSVRC/Data/CLS-LOC"  # the second is Kaggle's
 _WNID = re.compile(r"n\d{8}")
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class ImageNetDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptions):  # type: ignore[misc]
     """ImageNet-2012. Its classes are the WordNet ids that ``train/`` has, or those in `classes`.
 
@@ -44,7 +45,7 @@ class ImageNetDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptions)
 
     def _known_classes(self) -> Sequence[str] | None:
         """Where there is no data to show a subset, a model can still be built for the whole."""
-        if self._given_classes is not None or is_url(self.data_dir) or self._is_on_disk():
+        if vars(self)["classes"] is not None or is_url(self.data_dir) or self._is_on_disk():
             return super()._known_classes()
         from torchvision.models import ResNet50_Weights
 
@@ -52,6 +53,9 @@ class ImageNetDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptions)
 
     def _is_on_disk(self) -> bool:
         return os.path.exists(os.path.expanduser(self.data_dir)) and bool(_tops(open_tree(self.data_dir)))
+
+    def _audited(self) -> DataModule:
+        return with_every_class(self)
 
     def _read_sources(self) -> Mapping[str, Source]:
         tree, given = open_tree(self.data_dir, self.storage_options), super()._known_classes()

@@ -1,16 +1,18 @@
 """The IMDB movie reviews."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from itertools import chain
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
 from pathlib import Path
 
-from lightning_data.datamodules.options import DownloadOptions, PathLike
-from lightning_data.datamodules.text import Text
+from lightning_data.datamodules import building
+from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule
+from lightning_data.datamodules.options import DownloadOptions, PathLike, TextOptions
 from lightning_data.files.download import RemoteFile
 from lightning_data.formats.imdb import CLASSES, keras_orders, read_hub_reviews, read_reviews
 from lightning_data.sampling.subsets import SubsetMethod
 from lightning_data.sources.text import TextSource
+from lightning_data.tasks.task import Task
 
 _HUB = "hf://datasets/"
 _ARCHIVE = RemoteFile(
@@ -20,8 +22,8 @@ _ARCHIVE = RemoteFile(
 )
 
 
-@dataclass(eq=False, repr=False)
-class IMDBDataModule(Text, DownloadOptions):
+@datamodule
+class IMDBDataModule(DataModule, TextOptions, DownloadOptions):
     """25,000 training and 25,000 test reviews, negative (0) or positive (1), as ``keras.datasets.imdb`` serves them.
 
     A batch is ``(tokens, label)``. The last 20% of the training rows are for validation, unless `val_split`,
@@ -40,16 +42,17 @@ class IMDBDataModule(Text, DownloadOptions):
 
     _fields = "tokens", "attention_mask", "text", "path"
 
-    def _check(self) -> None:
-        self._refuse_transforms()
-        super()._check()
+    def _make_task(self) -> Task:
+        return building.text_classification(
+            self._options, counted=("train", "val")
+        )  # both are the official training set
 
     def _known_classes(self) -> Sequence[str]:
         return CLASSES
 
     def _download(self) -> None:
         if self._hub_copy() is None:
-            self._corpus()
+            self._reviews()
 
     def _hub_copy(self) -> str | dict[str, list[Path]] | None:
         if str(self.data_dir).startswith(_HUB):
@@ -58,7 +61,7 @@ class IMDBDataModule(Text, DownloadOptions):
         files = {split: sorted(folder.glob(f"{split}*.parquet")) for split in ("train", "test")}
         return files if all(files.values()) else None
 
-    def _corpus(self) -> Path:
+    def _reviews(self) -> Path:
         root = Path(self.data_dir).expanduser()
         for path in root / "aclImdb", root:
             if path.is_file() or (path / "train" / "pos").is_dir():
@@ -66,14 +69,11 @@ class IMDBDataModule(Text, DownloadOptions):
         archives = [root / _ARCHIVE.name, *sorted(root.glob("aclImdb*.tar")), *sorted(root.glob("aclImdb*.tar.gz"))]
         return next(filter(Path.is_file, archives), None) or _ARCHIVE.fetch(root, self.download, self.mirror)
 
-    def _read_texts(self) -> Mapping[str, TextSource]:
+    def _read_sources(self) -> Mapping[str, TextSource]:
         hub = self._hub_copy()
-        reviews = read_reviews(self._corpus()) if hub is None else read_hub_reviews(hub)
+        reviews = read_reviews(self._reviews()) if hub is None else read_hub_reviews(hub)
         orders = keras_orders(reviews)
         if self.val_split is None and self.num_folds is None and self.groups is None:
             cut = len(orders["train"]) * 4 // 5
             orders |= {"train": orders["train"][:cut], "val": orders["train"][cut:]}
         return {split: reviews.get(split, reviews["train"]).select(rows) for split, rows in orders.items()}
-
-    def _counted_texts(self) -> Iterable[str]:
-        return chain.from_iterable(source.texts for split, source in self._texts.items() if split != "test")

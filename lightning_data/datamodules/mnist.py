@@ -1,12 +1,13 @@
 """MNIST and Fashion-MNIST."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import field
 from pathlib import Path
 from typing import ClassVar
 
 from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.options import DownloadOptions, PathLike
 from lightning_data.errors import DataError, warn
 from lightning_data.files.download import RemoteFile
@@ -23,15 +24,14 @@ _FILES = {
 _BY_FIRST_TEST_LABELS = {(7, 2, 1, 0, 4, 1, 4, 9, 5, 9): "MNIST", (9, 2, 1, 1, 6, 1, 4, 6, 5, 7): "FashionMNIST"}
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class _IDX(DataModule, DownloadOptions):
-    """What the two have in common.
+    """What the two have in common."""
 
-    Args:
-        data_dir: Holds the four IDX files, gzipped or not, or is a folder that torchvision has filled.
-    """
-
-    data_dir: PathLike = "data"
+    data_dir: PathLike = field(
+        default="data",
+        metadata={"help": "Holds the four IDX files, gzipped or not, or is a folder that torchvision has filled."},
+    )
 
     _fields = "image", "augmented"
     _image_shape = (28, 28, 1)
@@ -75,7 +75,7 @@ class _IDX(DataModule, DownloadOptions):
         return remote.fetch(raw, self.download, self.mirror)
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class MNISTDataModule(_IDX):
     """MNIST: 60,000 training and 10,000 test images of handwritten digits, grey, of 28 x 28 pixels."""
 
@@ -88,7 +88,7 @@ class MNISTDataModule(_IDX):
         return recipes.mnist()
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class FashionMNISTDataModule(_IDX):
     """Fashion-MNIST: 60,000 training and 10,000 test images of clothes in 10 classes, grey, of 28 x 28 pixels."""
 

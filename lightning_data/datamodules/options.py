@@ -4,20 +4,22 @@ A DataModule is a dataclass that inherits these as fields, so its signature is c
 checkers and for LightningCLI.
 """
 
-import inspect
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 
+from lightning_data.datamodules.declaring import option
 from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import check_choice, check_count
+from lightning_data.files.storage import cache_folder
 from lightning_data.recipes import Recipe
-from lightning_data.sampling.schedule import BatchSize
 from lightning_data.sampling.subsets import SubsetMethod
+from lightning_data.tasks.detection.task import CategoryIds, TargetFormatName
 from lightning_data.transforms.base import Op, Transform
 
 PathLike = str | os.PathLike
@@ -32,9 +34,12 @@ class OptionGroup:
 
     def _check(self) -> None:
         for field in fields(self):
-            value = vars(self).get(field.name)
+            value: Any = vars(self).get(field.name)
             if isinstance(value, np.generic):  # as from a loop over np.linspace
                 vars(self)[field.name] = value = value.item()
+            if getattr(value, "ndim", 0) and field.type is not Any and "Sequence" not in str(field.type):
+                hint = " For rows of your own choice, pass val=, or groups." if field.name == "val_split" else ""
+                raise ValueError(f"{field.name} must be one value, not an array of shape {tuple(value.shape)}.{hint}")
             if field.type is bool and not isinstance(value, bool):
                 raise ValueError(f"{field.name}={value!r} must be True or False.")
             if field.type == PathLike and not isinstance(value, PathLike):
@@ -43,66 +48,99 @@ class OptionGroup:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CommonOptions(OptionGroup):
-    """The options of every DataModule.
+    """The options of every DataModule."""
 
-    Args:
-        batch_size: Rows in a training batch on each device. 32, unless `global_batch_size` is given instead.
-        global_batch_size: Rows in a training batch over all devices. Batches are then the same on any number of them.
-        eval_batch_size: Rows in an evaluation batch, counted as the training one is. By default equal to it.
-        substeps: Stack this many consecutive training batches on a leading axis. A stack runs on into the next epoch.
-        num_workers: Processes that load for each device. By default, what suits the data and the cores.
-        pin_memory: Pin batches before they are copied. By default, if they go to a CUDA device.
-        seed: Decides order and augmentation. By default that of ``seed_everything`` when a run starts, else 0.
-        split_seed: Decides which rows are held out for validation, or are in which fold.
-        subset_seed: Decides which rows are in a subset. By default `split_seed`.
-        groups: Rows that must stay in one split: a value for each training row, the name of a column, or a regular
-            expression whose first group (or whole match) in each path names the group.
-        val_split: The fraction or count of training rows to validate on, 0 for none, or ``"test"`` for the test split.
-            By default the data set's own validation split, else a stratified 10%.
-        num_folds: Validate on one of this many stratified folds, in place of `val_split`.
-        fold: Which fold, from 0.
-        train_subset: The fraction or count of training rows to keep, after validation rows are held out.
-        eval_subset: The fraction or count of validation rows, and of test rows, to keep.
-        subset_method: ``"stratified"`` (scikit-learn's rows), ``"nested"`` (stratified, and a smaller subset lies
-            inside a larger), ``"per_class"`` (that many of each class) or ``"first"``.
-        shuffle: Train in a new order every epoch.
-        drop_last: Leave out the training rows that do not fill a batch.
-        balance_classes: Train on every class equally often, by repeating rows of the rare ones.
-        recipe: A `Recipe`, the name of a function in `lightning_data.recipes`, or a mapping with that ``name`` and the
-            function's arguments. By default the data set's usual one.
-        train_transforms: A list of ops, or one callable, in place of the recipe's training side.
-        eval_transforms: The same for evaluation. If only one side is given, the other takes over its scaling ops.
-        returns: The fields of a batch: a sequence for a tuple, or a mapping from keys to fields for a dict. By default
-            ``("image", "label")``, or ``("tokens", "label")`` for text, with ``"attention_mask"`` between them
-            under a tokenizer.
-        exclude: Rows to leave out: a report from `audit`, a list of paths or of training source rows, or a mapping from
-            splits to such lists.
-    """
-
-    batch_size: int | None = None
-    global_batch_size: int | None = None
-    eval_batch_size: int | None = None
-    substeps: int | None = None
-    num_workers: int | None = None
-    pin_memory: bool | None = None
-    seed: int | None = None
-    split_seed: int = 42
-    subset_seed: int | None = None
-    groups: Any = None
-    val_split: Amount | Literal["test"] | None = None
-    num_folds: int | None = None
-    fold: int | None = None
-    train_subset: Amount | None = None
-    eval_subset: Amount | None = None
-    subset_method: SubsetMethod = "stratified"
-    shuffle: bool = True
-    drop_last: bool = True
-    balance_classes: bool = False
-    recipe: str | Recipe | dict[str, Any] | None = None
-    train_transforms: Sequence[Op] | Op | None = None
-    eval_transforms: Sequence[Op] | Op | None = None
-    returns: Mapping[str, str] | Sequence[str] | None = None
-    exclude: Any = None
+    batch_size: int | None = option(
+        None, "batches", "Rows in a training batch on each device. 32, unless `global_batch_size` is given instead."
+    )
+    global_batch_size: int | None = option(
+        None, "batches", "Rows in a training batch over all devices. Batches are then the same on any number of them."
+    )
+    eval_batch_size: int | None = option(
+        None, "batches", "Rows in an evaluation batch, counted as the training one is. By default equal to it."
+    )
+    substeps: int | None = option(
+        None,
+        "order",
+        "Stack this many consecutive training batches on a leading axis. A stack runs on into the next epoch.",
+    )
+    num_workers: int | None = option(
+        None, "loading", "Processes that load for each device. By default, what suits the data and the cores."
+    )
+    pin_memory: bool | None = option(
+        None, "loading", "Pin batches before they are copied. By default, if they go to a CUDA device."
+    )
+    seed: int | None = option(
+        None,
+        "batches",
+        "Decides order and augmentation. By default that of ``seed_everything`` when a run starts, else 0.",
+    )
+    split_seed: int = option(42, "splits", "Decides which rows are held out for validation, or are in which fold.")
+    subset_seed: int | None = option(None, "splits", "Decides which rows are in a subset. By default `split_seed`.")
+    groups: Any = option(
+        None,
+        "data",
+        "Rows that must stay in one split: a value for each training row, the name of a column, or a regular "
+        "expression whose first group (or whole match) in each path names the group.",
+    )
+    val_split: Amount | Literal["test"] | None = option(
+        None,
+        "splits",
+        'The fraction or count of training rows to validate on, 0 for none, or ``"test"`` for the test split. By '
+        "default the data set's own validation split, else a stratified 10%.",
+    )
+    num_folds: int | None = option(
+        None, "splits", "Validate on one of this many stratified folds, in place of `val_split`."
+    )
+    fold: int | None = option(None, "splits", "Which fold, from 0.")
+    train_subset: Amount | None = option(
+        None, "splits", "The fraction or count of training rows to keep, after validation rows are held out."
+    )
+    eval_subset: Amount | None = option(
+        None, "evaluation", "The fraction or count of validation rows, and of test rows, to keep."
+    )
+    subset_method: SubsetMethod = option(
+        "stratified",
+        "splits",
+        '``"stratified"`` (scikit-learn\'s rows), ``"nested"`` (stratified, and a smaller subset lies inside a '
+        'larger), ``"per_class"`` (that many of each class) or ``"first"``.',
+    )
+    shuffle: bool = option(True, "order", "Train in a new order every epoch.")
+    drop_last: bool = option(True, "order", "Leave out the training rows that do not fill a batch.")
+    balance_classes: bool = option(
+        False, "order", "Train on every class equally often, by repeating rows of the rare ones."
+    )
+    recipe: str | Recipe | dict[str, Any] | None = option(
+        None,
+        "transforms",
+        "A `Recipe`, the name of a function in `lightning_data.recipes`, or a mapping with that ``name`` and the "
+        "function's arguments. By default the data set's usual one.",
+    )
+    train_transforms: Sequence[Op] | Op | None = option(
+        None, "transforms", "A list of ops, or one callable, in place of the recipe's training side."
+    )
+    eval_transforms: Sequence[Op] | Op | None = option(
+        None, "transforms", "The same for evaluation. If only one side is given, the other takes over its scaling ops."
+    )
+    returns: Mapping[str, str] | Sequence[str] | None = option(
+        None,
+        "data",
+        "The fields of a batch: a sequence for a tuple, or a mapping from keys to fields for a dict. By default "
+        '``("image", "label")``, or ``("tokens", "label")`` for text, with ``"attention_mask"`` between them under '
+        "a tokenizer.",
+    )
+    exclude: Any = option(
+        None,
+        "data",
+        "Rows to leave out: a report from `audit`, a list of paths or of training source rows, or a mapping from "
+        "splits to such lists.",
+    )
+    hold_signals: bool = option(
+        True,
+        "loading",
+        "On several ranks or under SLURM, let a signal that preempts a fit wait until all ranks are between the "
+        "same two batches.",
+    )
 
     def _check(self) -> None:
         super()._check()
@@ -150,14 +188,6 @@ class CommonOptions(OptionGroup):
             except re.error as error:
                 raise ValueError(f"groups={self.groups!r} is not a valid regular expression: {error}.") from None
 
-    def _batch_size(self, training: bool) -> BatchSize:
-        per_device = self.global_batch_size is None
-        if not training and self.eval_batch_size is not None:
-            return BatchSize(self.eval_batch_size, per_device, "eval_batch_size")
-        if self.global_batch_size is not None:
-            return BatchSize(self.global_batch_size, per_device, "global_batch_size")
-        return BatchSize(self.batch_size or 32, per_device)
-
 
 def _check_amount(option: str, value: object, whole: bool) -> None:
     count = isinstance(value, int) and not isinstance(value, bool) and value >= 1
@@ -169,26 +199,21 @@ def _check_amount(option: str, value: object, whole: bool) -> None:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassOptions(OptionGroup):
-    """The option of data sets whose classes the user may name. `DataModule.classes` takes its value.
+    """The option of data sets whose classes the user may name. `DataModule.classes` takes its value."""
 
-    Args:
-        classes: The names of the classes in label order, or a text file with one on each line.
-    """
-
-    classes: Sequence[str] | PathLike | None = None
+    classes: Sequence[str] | PathLike | None = option(
+        None, "data", "The names of the classes in label order, or a text file with one on each line."
+    )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DownloadOptions(OptionGroup):
-    """The options of data sets that can be downloaded.
+    """The options of data sets that can be downloaded."""
 
-    Args:
-        download: Fetch files that `data_dir` lacks.
-        mirror: The address of a folder that holds the data set's files, to try before the usual ones.
-    """
-
-    download: bool = True
-    mirror: str | None = None
+    download: bool = option(True, "data", "Fetch files that `data_dir` lacks.")
+    mirror: str | None = option(
+        None, "data", "The address of a folder that holds the data set's files, to try before the usual ones."
+    )
 
     def _check(self) -> None:
         super()._check()
@@ -198,27 +223,28 @@ class DownloadOptions(OptionGroup):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DecodeOptions(OptionGroup):
-    """The options of data sets that decode image files.
+    """The options of data sets that decode image files."""
 
-    Args:
-        channels: 3 for RGB, 1 for grey.
-        pixel_range: The values of a 16-bit file that become 0 and 255. By default 0 and 65535.
-        apply_exif: Turn photographs upright, as their EXIF orientation says.
-        reduced_decode: Decode a large JPEG at 1/2, 1/4 or 1/8 of its size where it is to be shrunk much further anyway.
-        on_error: ``"raise"``, or ``"skip"`` to report unreadable images and go on without them.
-        cache: Keep decoded pixels on disk: True for the user's cache folder, or a folder.
-        cache_max_side: Shrink cached images to at most this long side.
-        storage_options: Passed to fsspec for a `data_dir` that is a URL. They are never saved.
-    """
-
-    channels: int = 3
-    pixel_range: Sequence[float] | None = None
-    apply_exif: bool = True
-    reduced_decode: bool = True
-    on_error: OnError = "raise"
-    cache: bool | PathLike = False
-    cache_max_side: int | None = None
-    storage_options: dict[str, Any] | None = None
+    channels: int = option(3, "contents", "3 for RGB, 1 for grey.")
+    pixel_range: Sequence[float] | None = option(
+        None, "contents", "The values of a 16-bit file that become 0 and 255. By default 0 and 65535."
+    )
+    apply_exif: bool = option(True, "contents", "Turn photographs upright, as their EXIF orientation says.")
+    reduced_decode: bool = option(
+        True,
+        "contents",
+        "Decode a large JPEG at 1/2, 1/4 or 1/8 of its size where it is to be shrunk much further anyway.",
+    )
+    on_error: OnError = option(
+        "raise", "data", '``"raise"``, or ``"skip"`` to report unreadable images and go on without them.'
+    )
+    cache: bool | PathLike = option(
+        False, "data", "Keep decoded pixels on disk: True for the user's cache folder, or a folder."
+    )
+    cache_max_side: int | None = option(None, "contents", "Shrink cached images to at most this long side.")
+    storage_options: dict[str, Any] | None = option(
+        None, "data", "Passed to fsspec for a `data_dir` that is a URL. They are never saved."
+    )
 
     def _check(self) -> None:
         super()._check()
@@ -234,19 +260,110 @@ class DecodeOptions(OptionGroup):
             if not self.cache:
                 raise ValueError(f"cache_max_side={self.cache_max_side} needs cache=True, or a folder.")
 
+    def _check_cache(self, data_dir: str) -> None:
+        """Refuse a cache that is no local folder, or that would lie among the data."""
+        if not isinstance(self.cache, bool | PathLike) or self.cache == "" or "://" in str(self.cache):
+            raise ValueError(f"cache={self.cache!r} must be True, False, or a folder on this machine.")
+        folder = self._cache_folder()
+        is_local = bool(data_dir) and "://" not in data_dir
+        if folder and is_local and folder.is_relative_to(Path(data_dir).expanduser().resolve()):
+            raise ValueError(f"The cache, {folder}, would lie inside the data folder. Pass another folder as cache=.")
+
+    def _cache_folder(self) -> Path | None:
+        if self.cache is False:
+            return None
+        folder = cache_folder() / "pixels" if self.cache is True else Path(self.cache)
+        return folder.expanduser().resolve()
+
     def _decoding(self) -> Decoding:
         return Decoding(self.channels, self.pixel_range, self.apply_exif, self.reduced_decode)
 
 
-def with_inherited_arguments(cls: type) -> str:
-    """A class's docstring, with the ``Args:`` of the option groups that it inherits from after its own."""
-    docs = [
-        inspect.cleandoc(base.__doc__ or "")
-        for base in cls.__mro__
-        if base is cls or "__dataclass_fields__" in vars(base)
-    ]
-    arguments: dict[str, str] = {}
-    for doc in docs:
-        for entry in re.finditer(r"^    (\w+): .*(\n        .*)*", doc.partition("\nArgs:\n")[2], re.MULTILINE):
-            arguments.setdefault(entry[1], entry[0])
-    return docs[0].partition("\nArgs:\n")[0].rstrip() + "\n\nArgs:\n" + "\n".join(arguments.values()) + "\n"
+@dataclass(kw_only=True, eq=False, repr=False)
+class DetectionOptions(OptionGroup):
+    """The options of data sets with boxes."""
+
+    target_format: TargetFormatName = option(
+        "torchvision",
+        "transforms",
+        'What a batch looks like: ``"torchvision"`` (lists), ``"huggingface"`` (the keyword arguments of '
+        'transformers\' detectors) or ``"padded"`` (one fixed shape).',
+    )
+    category_ids: CategoryIds = option(
+        "contiguous",
+        "contents",
+        '``"contiguous"`` numbers the classes without gaps; ``"original"`` keeps the data\'s own ids.',
+    )
+    max_boxes: int | None = option(
+        None,
+        "contents",
+        'Refuse an image with more boxes. By default 100 for ``"padded"``, which pads to it, else no limit.',
+    )
+    pad_to: int | None = option(
+        None,
+        "transforms",
+        'The side that ``"padded"`` pads images to. By default the longest that the transforms can give.',
+    )
+
+    def _check_detection(self) -> None:
+        check_choice("target_format", self.target_format, get_args(TargetFormatName))
+        check_choice("category_ids", self.category_ids, get_args(CategoryIds))
+        for name in "max_boxes", "pad_to":
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if self.pad_to is not None and self.target_format != "padded":
+            raise ValueError(f'pad_to={self.pad_to} needs target_format="padded".')
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TextOptions(OptionGroup):
+    """The options of data sets of text."""
+
+    num_words: int = option(
+        20000,
+        "contents",
+        "Word ids are below this; rarer words share the id 2. A tokenizer has its own vocabulary instead.",
+    )
+    sequence_length: int | None = option(
+        100,
+        "contents",
+        "The most tokens in a row, or `None` for all. Word ids keep the end of a text, and are padded on the left "
+        "to this length. A tokenizer cuts on its own side, and pads each batch to its longest row.",
+    )
+    word_index: PathLike | None = option(
+        None,
+        "data",
+        "A JSON file, gzipped or not, with each word's frequency rank from 1, such as Keras's "
+        "``imdb_word_index.json``. By default the words of the training texts are counted.",
+    )
+    tokenizer: Any = option(
+        None,
+        "data",
+        "A tokenizer of ``transformers``, or its name or folder, in place of word ids. A batch is then ``(tokens, "
+        "attention_mask, label)``.",
+    )
+
+    def _check_text(self) -> None:
+        check_count("num_words", self.num_words, 5)  # the commonest word has the id 4
+        if self.sequence_length is not None:
+            check_count("sequence_length", self.sequence_length)
+        if not isinstance(self.word_index, PathLike | None):
+            raise ValueError(f"word_index must be the path of a JSON file, not a {type(self.word_index).__name__}.")
+        if not (isinstance(self.tokenizer, PathLike | None) or hasattr(self.tokenizer, "model_max_length")):
+            raise ValueError(
+                f"tokenizer must be a tokenizer of transformers or its name, not a {type(self.tokenizer).__name__}. "
+                "One of the tokenizers library goes in PreTrainedTokenizerFast(tokenizer_object=...)."
+            )
+        if self.tokenizer is not None and self.word_index is not None:
+            raise ValueError("tokenizer and word_index both choose the vocabulary. Set one to None.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Options(TextOptions, DetectionOptions, ClassOptions, DecodeOptions, CommonOptions):
+    """The options of all tasks. Where a DataModule does not offer a group, the group's defaults stand in."""
+
+
+def shared_options(cls: type) -> set[str]:
+    """The names of those `Options` that a class has inherited."""
+    groups = [group for group in Options.__bases__ if issubclass(cls, group)]
+    return {declared.name for group in groups for declared in fields(group)}

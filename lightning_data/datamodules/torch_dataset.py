@@ -1,26 +1,23 @@
 """Any map-style data set, such as torchvision's."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 
-from lightning_data.datamodules.arrays import class_numbers
+from lightning_data.datamodules.arrays import numbered
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import CORPUS_DEPENDS_ON, datamodule, derived
 from lightning_data.datamodules.options import ClassOptions
-from lightning_data.decoding.reader import PictureReader
 from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import warn
-from lightning_data.formats.split_names import SPLITS
 from lightning_data.formats.torch_dataset import TorchDatasetSource, listed_classes
-from lightning_data.loading.dataset import SplitDataset
 from lightning_data.sources.source import Source
 from lightning_data.transforms.foreign import borrowed_generators
 
 
-@dataclass(eq=False, repr=False)
+@datamodule
 class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
     """Map-style data sets of ``(image, label)``, such as torchvision's.
 
@@ -40,15 +37,11 @@ class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
 
     _fields = "image", "augmented"
 
-    @property
-    def _datasets(self) -> dict[str, Any]:
-        return {split: dataset for split in SPLITS if (dataset := getattr(self, split)) is not None}
-
     def _check(self) -> None:
         super()._check()
-        if not self._datasets:
+        if not self._given_splits:
             raise ValueError("TorchDatasetDataModule needs data: pass train=dataset.")
-        for split, dataset in self._datasets.items():
+        for split, dataset in self._given_splits.items():
             indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
             if not indexed or isinstance(dataset, str | tuple | type):
                 raise ValueError(
@@ -59,32 +52,31 @@ class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
     def _read_sources(self) -> Mapping[str, Source]:
         with borrowed_generators() as seed:
             seed(0)
-            sources = {split: TorchDatasetSource(dataset) for split, dataset in self._datasets.items()}
+            sources = {split: TorchDatasetSource(dataset) for split, dataset in self._given_splits.items()}
             targets = {split: source.targets for split, source in sources.items() if source.targets is not None}
         names = sorted({str(name) for labels in targets.values() if labels.dtype.kind in "US" for name in labels})
         for split, labels in targets.items():
-            classes = self._known_classes() or listed_classes(self._datasets[split]) or names or None
+            classes = self._known_classes() or listed_classes(self._given_splits[split]) or names or None
             sources[split].columns, sources[split].classes = (
-                {"label": class_numbers(split, labels, classes or [])},
+                {"label": numbered(split, labels, classes or [])},
                 classes,
             )
+        for source in sources.values():
+            vars(source)["fixed_decoding"] = Decoding(channels=1 if source.grey else 3, apply_exif=False)
         return sources
 
-    def _reader(self, source: Source) -> PictureReader:
-        assert isinstance(source, TorchDatasetSource)
-        return PictureReader(source, Decoding(channels=1 if source.grey else 3, apply_exif=False))
-
-    def _dataset(self, split: str, training: bool) -> SplitDataset:
-        if split == "val" and self._split(split).source is self._sources.get("train") and self._augments_by_itself:
+    def _before_serving(self, split: str) -> None:
+        if split != "val":
+            return
+        if self._corpus.split(split).source is self._corpus.sources.get("train") and self._augments_by_itself:
             warn(
                 "Validation rows are held out of a data set that augments by itself, so they are augmented too. "
                 "Move its transform to train_transforms, or pass val=."
             )
-        return super()._dataset(split, training)
 
-    @cached_property
+    @derived(CORPUS_DEPENDS_ON)
     def _augments_by_itself(self) -> bool:
-        source = self._sources["train"]
+        source = self._corpus.sources["train"]
         assert isinstance(source, TorchDatasetSource)
         with borrowed_generators() as seed:
             seed(0)

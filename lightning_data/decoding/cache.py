@@ -72,9 +72,10 @@ class CachingReader(PictureReader):
 
     def _with_sizes(self, stamps: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The size in a row's annotations chooses its orientation, so it belongs in the stamp."""
-        if self.source.box_annotations is None:
+        sizes = self.source.row_targets.sizes()
+        if sizes is None:
             return stamps
-        return stamps ^ keyed(self.source.box_annotations.sizes[rows].astype(np.int64) @ [2**32, 1], "size")
+        return stamps ^ keyed(sizes[rows].astype(np.int64) @ [2**32, 1], "size")
 
     def _fill(self, picture: FilePicture, row: int, stamp: int) -> np.ndarray:
         height, width, _ = picture.shape

@@ -64,8 +64,8 @@ class PictureReader:
         return self._pixels(np.asarray(item), row, leading=0)
 
     def _stated_size(self, row: int) -> tuple[int, int] | None:
-        annotations = self.source.box_annotations
-        return None if annotations is None else (int(annotations.sizes[row, 0]), int(annotations.sizes[row, 1]))
+        sizes = self.source.row_targets.sizes()
+        return None if sizes is None else (int(sizes[row, 0]), int(sizes[row, 1]))
 
     def _pixels(self, array: np.ndarray, row: int, leading: int) -> np.ndarray:
         shape = array.shape[leading:]

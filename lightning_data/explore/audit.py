@@ -8,15 +8,13 @@ from itertools import compress
 import numpy as np
 
 from lightning_data.errors import DataError
-from lightning_data.explore.faulty_boxes import faulty_boxes
 from lightning_data.explore.likeness import SIGNATURE, alike, signature
 from lightning_data.explore.matching import groups_of_copies
 from lightning_data.explore.parts import Part, in_chunks
 from lightning_data.explore.report import Copies, Finding, Item, Report, ScarceClass
-from lightning_data.explore.samples import label_of, name_of
 from lightning_data.explore.statistics import class_counts
 from lightning_data.explore.tiles import Tile, original
-from lightning_data.sources.source import UNLABELLED
+from lightning_data.targets.target import UNLABELLED
 
 _TINY_SIDE = 32
 _RARE_SHARE = 0.1
@@ -84,8 +82,7 @@ class _Rows:
         self.errors: dict[int, str] = {}
         for number, part in enumerate(parts):
             places = np.flatnonzero(self.part == number)
-            if part.source.row_labels is not None:
-                self.labels[places] = part.source.row_labels[part.rows]
+            self.labels[places] = part.source.row_targets.codes(part.rows)
             for errors in in_chunks(partial(self._sign, part), places, threads, f"Reading {part.name}"):
                 self.errors |= errors
 
@@ -94,7 +91,7 @@ class _Rows:
         for place, content in zip(places.tolist(), part.contents(self.row[places]), strict=True):
             if isinstance(content, DataError):
                 row = int(self.row[place])  # a report is passed around, so it has no absolute paths
-                errors[place] = str(content).replace(part.source.describe(row), name_of(part, row))
+                errors[place] = str(content).replace(part.source.describe(row), part.name_of(row))
             else:
                 self.signatures[place] = signature(content)
         return errors
@@ -126,16 +123,15 @@ class _Rows:
     def faulty_boxes(self) -> Iterator[tuple[int, str]]:
         """Places, and what is wrong with the boxes there."""
         for number, part in enumerate(self.parts):
-            if part.source.box_annotations is not None:
-                first = int(np.searchsorted(self.part, number))
-                yield from ((first + n, reason) for n, reason in faulty_boxes(part.source.box_annotations, part.rows))
+            first = int(np.searchsorted(self.part, number))
+            yield from ((first + n, reason) for n, reason in part.source.row_targets.flaws(part.rows))
 
     def item(self, place: int, excluded: bool) -> Item:
         """A row as a report tells of it."""
         part, row = self.parts[self.part[place]], int(self.row[place])
         height, width = self.signatures["size"][place].tolist()
-        label = label_of(part.source, row, self.classes)
-        return Item(part.name, row, name_of(part, row), label, (height, width) if height else None, excluded)
+        label = part.source.row_targets.caption(row, self.classes)
+        return Item(part.name, row, part.name_of(row), label, (height, width) if height else None, excluded)
 
     def names(self, chosen: np.ndarray) -> dict[str, list[str | int]]:
         """What ``exclude`` calls some rows: their paths, which outlast added files, unless another row shares one."""
@@ -145,7 +141,7 @@ class _Rows:
             distinct, counts = np.unique(identities, return_counts=True)
             by_path = np.isin(identities[rows], distinct[counts == 1]) & ("path" in part.source.checked_columns)
             for row, has_path in zip(rows.tolist(), by_path, strict=True):
-                names[part.origin].append(name_of(part, row) if has_path else row)
+                names[part.origin].append(part.name_of(row) if has_path else row)
         return dict(names)
 
 

@@ -3,8 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from lightning_data.errors import listed
 from lightning_data.explore import summaries
+from lightning_data.loading.feed import Feed
+from lightning_data.splits.split import Split
+from lightning_data.tasks.task import ModelInput, Task
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,3 +60,37 @@ class Info:
 
     def _repr_html_(self) -> str:
         return summaries.as_html(self.name, self._lines())
+
+
+def summarise(name: str, feed: Feed, task: Task, classes: Sequence[str], model_input: ModelInput) -> Info:
+    """What the DataModule of that name serves."""
+    splits = dict(feed.corpus.splits)
+    if "predict" in splits and _repeats_another(splits, "predict"):
+        del splits["predict"]
+    notes: dict[str, dict[str, int | str]] = {}
+    told = set()
+    for key, split in splits.items():
+        notes[key] = {}
+        if id(split.source) not in told:
+            told.add(id(split.source))
+            notes[key] |= {**split.source.notes, **split.source.row_targets.remarks(), **task.notes(feed.corpus, key)}
+        notes[key] |= split.notes
+        if skipped := len(feed.failures[key].reasons):
+            notes[key]["unreadable rows skipped so far"] = skipped
+    return Info(
+        name=name,
+        sizes={key: len(split.rows) for key, split in splits.items()},
+        full_sizes={key: split.full_size for key, split in splits.items()},
+        dims=model_input[0],
+        dtype=model_input[1],
+        classes=classes,
+        transforms=task.described_ops(),
+        notes=notes,
+    )
+
+
+def _repeats_another(splits: Mapping[str, Split], name: str) -> bool:
+    """Whether a split has just the rows of another."""
+    own = splits[name]
+    others = [split for key, split in splits.items() if key != name and split.source is own.source]
+    return any(np.array_equal(split.rows, own.rows) for split in others)

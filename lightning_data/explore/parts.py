@@ -1,7 +1,7 @@
 """Splits as this package looks at them, and how to go through all their rows."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +12,9 @@ from tqdm import tqdm
 from lightning_data.decoding.reader import PictureReader
 from lightning_data.errors import DataError
 from lightning_data.sources.source import Source
+from lightning_data.splits.corpus import Corpus
+from lightning_data.splits.split import Split
+from lightning_data.tasks.task import Task
 from lightning_data.transforms.rendering import Decoded
 
 Content = np.ndarray | str
@@ -23,14 +26,14 @@ _CHUNK = 32
 
 @dataclass(frozen=True)
 class Part:
-    """A split.
+    """Rows of one split, and the way to read them as they are stored.
 
     Attributes:
         name: Such as ``"val"``.
         origin: The split that the data set itself puts these rows in: ``"train"`` for a holdout.
         source: Where they are.
         rows: (N,) which they are.
-        reader: Makes pictures of them; `None` for text, which is in the column ``"text"``.
+        reader: Makes pictures of them; `None` for text.
     """
 
     name: str
@@ -39,10 +42,22 @@ class Part:
     rows: np.ndarray
     reader: PictureReader | None
 
+    @classmethod
+    def of(cls, corpus: Corpus, name: str, split: Split, task: Task) -> "Part":
+        """All rows of a split."""
+        is_own = corpus.sources.get(name) is split.source
+        origin = name if is_own else corpus.origin(split.source)
+        return cls(name, origin, split.source, split.rows, task.raw_reader(split.source))
+
+    def name_of(self, row: int) -> str:
+        """A row's path within the data, else its number."""
+        paths = self.source.checked_columns.get("path")
+        return f"row {row}" if paths is None else str(paths[row])
+
     def contents(self, rows: np.ndarray) -> Iterator[Content | DataError]:
         """Each row untransformed and at full size, or why it is unreadable. One at a time is decoded."""
         if self.reader is None:
-            yield from (str(self.source.checked_columns["text"][row]) for row in rows.tolist())
+            yield from self.source.read(rows)
             return
         try:
             items = deque(self.reader.read(rows))
@@ -55,6 +70,21 @@ class Part:
     def content(self, row: int) -> Content | DataError:
         """One row."""
         return next(self.contents(np.array([row])))
+
+
+def parts_of(corpus: Corpus, splits: Mapping[str, Split], task: Task) -> list[Part]:
+    """Each row of some splits once: predicting on the validation rows, or validating on the test rows, adds none."""
+    if not splits:
+        raise DataError("The data has no rows in any split.")
+    parts: dict[str, Part] = {}
+    for name in filter(splits.__contains__, ("train", "test", "val", "predict")):
+        split = splits[name]
+        for earlier in parts.values():
+            # One source that is given for training and for evaluation is a leak, so only predict gives way to train.
+            if earlier.source is split.source and (earlier.name != "train" or name == "predict"):
+                split = split.without(earlier.rows, "rows of another split")
+        parts[name] = Part.of(corpus, name, split, task)
+    return [parts[name] for name in splits if len(parts[name].rows)]
 
 
 def _decoded(item: Any) -> np.ndarray | DataError:

@@ -3,18 +3,16 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lightning_data.errors import DataError, check_choice, check_count
+from lightning_data.errors import check_choice, check_count
 from lightning_data.explore.summaries import printable
 from lightning_data.explore.tiles import Tile
+from lightning_data.splits.exclusions import REPORT_VERSION
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-VERSION = 1
-"""Of the JSON format."""
 
 KINDS = {
     "unreadable": "Unreadable files",
@@ -165,7 +163,7 @@ class Report:
     def to_json(self) -> str:
         """Every finding. ``exclude=`` also takes a ``.json`` file that holds this."""
         findings = {kind: [asdict(finding) for finding in getattr(self, kind)] for kind in KINDS}
-        head = {"version": VERSION, "ok": self.ok, "sizes": self.sizes}
+        head = {"version": REPORT_VERSION, "ok": self.ok, "sizes": self.sizes}
         return json.dumps({**head, **findings, "exclusions": self.exclusions}, indent=2)
 
     def to_html(self, title: str = "Audit") -> str:
@@ -208,17 +206,3 @@ def _strips(title: str, findings: Sequence[Finding]) -> list[tuple[str, Sequence
         return [(f"{title}: {finding.reason}", finding.items[:_COLUMNS]) for finding in findings]
     items = [finding.items[0] for finding in findings]
     return [("" if start else title, items[start : start + _COLUMNS]) for start in range(0, len(items), _COLUMNS)]
-
-
-def saved_exclusions(path: Path) -> Any:
-    """The exclusions in a file of `Report.to_json`."""
-    try:
-        saved = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise DataError(f"exclude={str(path)!r} cannot be read as JSON: {error}") from None
-    if not (isinstance(saved, dict) and saved.get("version") == VERSION and "exclusions" in saved):
-        raise DataError(
-            f"exclude={str(path)!r} is not an audit report of version {VERSION}. Write one with "
-            "lightning-data audit --json."
-        )
-    return saved["exclusions"]

@@ -97,8 +97,7 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
         raise DataError(f"No row of the {part.name} split is readable. audit() tells why.")
     sizes = np.array(total.sizes, np.int64).reshape(-1, 2)
     mean, squares = next(iter(total.sums.values())) / sizes.prod(1).sum() if total.sums else np.zeros((2, 0))
-    boxes = part.source.box_annotations
-    xyxy = np.zeros((0, 4)) if boxes is None else boxes.xyxy[boxes.boxes_of(part.rows)[0]]
+    xyxy, _ = part.source.row_targets.outlines(part.rows)
     return Statistics(
         split=part.name,
         mean=tuple((mean / 255).tolist()),

@@ -67,7 +67,5 @@ def original(part: Part, row: int, classes: Sequence[str], caption: Sequence[str
     content = part.content(row)
     if not isinstance(content, np.ndarray):
         return Tile("unreadable" if isinstance(content, DataError) else content, caption)
-    if (annotations := part.source.box_annotations) is None:
-        return Tile.of(content, caption)
-    own = annotations.boxes_of(np.array([row]))[0]
-    return Tile.of(content, caption, named_boxes(annotations.xyxy[own], annotations.labels[own], classes))
+    xyxy, labels = part.source.row_targets.outlines(np.array([row]))
+    return Tile.of(content, caption, named_boxes(xyxy, labels, classes))

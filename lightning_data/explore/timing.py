@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.decoding.reader import PictureReader
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.dataset import SplitDataset
-from lightning_data.sampling.schedule import Position, Schedule, Step
-from lightning_data.tasks.images import PictureBatcher
-from lightning_data.transforms.rendering import Picture, Pictures
+from lightning_data.sampling.schedule import Position, Schedule
+from lightning_data.transforms.rendering import Picture
 
 READING, DECODING, TRANSFORMING, FINISHING = "reading", "decoding", "transforming", "finishing"
 
@@ -34,17 +34,7 @@ def stages(dataset: SplitDataset, schedule: Schedule, seconds: float) -> dict[st
     clock, to = _Clock(), Destination(capacity=schedule.largest_step)
     dataset.finish(dataset.assemble(schedule.step(Position())), to)  # loads the kernels
     dataset = copy.copy(dataset)
-    if isinstance(batcher := dataset.batcher, PictureBatcher):
-
-        def pictures(rows: np.ndarray, step: Step) -> Pictures:
-            with clock.stage(READING):
-                read = batcher.pictures(rows, step)
-            if isinstance(read, np.ndarray):
-                return read
-            return [picture if isinstance(picture, np.ndarray) else _TimedPicture(picture, clock) for picture in read]
-
-        dataset.batcher = copy.copy(batcher)
-        vars(dataset.batcher)["pictures"] = pictures
+    dataset.batcher = dataset.batcher.with_reader(lambda reader: _TimedReader(reader, clock))
     position, rows = Position(), 0
     while clock.total < seconds:
         step = schedule.step(position := position.following(len(schedule)))
@@ -72,6 +62,20 @@ class _Clock:
         start, before = perf_counter(), self.total
         yield
         self.seconds[name] = self.seconds.get(name, 0) + perf_counter() - start - (self.total - before)
+
+
+class _TimedReader:
+    """Reads as a `PictureReader` does, and books the time of reading and of decoding."""
+
+    def __init__(self, reader: PictureReader, clock: _Clock) -> None:
+        self._reader, self._clock = reader, clock
+
+    def read(self, rows: np.ndarray) -> Any:
+        with self._clock.stage(READING):
+            pictures = self._reader.read(rows)
+        if not isinstance(pictures, list):
+            return pictures
+        return [one if isinstance(one, np.ndarray) else _TimedPicture(one, self._clock) for one in pictures]
 
 
 class _TimedPicture:

@@ -1,43 +1,43 @@
 """A position in a run as plain data, with what is needed to tell whether it still means the same batches."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightning_data.errors import DataError, warn
 from lightning_data.sampling.schedule import Position, Schedule
 
 VERSION = 1
-CONTENT_OPTIONS = (
-    *("channels", "pixel_range", "apply_exif", "reduced_decode", "cache_max_side"),
-    *("num_words", "sequence_length", "category_ids", "max_boxes"),
-)
-"""Options of some data sets that change what a row holds, but not which rows come."""
 
-_OTHER_ROWS = "other rows are trained on, and rows of the old validation split may now be among them"
-_OTHER_ORDER = "the rest of this epoch may repeat some rows and miss others"
-_CHANGES = {
-    "data": "the training data has changed",
-    "rows": "groups or exclude has changed",
-    "tokens": "the tokenizer or the vocabulary has changed",
-    "transforms": "the training transforms have changed",
-}
 _CONSEQUENCES = {
-    **dict.fromkeys(
-        ["transforms", "tokens", *CONTENT_OPTIONS], "the same rows come in the same order, but their contents differ"
-    ),
-    **dict.fromkeys(["seed", "shuffle", "drop_last", "balance_classes", "substeps"], _OTHER_ORDER),
+    "splits": "other rows are trained on, and rows of the old validation split may now be among them",
+    "order": "the rest of this epoch may repeat some rows and miss others",
+    "contents": "the same rows come in the same order, but their contents differ",
 }
-_CAUSES = {
-    "rows": ("data", "val_split", "num_folds", "fold", "split_seed", "train_subset", "subset_method", "subset_seed"),
-    "tokens": ("data", "num_words", "sequence_length"),
-}
-"""Checksums that also move with other settings, which then explain the change better."""
+
+
+class Setting(NamedTuple):
+    """Something that decides the training batches: an option, or a checksum.
+
+    Attributes:
+        value: Plain data, which the state stores.
+        affects: ``"splits"``, ``"order"`` or ``"contents"``.
+        change: For a checksum, what a warning says when it differs.
+        is_symptom: It also moves with the data, and with options that affect the same. These explain a change better.
+    """
+
+    value: Any
+    affects: str
+    change: str | None = None
+    is_symptom: bool = False
+
+
+Settings = Mapping[str, Setting]
 
 
 def save(
-    position: Position, seed: int | None, global_batch_size: int, world_size: int, settings: Mapping[str, Any]
+    position: Position, seed: int | None, global_batch_size: int, world_size: int, settings: Settings
 ) -> dict[str, Any]:
-    """The state at `position`. `settings` are the data's fingerprint and the options that decide the batches."""
+    """The state at `position`."""
     return {
         "version": VERSION,
         "epoch": position.epoch,
@@ -45,7 +45,7 @@ def save(
         "seed": seed,
         "global_batch_size": global_batch_size,
         "world_size": world_size,
-        "settings": dict(settings),
+        "settings": {name: setting.value for name, setting in settings.items()},
     }
 
 
@@ -59,14 +59,10 @@ def checked(state: Mapping[str, Any]) -> dict[str, Any]:
     return dict(state)
 
 
-def restore(state: Mapping[str, Any], schedule: Schedule, settings: Mapping[str, Any]) -> Position:
+def restore(state: Mapping[str, Any], schedule: Schedule, settings: Settings) -> Position:
     """Where to go on. Warns of each thing that has changed since `state` was saved, and says what follows."""
-    before, now = {**state["settings"], "seed": state["seed"]}, {**settings, "seed": schedule.seed}
-    changed = [name for name, value in now.items() if before.get(name, value) != value]
-    for name in changed:
-        if set(_CAUSES.get(name, ())).isdisjoint(changed):
-            change = _CHANGES.get(name) or f"{name} was {before[name]!r} and is now {now[name]!r}"
-            warn(f"Since the checkpoint, {change}: {_CONSEQUENCES.get(name, _OTHER_ROWS)}.")
+    before = {**state["settings"], "seed": state["seed"]}
+    _warn_of_changes(before, {**settings, "seed": Setting(schedule.seed, "order")})
     step = state["step"] * state["global_batch_size"] // schedule.global_batch_size
     if state["global_batch_size"] != schedule.global_batch_size:
         warn(
@@ -74,4 +70,17 @@ def restore(state: Mapping[str, Any], schedule: Schedule, settings: Mapping[str,
             f"{schedule.global_batch_size}: rows go on in the same order, but in other batches, and a few may "
             "come twice in this epoch. Set global_batch_size to resume on any number of devices."
         )
-    return Position(state["epoch"], step) if step < len(schedule) else Position(state["epoch"] + 1)
+    if step < len(schedule):
+        return Position(state["epoch"], step)
+    return Position(state["epoch"] + 1)
+
+
+def _warn_of_changes(before: Mapping[str, Any], now: Settings) -> None:
+    """A setting that the state lacks, as one from an earlier release may, counts as unchanged."""
+    changed = {name: setting for name, setting in now.items() if before.get(name, setting.value) != setting.value}
+    explained = {setting.affects for setting in changed.values() if setting.change is None}
+    for name, setting in changed.items():
+        if setting.is_symptom and ("data" in changed or setting.affects in explained):
+            continue
+        change = setting.change or f"{name} was {before[name]!r} and is now {setting.value!r}"
+        warn(f"Since the checkpoint, {change}: {_CONSEQUENCES[setting.affects]}.")

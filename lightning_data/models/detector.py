@@ -9,9 +9,10 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from lightning_data.datamodules.scoring import Scoring
+from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import check_choice, check_count
 from lightning_data.tasks.detection.layouts.base import Sample
+from lightning_data.tasks.detection.task import Detection
 
 _REPORTED = ("map", "map_50", "map_75", "map_small", "map_medium", "map_large")
 _RECALLS = np.linspace(0, 1, 101).tolist()  # pycocotools' own: torchmetrics rounds them to float32, and scores move
@@ -62,7 +63,7 @@ class Detector(LightningModule):
 
     def setup(self, stage: str) -> None:
         """Leave resizing and normalising to the DataModule, where its format does them."""
-        if self._data.target_format != "torchvision":
+        if self._data._options.target_format != "torchvision":
             self.network.transform.normalize, self.network.transform.resize = _same_image, _same_sample
 
     def training_step(self, batch: Any) -> Tensor:
@@ -107,9 +108,9 @@ class Detector(LightningModule):
         return torch.optim.AdamW(self.parameters(), self.learning_rate, weight_decay=self.weight_decay)
 
     @property
-    def _data(self) -> Scoring:
+    def _data(self) -> DataModule:
         data = getattr(self.trainer, "datamodule", None)
-        if not isinstance(data, Scoring):
+        if not (isinstance(data, DataModule) and isinstance(data._task, Detection)):
             raise ValueError("Detector needs a DataModule with boxes, as in trainer.fit(model, CocoDataModule(...)).")
         return data
 

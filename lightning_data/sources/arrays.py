@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from lightning_data.columns import checksum
 from lightning_data.kernels.picked import Picked
-from lightning_data.sources.source import Source, checksum
+from lightning_data.sources.source import Source
 
 _FINGERPRINTED_ROWS = 256
 

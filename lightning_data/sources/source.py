@@ -1,18 +1,18 @@
 """What every data set is underneath: a length, a way to read rows, and columns."""
 
-import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lightning_data.columns import Strings, hashes
-from lightning_data.errors import DataError, did_you_mean
+from lightning_data.columns import Strings, checksum, hashes, to_column
+from lightning_data.errors import DataError
+from lightning_data.targets.class_numbers import class_numbers
+from lightning_data.targets.labels import ClassLabels, NoLabels, Values
 from lightning_data.targets.objects import Objects
-
-UNLABELLED = -1
+from lightning_data.targets.target import UNLABELLED, Target
 
 
 class Source(ABC):
@@ -30,12 +30,14 @@ class Source(ABC):
             errors, and keeps it in its split when rows are added.
         classes: The name of each class number.
         notes: What `DataModule.info` should tell, such as how many rows were left out and why.
-        box_annotations: The boxes, in detection.
+        box_annotations: The boxes on the images, from `Objects.of`. A source that has them is served for detection.
+        holds_text: `read` gives a string for each row, in place of an image. Such a source is served as token ids.
         draws_randomly: `read` uses global random generators, so it is called row by row with these seeded.
     """
 
     classes: Sequence[str] | None = None
     box_annotations: Objects | None = None
+    holds_text: bool = False
     draws_randomly: bool = False
 
     # Properties, so that ``self.columns["label"] = ...`` does not fill a dict that all sources share.
@@ -68,10 +70,7 @@ class Source(ABC):
 
     def fingerprint(self) -> int:
         """A number that changes if the rows do, and is the same for a copy of the data somewhere else."""
-        arrays = [np.array(len(self)), self.row_identities, *(() if self.row_labels is None else (self.row_labels,))]
-        if self.box_annotations is not None:
-            arrays += [self.box_annotations.offsets, self.box_annotations.xyxy, self.box_annotations.labels]
-        return checksum(arrays)
+        return checksum([np.array(len(self)), self.row_identities, *self.row_targets.fingerprinted()])
 
     # What follows is derived. Its names leave the obvious ones, such as ``labels`` and ``table``, to subclasses.
 
@@ -80,28 +79,33 @@ class Source(ABC):
         """`columns`, checked, as arrays."""
         table = {name: self._checked(name, column) for name, column in self.columns.items()}
         if isinstance(names := table.get("label"), Strings):
-            table["label"] = self._numbered(names)
+            classes = () if self.classes is None else self.classes
+            table["label"] = class_numbers(names, classes, type(self).__name__)
         return table
 
     def _checked(self, name: str, column: Any) -> np.ndarray | Strings:
         what = f'The column "{name}" of {type(self).__name__}'
         try:
-            values = column if isinstance(column, Strings) else _as_column(column)
+            values = column if isinstance(column, Strings) else to_column(column)
         except ValueError as error:
             raise DataError(f"{what} must have text, or numbers of one shape, in every row: {error}") from None
         if len(values) != len(self):
             raise DataError(f"{what} has {len(values)} values, but there are {len(self)} rows.")
         return values
 
-    def _numbered(self, names: Strings) -> np.ndarray:
-        numbers = {str(name): number for number, name in enumerate(() if self.classes is None else self.classes)}
-        try:
-            return np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
-        except KeyError as error:
-            raise DataError(
-                f'{type(self).__name__} has the label "{error.args[0]}", which is not in its attribute classes. List '
-                f"every name there, or use class numbers, with -1 for none.{did_you_mean(error.args[0], numbers)}"
-            ) from None
+    @cached_property
+    def row_targets(self) -> Target:
+        """What each row is to be learnt as: its objects, its class, its values, or nothing."""
+        if self.box_annotations is not None:
+            if len(self.box_annotations) != len(self):
+                raise DataError(
+                    f"{type(self).__name__} has boxes for {len(self.box_annotations)} images, but {len(self)} rows."
+                )
+            return self.box_annotations
+        if self.row_labels is not None:
+            return ClassLabels(self.row_labels)
+        column = self.checked_columns.get("label")
+        return Values(column) if isinstance(column, np.ndarray) else NoLabels(len(self))
 
     @cached_property
     def row_labels(self) -> np.ndarray | None:
@@ -121,9 +125,7 @@ class Source(ABC):
     @cached_property
     def row_strata(self) -> np.ndarray:
         """(N,) the class by which each row is stratified."""
-        if self.box_annotations is not None:
-            return self.box_annotations.rarest_labels()
-        return np.zeros(len(self), np.int64) if self.row_labels is None else self.row_labels
+        return self.row_targets.strata()
 
     @cached_property
     def row_identities(self) -> np.ndarray:
@@ -133,29 +135,4 @@ class Source(ABC):
 
     def count_classes(self, rows: np.ndarray) -> np.ndarray:
         """How many of `rows`, or of their boxes, each class has, up to the last class that has any."""
-        if self.box_annotations is not None:
-            return np.bincount(self.box_annotations.labels[self.box_annotations.boxes_of(rows)[0]])
-        return np.zeros(0, np.int64) if self.row_labels is None else np.bincount(self.row_labels[rows] + 1)[1:]
-
-
-def _as_column(column: Any) -> np.ndarray | Strings:
-    """Numbers as an array that a tensor can be made of, and all else, such as paths and dates, as text."""
-    if isinstance(column, list | tuple) and all(isinstance(value, str) for value in column):
-        return Strings.of(column)  # NumPy would give every row the size of the longest
-    values = np.asarray(column)
-    if values.dtype == object and values.ndim and not any(isinstance(value, str | bytes) for value in values):
-        values = np.array(values.tolist())  # as pandas holds a vector in each row
-    if values.dtype.kind in "biufc" and values.ndim:
-        return values.astype(values.dtype.newbyteorder("="), copy=False)
-    if values.ndim != 1:
-        raise ValueError(f"it is {values.dtype} of shape {values.shape}.")
-    if (row := next((row for row, value in enumerate(values) if value is None), None)) is not None:
-        raise ValueError(f'row {row} has None. Use NaN, "" or, for a label, -1.')
-    return Strings.of(value.decode() if isinstance(value, bytes) else str(value) for value in values)
-
-
-def checksum(arrays: Iterable[np.ndarray], start: int = 0) -> int:
-    """A CRC-32 of the bytes of some arrays, continued from `start`."""
-    for array in arrays:
-        start = zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, start)
-    return start
+        return self.row_targets.counts(rows)

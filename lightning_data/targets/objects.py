@@ -1,14 +1,18 @@
-"""The boxes of a detection source, as columns."""
+"""The objects on the images of a detection source, as columns."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from lightning_data.columns import Strings
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, check_choice
 from lightning_data.sampling.keyed import digest
+from lightning_data.targets.class_numbers import class_numbers
+from lightning_data.targets.target import Target
 
 Id = int | str
 
@@ -20,13 +24,15 @@ _ROUNDING = 0.01  # pixels: a box that sticks out by less is not counted, and a 
 
 
 @dataclass(frozen=True)
-class Objects:
+class Objects(Target):
     """M boxes on N images, in the order of the images. Every box lies within its image and has an area.
+
+    Make them with `Objects.of`. The attributes are the package's own, and may change.
 
     Attributes:
         offsets: (N + 1,) where each image's boxes begin.
         image_ids: (N,) int64, from `id_number`.
-        sizes: (N, 2) height and width of each image in the frame that its boxes are in.
+        image_sizes: (N, 2) height and width of each image in the frame that its boxes are in.
         xyxy: (M, 4) pixels.
         labels: (M,) places in the source's `classes`, from 0.
         area: (M,) square pixels.
@@ -36,11 +42,13 @@ class Objects:
         spelled_ids: The data's own id of each image, as JSON, if any differs from its number.
         faults: For each thing that had to be done to the data's boxes, the image of each box that it was done to.
         unusable: The rows whose images set-up has found missing, unreadable or of another size, each with a message.
+        notes: How many boxes were clipped or dropped, and the like.
+        names: Of the classes, where the source does not have them.
     """
 
     offsets: np.ndarray
     image_ids: np.ndarray
-    sizes: np.ndarray
+    image_sizes: np.ndarray
     xyxy: np.ndarray
     labels: np.ndarray
     area: np.ndarray
@@ -50,6 +58,62 @@ class Objects:
     spelled_ids: Strings | None = None
     faults: Mapping[str, np.ndarray] = field(default_factory=dict)
     unusable: Mapping[int, str] = field(default_factory=dict)
+    notes: Mapping[str, int | str] = field(default_factory=dict)
+    names: Sequence[str] | None = None
+
+    has_rare_strata = True
+
+    @staticmethod
+    def of(
+        boxes: Sequence[Any],
+        labels: Sequence[Any],
+        sizes: Any,
+        classes: Sequence[str],
+        *,
+        box_format: str = "xyxy",
+        image_ids: Sequence[Id] | None = None,
+        crowd: Sequence[Any] | None = None,
+    ) -> "Objects":
+        """The objects on N images, for `Source.box_annotations`. Boxes are clipped, and empty ones dropped and counted.
+
+        Args:
+            boxes: For each image, its (M, 4) boxes. M may be 0.
+            labels: For each image, the M names of their classes, or their places in `classes`.
+            sizes: (N, 2) the height and width of each image.
+            classes: The names of all classes.
+            box_format: ``"xyxy"``, ``"xywh"`` or ``"cxcywh"``, in pixels, or one of these with ``"_normalized"``.
+            image_ids: What COCO records call each image. By default its row.
+            crowd: For each image, which of its boxes are around crowds. By default none is.
+        """
+        check_choice("box_format", box_format, BOX_FORMATS)
+        sizes = np.asarray(sizes)
+        if sizes.shape != (len(boxes), 2) or not (sizes >= 1).all():
+            raise DataError(f"sizes must be a height and a width, of at least 1, for each of the {len(boxes)} images.")
+        ids = np.arange(len(boxes)).tolist() if image_ids is None else np.asarray(image_ids, object).tolist()
+        ids = [own.item() if isinstance(own, np.generic) else own for own in ids]
+        if len(ids) != len(boxes) or len(set(map(id_number, ids))) != len(ids):
+            raise DataError(f"image_ids must have an id of its own for each of the {len(boxes)} images.")
+        counts = [len(own) for own in boxes]
+        rows = np.repeat(np.arange(len(boxes)), counts)
+        numbers = _joined("labels", labels, counts, ())
+        if numbers.dtype.kind in "OUT":
+            numbers = class_numbers(numbers.tolist(), classes, "A box")
+        elif (numbers % 1).any():
+            raise DataError("labels holds fractions. A label is the name of a class, or its place in classes.")
+        objects, _ = annotate(
+            image_ids=ids,
+            sizes=sizes,
+            category_ids=range(len(classes)),
+            rows=rows,
+            xyxy=as_xyxy(_joined("boxes", boxes, counts, (4,)), box_format, sizes[rows]),
+            labels=numbers,
+            crowd=None if crowd is None else _joined("crowd", crowd, counts, ()),
+            describe=lambda box: f"A box of row {rows[box]}",
+        )
+        return replace(objects, names=[str(name) for name in classes])
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
 
     def own_id(self, row: int) -> Id:
         """An image's id as the data has it."""
@@ -61,7 +125,7 @@ class Objects:
         places = np.repeat(np.arange(len(rows)), counts)
         return np.arange(len(places)) + (starts - (np.cumsum(counts) - counts))[places], places
 
-    def rarest_labels(self) -> np.ndarray:
+    def strata(self) -> np.ndarray:
         """(N,) of each image's classes, the one that the fewest images have; -1 if it has none."""
         images, classes = len(self.image_ids), len(self.category_ids)
         pairs = np.sort(self.boxes_of(np.arange(images))[1] * classes + self.labels)
@@ -70,6 +134,66 @@ class Objects:
         rarest = np.full(images, classes)
         np.minimum.at(rarest, owners, np.argsort(by_rarity)[labels])
         return np.append(by_rarity, -1)[rarest]
+
+    def class_count(self) -> int:
+        return len(self.category_ids)
+
+    def class_names(self) -> Sequence[str] | None:
+        return self.names
+
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        return np.bincount(self.outlines(rows)[1])
+
+    def fingerprinted(self) -> list[np.ndarray]:
+        return [self.offsets, self.xyxy, self.labels]
+
+    def sizes(self) -> np.ndarray:
+        return self.image_sizes
+
+    def outlines(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        numbers, _ = self.boxes_of(rows)
+        return self.xyxy[numbers], self.labels[numbers]
+
+    def flaws(self, rows: np.ndarray) -> list[tuple[int, str]]:
+        """The images with boxes that a labelling tool, or a conversion between formats, got wrong."""
+        numbers, places = self.boxes_of(rows)
+        xyxy = self.xyxy[numbers]
+        corners = np.column_stack([places, xyxy.round()])
+        order = np.lexsort(corners.T)
+        repeated = order[1:][(np.diff(corners[order], axis=0) == 0).all(1)]
+
+        place_of = np.full(len(self.image_ids), -1)
+        place_of[rows] = np.arange(len(rows))
+        faults = {
+            **{what: place_of[images] for what, images in self.faults.items()},
+            "boxes that repeat another": places[repeated],
+            "boxes under a pixel wide or high": places[(xyxy[:, 2:] - xyxy[:, :2]).min(1) < 1],
+        }
+        reasons = defaultdict(list)
+        for what, found in faults.items():
+            for place, count in zip(*np.unique(found[found >= 0], return_counts=True), strict=True):
+                reasons[int(place)].append(f"{what}: {count}")
+        return [(place, "; ".join(reasons[place])) for place in sorted(reasons)]
+
+    def unusable_rows(self) -> Mapping[int, str]:
+        return self.unusable
+
+    def remarks(self) -> Mapping[str, int | str]:
+        return self.notes
+
+
+def _joined(name: str, per_image: Sequence[Any], counts: Sequence[int], shape: tuple[int, ...]) -> np.ndarray:
+    """(M, *shape): the values of all boxes, from those of each image."""
+    if len(per_image) != len(counts):
+        raise DataError(f"{name} has {len(per_image)} items, but there are boxes for {len(counts)} images.")
+    parts = []
+    for row, (values, count) in enumerate(zip(per_image, counts, strict=True)):
+        part = np.asarray(values)
+        if part.shape == (count, *shape) and count:
+            parts.append(part)
+        elif count or part.size:
+            raise DataError(f"{name} of row {row} has the shape {part.shape}, but should have {(count, *shape)}.")
+    return np.concatenate(parts) if parts else np.zeros((0, *shape), np.int64)
 
 
 def id_number(own: Id) -> int:
@@ -138,7 +262,7 @@ def annotate(
     annotations = Objects(
         offsets=np.searchsorted(rows[kept], np.arange(len(sizes) + 1)),
         image_ids=np.array(numbers, np.int64),
-        sizes=sizes,
+        image_sizes=sizes,
         xyxy=clipped[kept],
         labels=labels[kept].astype(np.int64),
         area=(box_area if area is None else np.where((area > 0) & (area < 2**63), area, box_area))[kept],
@@ -154,4 +278,5 @@ def annotate(
         "image ids that batches give as hashes": sum(not str(own).isdecimal() for own in image_ids),
         "images without boxes": (np.diff(annotations.offsets) == 0).sum(),
     }
-    return annotations, {what: int(count) for what, count in counts.items() if count}
+    notes: dict[str, int | str] = {what: int(count) for what, count in counts.items() if count}
+    return replace(annotations, notes=notes), notes

@@ -1,30 +1,175 @@
-"""Batches of token ids with their labels."""
+"""Texts with a label each, as token ids."""
 
-from typing import Any
+import json
+import os
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import fsspec
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
-from lightning_data.loading.batcher import Batcher, Destination, Fields, Returns
+from lightning_data.columns import checksum
+from lightning_data.errors import DataError
+from lightning_data.loading.batcher import Batcher, Destination
+from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import Source
-from lightning_data.transforms.text import Padding
+from lightning_data.splits.corpus import Corpus
+from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
+from lightning_data.tasks.task import ModelInput, Preview, Task
+from lightning_data.transforms.text import Padding, TokenizerVocabulary, Vocabulary, WordVocabulary, frequency_ranks
+
+TEXT_FIELDS = ("tokens", "attention_mask")
+"""The fields that this task makes, beside those of every source."""
+
+_READ_TOGETHER = 1024
+
+
+class Tokens(NamedTuple):
+    """The token ids of all rows of a source, end to end in one array.
+
+    Attributes:
+        ids: int32.
+        offsets: (N + 1,) int64, where each row begins.
+        losses: How often words were dropped, or texts cut.
+    """
+
+    ids: np.ndarray
+    offsets: np.ndarray
+    losses: Mapping[str, int]
+
+    def take(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The ids of some rows."""
+        return [self.ids[start:stop] for start, stop in zip(self.offsets[rows], self.offsets[rows + 1], strict=True)]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TextClassification(Task):
+    """Batches of padded token ids, with any of the source's columns. Each source is tokenised once.
+
+    A field that is not described here is the DataModule's option of that name.
+
+    Attributes:
+        counted: The data set's own splits whose words are counted. No holdout changes these, or so the ids.
+    """
+
+    returns: Returns
+    num_words: int
+    sequence_length: int | None
+    word_index: str | os.PathLike | None
+    tokenizer: Any
+    counted: tuple[str, ...] = ("train",)
+    _vocabularies: dict[Corpus, Vocabulary] = field(default_factory=dict, init=False, repr=False)
+    _tokenised: dict[str, Tokens] = field(default_factory=dict, init=False, repr=False)
+
+    unit = "texts"
+    screenful = 6
+    augmentations = 1
+
+    @property
+    def needs_labels(self) -> bool:
+        return "label" in field_names(self.returns)
+
+    @property
+    def vocab_size(self) -> int:
+        """Every token id is below this."""
+        return self.num_words if self.tokenizer is None else len(self._tokenizer)
+
+    def check(self, corpus: Corpus) -> None:
+        for split in corpus.splits:
+            self._tokens(corpus, split)
+
+    def batcher(self, corpus: Corpus, split: str, training: bool) -> "TextBatcher":
+        source = corpus.split(split).source
+        return TextBatcher(source, self._tokens(corpus, split), self.vocabulary(corpus).padding, self.returns)
+
+    def settings(self, corpus: Corpus, split: str) -> Settings:
+        tokens = self._tokens(corpus, split)
+        total = checksum([tokens.offsets, tokens.ids])
+        return {
+            "tokens": Setting(total, "contents", "the tokenizer or the vocabulary has changed", is_symptom=True),
+            **column_settings(self.returns, corpus.split(split).source),
+        }
+
+    def notes(self, corpus: Corpus, split: str) -> Mapping[str, int | str]:
+        return self._tokens(corpus, split).losses
+
+    def known_input(self) -> ModelInput:
+        return (self.sequence_length if self.tokenizer is None else None,), "int64"
+
+    def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
+        target, rows = corpus.split(split).source.row_targets, corpus.split(split).rows[step.indices]
+        previews = []
+        for row, ids in zip(rows.tolist(), self._tokens(corpus, split).take(rows), strict=True):
+            words = self.vocabulary(corpus).decode(ids.tolist())
+            previews.append([Preview(words, [target.caption(row, corpus.classes) or ""])])
+        return previews
+
+    def vocabulary(self, corpus: Corpus) -> Vocabulary:
+        """What turns texts into ids and back."""
+        if corpus not in self._vocabularies:
+            if self.tokenizer is not None:
+                self._vocabularies[corpus] = TokenizerVocabulary(self._tokenizer, self.sequence_length)
+            else:
+                self._vocabularies[corpus] = WordVocabulary(self._ranks(corpus), self.num_words, self.sequence_length)
+        return self._vocabularies[corpus]
+
+    def _ranks(self, corpus: Corpus) -> dict[str, int]:
+        if self.word_index is not None:
+            return _read_ranks(self.word_index)
+        if "train" not in corpus.sources:
+            raise DataError("There is no training split whose words could be counted. Pass word_index= or tokenizer=.")
+        sources = [corpus.sources[name] for name in self.counted if name in corpus.sources]
+        return frequency_ranks(text for source in sources for text in _texts(source))
+
+    def _tokens(self, corpus: Corpus, split: str) -> Tokens:
+        source = corpus.split(split).source
+        origin = corpus.origin(source)
+        if origin not in self._tokenised:
+            texts = tqdm(_texts(source), f"Tokenising {origin}", len(source), unit=" texts", delay=2)
+            ids, offsets, losses = array("i"), array("q", [0]), Counter[str]()
+            for row in self.vocabulary(corpus).encode(texts, losses):
+                ids.extend(row)
+                offsets.append(len(ids))
+            self._tokenised[origin] = Tokens(np.frombuffer(ids, np.int32), np.frombuffer(offsets, np.int64), +losses)
+        return self._tokenised[origin]
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        if not isinstance(self.tokenizer, str | os.PathLike):
+            return self.tokenizer
+        name = os.fspath(self.tokenizer)
+        try:
+            from transformers import AutoTokenizer
+
+            return AutoTokenizer.from_pretrained(name)
+        except ImportError as error:
+            raise ValueError(f'tokenizer={name!r} needs pip install ".[transformers]": {error}') from None
+        except (OSError, ValueError) as error:
+            raise DataError(f"tokenizer={name!r} cannot be loaded: {error}") from None
 
 
 class TextBatcher(Batcher):
     """Gives the fields ``tokens`` and ``attention_mask`` (1 is real), both (N, length) int64, from rows of ids."""
 
-    def __init__(self, source: Source, padding: Padding, returns: Returns) -> None:
-        self.source, self.padding = source, padding
-        self.fields = Fields(returns, source, own=("tokens", "attention_mask"))
+    def __init__(self, source: Source, tokens: Tokens, padding: Padding, returns: Returns) -> None:
+        self.source, self.tokens, self.padding = source, tokens, padding
+        self.fields = Fields(returns, source, TEXT_FIELDS)
 
     @property
     def wants_workers(self) -> bool:
         return False
 
     def assemble(self, rows: np.ndarray, step: Step) -> dict[str, Tensor]:
-        ids = self.source.read(rows)
+        ids = self.tokens.take(rows)
         lengths = np.array([len(row) for row in ids])
         places = np.arange(self.padding.length or lengths.max())
         real = (places[::-1] if self.padding.left else places) < lengths[:, None]
@@ -35,5 +180,26 @@ class TextBatcher(Batcher):
     def finish(self, payload: dict[str, Tensor], rows: np.ndarray, step: Step, to: Destination) -> Any:
         return self.fields.pack(payload, rows, step, to)
 
-    def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
+    def input(self, row: int) -> ModelInput:
         return (self.padding.length,), "int64"
+
+
+def _texts(source: Source) -> Iterator[str]:
+    """The text of every row, in order."""
+    for start in range(0, len(source), _READ_TOGETHER):
+        rows = np.arange(start, min(start + _READ_TOGETHER, len(source)))
+        texts = source.read(rows)
+        if len(texts) != len(rows) or not all(isinstance(text, str) for text in texts):
+            raise DataError(f"{type(source).__name__} has holds_text=True, so it must read a string for each row.")
+        yield from texts
+
+
+def _read_ranks(path: str | os.PathLike) -> dict[str, int]:
+    try:
+        with fsspec.open(os.fspath(path), compression="infer") as file:
+            ranks = json.load(file)
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        raise DataError(f"word_index={os.fspath(path)!r} cannot be read as JSON: {error}") from None
+    if not (isinstance(ranks, dict) and ranks and all(type(rank) is int and rank > 0 for rank in ranks.values())):
+        raise DataError(f'word_index={os.fspath(path)!r} must map words to ranks from 1, as in {{"the": 1, "and": 2}}.')
+    return ranks

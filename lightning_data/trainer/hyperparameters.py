@@ -1,18 +1,18 @@
 """A DataModule's arguments as plain data, so that checkpoints load weights-only and hold no credentials."""
 
+import copy
 import inspect
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lightning.fabric.utilities.data import AttributeDict
 from lightning.pytorch import LightningDataModule
-from lightning.pytorch.core.mixins.hparams_mixin import _given_hyperparameters
 from lightning.pytorch.utilities.parsing import collect_init_args
 
 from lightning_data.files.credentials import without_credentials
-from lightning_data.formats.split_names import SPLITS
 from lightning_data.recipes import Recipe
+from lightning_data.split_names import SPLITS
+from lightning_data.trainer import internals
 from lightning_data.transforms import Transform
 from lightning_data.transforms.specs import to_spec
 
@@ -21,20 +21,25 @@ _MARK = "<not saved>"
 
 def record(data: LightningDataModule) -> None:
     """Set ``hparams``, from within ``__post_init__``. What is not plain data, such as an array, leaves a mark."""
-    arguments = _given_hyperparameters.get() or _arguments(data)  # LightningCLI gives its config
+    arguments = internals.config_of_cli() or _arguments(data)
     if missing := [f"{name}=..." for name, value in arguments.items() if _is_mark(value)]:
         raise ValueError(
             "A checkpoint holds plain options, not data or foreign callables. Pass them again: "
             f"load_from_checkpoint(path, {', '.join(missing)})."
         )
     saved = {name: _saved(name, value) for name, value in arguments.items() if name != "storage_options"}
-    vars(data).update(_hparams=AttributeDict(saved), _hparams_initial=AttributeDict(saved))
+    internals.set_hyperparameters(data, saved, initial=True)
 
 
 def update(data: LightningDataModule, name: str, value: Any) -> None:
     """Keep ``hparams`` true to an argument that has changed. They are replaced, so that the change can be undone."""
     if name in data.hparams:
-        vars(data)["_hparams"] = AttributeDict({**data.hparams, name: _saved(name, value)})
+        internals.set_hyperparameters(data, {**data.hparams, name: _saved(name, value)})
+
+
+def detach(data: LightningDataModule) -> None:
+    """Give a shallow copy of a DataModule ``hparams`` of its own."""
+    internals.set_hyperparameters(data, copy.deepcopy(dict(data.hparams)))
 
 
 def _is_mark(value: object) -> bool:
@@ -61,7 +66,7 @@ def _arguments(data: LightningDataModule) -> dict[str, Any]:
         frame = frame.f_back
     if own is not None:
         return collect_init_args(own, [], classes=(LightningDataModule,))[0]
-    attributes = vars(data) | {"classes": vars(data).get("_given_classes")}
+    attributes = vars(data)
     return {name: attributes[name] for name in inspect.signature(type(data)).parameters if name in attributes}
 
 

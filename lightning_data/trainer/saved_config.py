@@ -6,12 +6,13 @@ from typing import Any
 from lightning.pytorch import Trainer
 
 from lightning_data.files.credentials import without_credentials
+from lightning_data.trainer import internals
 
 
 def censor_data_section(trainer: Trainer) -> None:
     """For any LightningCLI. Its callback saves the config just after the DataModule has been set up."""
     cli = sys.modules.get("lightning.pytorch.cli")  # slow to import, and no Trainer has its callback otherwise
-    for callback in vars(trainer)["callbacks"]:
+    for callback in internals.callbacks(trainer):
         if cli is not None and isinstance(callback, cli.SaveConfigCallback):
             callback.config = censored_config(callback.config, "data.")
 

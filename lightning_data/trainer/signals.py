@@ -15,16 +15,18 @@ import torch.distributed as dist
 from lightning.pytorch import Callback, Trainer
 
 from lightning_data.loading.loader import Loader
+from lightning_data.trainer import internals
 from lightning_data.trainer.ranks import has_peers
 
 
-def hold_signals(trainer: Trainer) -> None:
-    """Give a Trainer that is about to fit the callback, if it needs it."""
-    environment: Any = trainer._accelerator_connector.cluster_environment
+def hold_signals(trainer: Trainer, wanted: bool) -> None:
+    """Give a Trainer that is about to fit the callback, if it is wanted and the Trainer needs it."""
+    environment = internals.cluster_environment(trainer)
     requeue = environment.requeue_signal if getattr(environment, "auto_requeue", False) else None
-    if os.name == "posix" and (requeue or has_peers(trainer)):
-        others = [callback for callback in vars(trainer)["callbacks"] if not isinstance(callback, HeldSignals)]
-        vars(trainer)["callbacks"] = [HeldSignals(requeue), *others]
+    callbacks = internals.callbacks(trainer)
+    callbacks[:] = [callback for callback in callbacks if not isinstance(callback, HeldSignals)]
+    if wanted and os.name == "posix" and (requeue or has_peers(trainer)):
+        callbacks.insert(0, HeldSignals(requeue))
 
 
 class HeldSignals(Callback):

@@ -237,7 +237,7 @@ def test_texts_are_tokenised_once(folder, tokenizer):
 def test_the_reference_model_learns_and_the_checkpoint_restores_the_data(folder, tokenizer, by_name):
     L.seed_everything(0, verbose=False)
     tokenizer().save_pretrained(folder / "tokenizer")
-    data = IMDB(folder, batch_size=8, num_words=100, tokenizer=str(folder / "tokenizer") if by_name else None)
+    data = IMDB(folder, batch_size=8, **{"tokenizer": str(folder / "tokenizer")} if by_name else {"num_words": 100})
     trainer = L.Trainer(max_epochs=8, default_root_dir=folder, **QUIET)
     trainer.fit(model := TextClassifier(2, data.vocab_size, width=16, lr=0.02), data)
     assert trainer.test(model, data, verbose=False)[0]["test_acc"] == 1

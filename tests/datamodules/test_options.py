@@ -90,8 +90,8 @@ def test_every_argument_is_documented_and_options_are_keyword_only(name):
 def test_an_option_that_is_set_later_counts_and_is_checked(arrays):
     data = ld.ArrayDataModule(arrays, val_split=0)
     data.batch()
-    data.val_split, data.train_transforms = 20, [T.Resize(8)]
-    expected = ld.ArrayDataModule(arrays, val_split=20, train_transforms=[T.Resize(8)])
+    data.val_split, data.train_transforms = 20, [T.RandomCrop(20, 2)]
+    expected = ld.ArrayDataModule(arrays, val_split=20, train_transforms=[T.RandomCrop(20, 2)])
     torch.testing.assert_close(next(iter(data.val_dataloader())), expected.batch("val"))
     torch.testing.assert_close(data.batch(), expected.batch())
     assert data.hparams == expected.hparams

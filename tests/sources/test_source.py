@@ -146,7 +146,7 @@ def test_columns_are_taken_as_libraries_give_them(column, expected):
         ({"age": 7}, '"age" of Blank must have text, or numbers'),
         ({"points": [[1], [2, 3]]}, '"points" of Blank must have text, or numbers of one shape'),
         ({"label": [0, None]}, "row 1 has None"),
-        ({"label": ["cat", "dog"]}, 'label "cat", which is not in its attribute classes'),
+        ({"label": ["cat", "dog"]}, 'label "cat", which classes lacks'),
         ({"label": [0, -2]}, "row 1 has the label -2"),
     ],
 )

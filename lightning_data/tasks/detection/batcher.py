@@ -8,11 +8,13 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from lightning_data.decoding.reader import PictureReader
-from lightning_data.errors import DataError, warn
+from lightning_data.errors import DataError
 from lightning_data.loading.batcher import Destination
 from lightning_data.sampling.schedule import Step
+from lightning_data.sources.source import Source
+from lightning_data.targets.objects import Objects
 from lightning_data.tasks.detection.layouts.base import TargetFormat, Targets
-from lightning_data.tasks.images import PictureBatcher, in_precision
+from lightning_data.tasks.pictures import PictureBatcher, in_precision
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images, Scaling
 from lightning_data.transforms.stack import Stack
@@ -20,8 +22,15 @@ from lightning_data.transforms.stack import Stack
 Payload = tuple[Tensor, Scaling, Targets]
 
 
+def objects_of(source: Source) -> Objects:
+    """The objects of a source that must have them."""
+    if not isinstance(source.row_targets, Objects):
+        raise DataError(f"{type(source).__name__} has no boxes. For detection, every split's source must have them.")
+    return source.row_targets
+
+
 class DetectionBatcher(PictureBatcher):
-    """For any source that has `box_annotations`. The pixels leave a worker as one tensor, and the boxes as columns.
+    """For any source whose targets are `Objects`. The pixels leave a worker as one tensor, and the boxes as columns.
 
     Args:
         reader: Reads the source.
@@ -35,13 +44,12 @@ class DetectionBatcher(PictureBatcher):
         self, reader: PictureReader, stack: Stack, target_format: TargetFormat, labels: np.ndarray, training: bool
     ) -> None:
         super().__init__(reader, stack)
-        assert self.source.box_annotations is not None
-        self.annotations, self.format, self.labels = self.source.box_annotations, target_format, labels
+        self.objects, self.format, self.labels = objects_of(self.source), target_format, labels
         self.keeps_crowds = target_format.trains_on_crowds or not training
 
     def boxes(self, rows: np.ndarray) -> Boxes:
         """The boxes on some rows, before any transform."""
-        known = self.annotations
+        known = self.objects
         chosen, places = known.boxes_of(rows)
         crowd = known.crowd[chosen]
         fields = {"labels": self.labels[known.labels[chosen]], "iscrowd": crowd.astype(int), "id": known.ids[chosen]}
@@ -49,7 +57,7 @@ class DetectionBatcher(PictureBatcher):
         return boxes if self.keeps_crowds else boxes[~crowd]
 
     def assemble(self, rows: np.ndarray, step: Step) -> Payload:
-        pictures, original_sizes = self.pictures(rows, step), self.annotations.sizes[rows]
+        pictures, original_sizes = self.pictures(rows, step), self.objects.image_sizes[rows]
         for row, picture, size in zip(rows.tolist(), pictures, original_sizes.tolist(), strict=True):
             if list(picture.shape[:2]) != size:
                 raise DataError(
@@ -65,13 +73,11 @@ class DetectionBatcher(PictureBatcher):
                 f"The transforms give {self.source.describe(rows[sizes.max(1).argmax()])} a side of {sizes.max()} "
                 f"pixels, but batches are padded to {self.format.side}. Raise pad_to, or resize further."
             )
-        targets = Targets(view.boxes, self.annotations.image_ids[rows], sizes, original_sizes)
+        targets = Targets(view.boxes, self.objects.image_ids[rows], sizes, original_sizes)
         return self.format.pack(images), view.scaling, targets
 
     def finish(self, payload: Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
         packed, scaling, targets = payload
-        if to.dtype.itemsize < 4:
-            warn(f"Lightning rounds all floats of a batch to {to.dtype}, which moves boxes. Use mixed precision.")
 
         def scale(pixels: Tensor) -> Tensor:
             return in_precision(self.stack.finish([Images(pixels, scaling=scaling)], step.draws())[0].pixels, to)

@@ -1,7 +1,7 @@
-"""The options that name rows of a source: ``groups`` and ``exclude``."""
+"""The option ``exclude``: rows that are left out of every split."""
 
+import json
 import os
-import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from itertools import compress
@@ -10,58 +10,42 @@ from typing import Any
 
 import numpy as np
 
-from lightning_data.columns import Strings, hashes
-from lightning_data.errors import DataError, check_choice, did_you_mean, listed, warn
-from lightning_data.explore.report import saved_exclusions
-from lightning_data.formats.split_names import SPLITS
+from lightning_data.columns import hashes
+from lightning_data.errors import DataError, check_choice, listed, warn
 from lightning_data.sources.source import Source
+from lightning_data.split_names import SPLITS
+
+REPORT_VERSION = 1
+"""Of the JSON format of an audit's report."""
 
 Names = list[str | int]
 """Paths, and numbers of source rows."""
 
 
-def group_identities(names: np.ndarray) -> np.ndarray:
-    """(N,) a hash of each of `group_names`."""
-    return hashes(map(str, names.tolist()))
-
-
-def group_names(groups: Any, source: Source) -> np.ndarray:
-    """(N,) the number or text that names each row's group."""
-    if not isinstance(groups, str):
-        if np.ndim(groups) != 1 or len(groups) != len(source):
-            raise ValueError(
-                f"groups has the shape {np.shape(groups)}. Give one value for each of the {len(source)} training rows."
-            )
-        names = np.asarray(groups)
-        return names.astype(str) if names.dtype == object else names
-    if (column := source.checked_columns.get(groups)) is not None:
-        return np.array(list(column)) if isinstance(column, Strings) else column
-    paths = source.checked_columns.get("path")
-    if not isinstance(paths, Strings):
-        raise ValueError(
-            f"groups={groups!r} is not one of the columns {listed(list(source.checked_columns))}, and the rows have "
-            f"no paths that it could match.{did_you_mean(groups, source.checked_columns)}"
-        )
-    pattern = re.compile(groups)
-
-    def group_of(path: str) -> str:
-        if (match := pattern.search(path)) is None:
-            raise DataError(f"groups={groups!r} is not a column, and as a pattern does not match {path}.")
-        return str(match[min(1, pattern.groups)])
-
-    return np.array([group_of(path) for path in paths])
-
-
 def as_exclusions(exclude: Any) -> dict[str, Names] | Names:
     """The option ``exclude`` as plain data."""
     if isinstance(exclude, str | os.PathLike) and Path(exclude).suffix.lower() == ".json":
-        exclude = saved_exclusions(Path(exclude))
+        exclude = _saved_exclusions(Path(exclude))
     exclude = getattr(exclude, "exclusions", exclude)  # an audit's report
     if isinstance(exclude, Mapping):
         for split in exclude:
             check_choice("exclude: split", split, SPLITS)
         return {split: _names(names) for split, names in exclude.items()}
     return _names(exclude)
+
+
+def _saved_exclusions(path: Path) -> Any:
+    """The exclusions in a file of `Report.to_json`."""
+    try:
+        saved = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise DataError(f"exclude={str(path)!r} cannot be read as JSON: {error}") from None
+    if not (isinstance(saved, dict) and saved.get("version") == REPORT_VERSION and "exclusions" in saved):
+        raise DataError(
+            f"exclude={str(path)!r} is not an audit report of version {REPORT_VERSION}. Write one with "
+            "lightning-data audit --json."
+        )
+    return saved["exclusions"]
 
 
 def _names(names: Any) -> Names:

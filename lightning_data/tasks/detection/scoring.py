@@ -1,73 +1,60 @@
-"""The members of a detection DataModule that lead from a model's predictions to a score."""
+"""From a model's predictions to a score."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_data.datamodules.detection import Detection, annotations_of
-from lightning_data.datamodules.partition import Split
 from lightning_data.errors import check_choice, warn
 from lightning_data.sampling.schedule import Step
+from lightning_data.splits.corpus import Corpus
+from lightning_data.splits.split import Split
 from lightning_data.targets.objects import BOX_FORMATS, Objects, id_number
-from lightning_data.tasks.detection.layouts.base import Sample, as_array
+from lightning_data.tasks.detection.batcher import objects_of
+from lightning_data.tasks.detection.layouts.base import as_array
 from lightning_data.tasks.detection.layouts.padded import NO_IMAGE
 from lightning_data.tasks.detection.predictions import Frame, checked_xyxy
+from lightning_data.tasks.detection.task import Detection
 
 _TRANSFORMED = "xyxy_transformed"
-_SPLIT_OF_STAGE = {"train": "train", "sanity_check": "val", "validate": "val", "test": "test", "predict": "predict"}
 
 
 class _Image(NamedTuple):
-    """An image of a batch: its place there, its place in its split, and its row in the annotations."""
+    """An image of a batch: its place there, its place in its split, and its row in its source's objects."""
 
     slot: int
     place: int
     row: int
-    annotations: Objects
+    objects: Objects
 
     @property
     def name(self) -> str:
-        return f"image {self.annotations.own_id(self.row)!r}"
+        return f"image {self.objects.own_id(self.row)!r}"
 
 
-class Scoring(Detection):
-    """`Detection`, and the way back from its evaluation batches to the original pixels and ids."""
+@dataclass(frozen=True)
+class Scorer:
+    """Takes a model's boxes back to the original pixels and ids. The DataModule's members of the same names use it.
 
-    def samples(self, batch: Any) -> list[Sample]:
-        """A batch of any format, image by image: unpadded pixels, xyxy boxes in them, labels, crowd flags and id."""
-        return self._format.samples(batch)
+    Attributes:
+        task: Has made the batches.
+        corpus: Has the images.
+        running_split: The split that a Trainer is on, if one is running.
+    """
+
+    task: Detection
+    corpus: Corpus
+    running_split: str | None
 
     def to_coco(
-        self,
-        image_ids: Any,
-        boxes: Any,
-        scores: Any,
-        labels: Any,
-        *,
-        box_format: str | None = None,
-        split: str | None = None,
+        self, image_ids: Any, boxes: Any, scores: Any, labels: Any, box_format: str | None, split: str | None
     ) -> list[dict[str, Any]]:
-        """COCO result records, in the original pixels and ids, for the predictions on one evaluation batch.
-
-        Labels that belong to no class (the background, padding, unused ids) and rows that only fill up a
-        ``"padded"`` batch give no record.
-
-        Args:
-            image_ids: The batch's N image ids.
-            boxes: (N, M, 4), or an (M, 4) for each image.
-            scores: (N, M), or an (M,) for each image.
-            labels: Likewise, numbered as the batch's are.
-            box_format: By default that of the batch, in its transformed images. Else ``"xyxy"``, ``"xywh"`` or
-                ``"cxcywh"`` in the original pixels, or one of these with ``"_normalized"`` for shares of their size;
-                or ``"xyxy_transformed"``, in the pixels of the transformed images.
-            split: Where the images are, if splits share ids. By default the one that the running Trainer is on,
-                else the first of val, test, predict and train that has them.
-        """
+        """COCO result records for the predictions on one batch."""
         images = self._find(image_ids, split, boxes=boxes, scores=scores, labels=labels)
-        places = {label: place for place, label in enumerate(self._labels.tolist())}
+        places = {label: place for place, label in enumerate(self.task.labels(self.corpus).tolist())}
         records = []
         for image, xyxy in zip(images, self._original_boxes(images, boxes, box_format), strict=True):
             own_scores, own_labels = as_array(scores[image.slot]), as_array(labels[image.slot])
@@ -82,7 +69,7 @@ class Scoring(Detection):
                     f"{image.name} has the label {own_labels[known.argmin()]:g}, but labels run from 0 to "
                     f'{max(places, default=0)}. A model trained on the data\'s own ids needs category_ids="original".'
                 )
-            image_id, category_ids = image.annotations.own_id(image.row), image.annotations.category_ids
+            image_id, category_ids = image.objects.own_id(image.row), image.objects.category_ids
             xywh = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
             records += [
                 {"image_id": image_id, "category_id": category_ids[places[label]], "bbox": box, "score": score}
@@ -91,46 +78,68 @@ class Scoring(Detection):
             ]
         return records
 
-    def original_boxes(
-        self, image_ids: Any, boxes: Any, *, box_format: str | None = None, split: str | None = None
-    ) -> list[Tensor]:
-        """Each image's boxes as (M, 4) xyxy in its original pixels, on the CPU. The arguments are `to_coco`'s."""
+    def original_boxes(self, image_ids: Any, boxes: Any, box_format: str | None, split: str | None) -> list[Tensor]:
+        """Each image's boxes as (M, 4) xyxy in its original pixels."""
         images = self._find(image_ids, split, boxes=boxes)
         return [torch.from_numpy(xyxy).float() for xyxy in self._original_boxes(images, boxes, box_format)]
 
-    def ground_truth(self, image_ids: Any, *, split: str | None = None) -> list[dict[str, Tensor]]:
-        """The targets for torchmetrics' ``MeanAveragePrecision``, on the CPU. The arguments are `to_coco`'s.
-
-        Returns:
-            For each image, ``boxes`` (xyxy) and ``area`` in its original pixels, ``labels`` numbered as a batch's
-            are, and ``iscrowd``.
-        """
+    def ground_truth(self, image_ids: Any, split: str | None) -> list[dict[str, Tensor]]:
+        """The targets of some images, as torchmetrics takes them."""
+        labels = self.task.labels(self.corpus)
         targets = []
         for _, _, row, known in self._find(image_ids, split):
             own = slice(*known.offsets[row : row + 2])
             targets.append(
                 {
                     "boxes": torch.tensor(known.xyxy[own], dtype=torch.float32),
-                    "labels": torch.tensor(self._labels[known.labels[own]]),
+                    "labels": torch.tensor(labels[known.labels[own]]),
                     "area": torch.tensor(known.area[own], dtype=torch.float32),
                     "iscrowd": torch.tensor(known.crowd[own], dtype=torch.int64),
                 }
             )
         return targets
 
+    def coco_ground_truth(self, split: str) -> dict[str, Any]:
+        """A split as the content of a COCO file."""
+        served = self.corpus.split(split)
+        objects, rows = objects_of(served.source), served.rows.tolist()
+        images = []
+        for row in rows:
+            height, width = objects.image_sizes[row].tolist()
+            name = served.source.checked_columns["path"][row] if "path" in served.source.checked_columns else ""
+            images.append({"id": objects.own_id(row), "file_name": str(name), "height": height, "width": width})
+        numbers, places = objects.boxes_of(served.rows)
+        annotations = []
+        for number, place in zip(numbers.tolist(), places.tolist(), strict=True):
+            left, top, right, bottom = objects.xyxy[number].tolist()
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,  # pycocotools takes the id 0 for "no match"
+                    "image_id": images[place]["id"],
+                    "category_id": objects.category_ids[objects.labels[number]],
+                    "bbox": [left, top, right - left, bottom - top],
+                    "area": float(objects.area[number]),
+                    "iscrowd": int(objects.crowd[number]),
+                }
+            )
+        named = zip(objects.category_ids, self.corpus.classes, strict=True)
+        categories = [{"id": own, "name": name} for own, name in named]
+        return {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+
     def _original_boxes(self, images: Sequence[_Image], boxes: Any, box_format: str | None) -> Iterator[np.ndarray]:
         if box_format is not None:
             check_choice("box_format", box_format, [*BOX_FORMATS, _TRANSFORMED])
-        stack, in_frame = self._stack(False), "xyxy" if box_format == _TRANSFORMED else self._format.box_format
+        stack = self.task.stack(training=False)
+        in_frame = "xyxy" if box_format == _TRANSFORMED else self.task.layout.box_format
         for image in images:
-            own, size = as_array(boxes[image.slot]), image.annotations.sizes[image.row]
+            own, size = as_array(boxes[image.slot]), image.objects.image_sizes[image.row]
             if own.size and own.shape[1:] != (4,):
                 raise ValueError(f"The boxes of {image.name} have the shape {own.shape}. Give each image an (M, 4).")
             own = own.reshape(-1, 4)
             if box_format in BOX_FORMATS:
                 yield checked_xyxy(own, box_format, size, image.name)
                 continue
-            shape = (int(size[0]), int(size[1]), self._decode_options.channels)
+            shape = (int(size[0]), int(size[1]), self.task.decoding.channels)
             frame = Frame.after(stack, shape, Step.of(np.array([image.place])))
             yield frame.original(checked_xyxy(own, in_frame, frame.size, image.name))
 
@@ -142,28 +151,29 @@ class Scoring(Detection):
                 raise ValueError(f"There are {len(ids)} image ids, but {name} for {len(values)} images.")
         slots = [slot for slot, own in enumerate(ids) if own != NO_IMAGE]
         numbers = np.array([id_number(ids[slot]) for slot in slots], np.int64)
-        names = [name for name in ("val", "test", "predict", "train") if name in self._splits]
-        found = {name: _places(self._split(name), numbers) for name in (names if split is None else [split])}
+        names = [name for name in ("val", "test", "predict", "train") if name in self.corpus.splits]
+        found = {name: _places(self.corpus.split(name), numbers) for name in (names if split is None else [split])}
         if not (holders := [name for name, places in found.items() if len(places) == len(slots)]):
             raise ValueError(f"{'No split has' if split is None else f'The {split} split lacks'} the image ids {ids}.")
         name = self._likeliest(holders) if slots else holders[0]
-        rows, annotations = self._split(name).rows, annotations_of(self._split(name).source)
-        return [_Image(slot, at, int(rows[at]), annotations) for slot, at in zip(slots, found[name], strict=True)]
+        rows, objects = self.corpus.split(name).rows, objects_of(self.corpus.split(name).source)
+        return [_Image(slot, at, int(rows[at]), objects) for slot, at in zip(slots, found[name], strict=True)]
 
     def _likeliest(self, holders: list[str]) -> str:
         """Of the splits that have some ids, the one that they came from. Roboflow numbers each split from 0."""
-        trainer = getattr(self, "trainer", None)
-        if trainer is not None and (running := _SPLIT_OF_STAGE.get(trainer.state.stage, "")) in holders:
-            return running
+        if self.running_split in holders:
+            return self.running_split
         first = holders[0]
-        if rivals := [name for name in holders if self._split(name).source is not self._split(first).source]:
+        if rivals := [
+            name for name in holders if self.corpus.split(name).source is not self.corpus.split(first).source
+        ]:
             warn(f"The {first} and {rivals[0]} splits both have these image ids. Taking {first}'s; pass split= to say.")
         return first
 
 
 def _places(split: Split, numbers: np.ndarray) -> list[int]:
     """The place in a split of each of these image ids that it has."""
-    own = annotations_of(split.source).image_ids[split.rows]
+    own = objects_of(split.source).image_ids[split.rows]
     hits = np.flatnonzero(np.isin(own, numbers))
     places = dict(zip(own[hits].tolist(), hits.tolist(), strict=True))
     return [places[number] for number in numbers.tolist() if number in places]

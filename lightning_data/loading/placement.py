@@ -1,18 +1,14 @@
 """Where a loader runs: on which rank, beside how many others, and for which device."""
 
-import os
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
 
 from lightning_data.errors import as_count
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.workers import suitable_workers
-
-_TRUE_PRECISIONS = {"16-true": torch.float16, "bf16-true": torch.bfloat16, "64-true": torch.float64}
 
 
 @dataclass(frozen=True)
@@ -32,16 +28,6 @@ class Placement:
     ranks_on_node: int = 1
     to: Destination = Destination()
     reloaded: bool = False
-
-    @classmethod
-    def of(cls, trainer: Trainer | None) -> "Placement":
-        """That of a running Trainer's process, or of a process without one."""
-        if trainer is None:
-            return cls(ranks_on_node=int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-        shard = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}  # not the global rank
-        to = Destination(trainer.strategy.root_device, _TRUE_PRECISIONS.get(str(trainer.precision), torch.float32))
-        reloaded = bool(vars(trainer)["reload_dataloaders_every_n_epochs"])
-        return cls(shard["rank"], shard["num_replicas"], trainer.num_devices, to, reloaded)
 
     def given(self, rank: int | None, world_size: int | None, device: str | torch.device | None) -> "Placement":
         """This placement, with what a caller of ``loader()`` has asked for."""

@@ -1,0 +1,96 @@
+"""From options to the objects that do the work: a task, a corpus and a feed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lightning_data.datamodules.declaring import defaults
+from lightning_data.datamodules.options import DecodeOptions, DetectionOptions, Options, TextOptions
+from lightning_data.errors import DataError, warn
+from lightning_data.recipes import Recipe
+from lightning_data.tasks.classification import Classification
+from lightning_data.tasks.detection.task import Detection
+from lightning_data.tasks.stacks import as_recipe, overridden
+from lightning_data.tasks.text import TextClassification
+
+_Built = TypeVar("_Built")
+
+
+def from_options(cls: Callable[..., _Built], options: Options, **others: Any) -> _Built:
+    """A dataclass whose fields are the options of the same names, apart from `others`."""
+    names = [declared.name for declared in fields(cls) if declared.init]  # type: ignore[arg-type]
+    return cls(**{name: getattr(options, name) for name in names if hasattr(options, name)} | others)
+
+
+def classification(options: Options, usual: Recipe, image_shape: tuple[int, int, int] | None) -> Classification:
+    """The task of images with a label each. `usual` is what ``recipe=None`` stands for."""
+    _warn_of_unused(options, "images with a label each", DetectionOptions, TextOptions)
+    given = [side for side in ("train_transforms", "eval_transforms") if getattr(options, side) is not None]
+    return from_options(
+        Classification,
+        options,
+        **_for_pictures(options, usual),
+        returns=("image", "label") if options.returns is None else options.returns,
+        image_shape=image_shape,
+        lone_side=given[0] if len(given) == 1 else None,
+    )
+
+
+def detection(options: Options) -> Detection:
+    """The task of images with boxes."""
+    options._check_detection()
+    if options.returns is not None:
+        raise ValueError("Batches with boxes are chosen with target_format, not returns. Leave out returns.")
+    _warn_of_unused(options, "images with boxes", TextOptions)
+    return from_options(Detection, options, **_for_pictures(options, Detection.usual_recipe(options.target_format)))
+
+
+def text_classification(options: Options, counted: tuple[str, ...] = ("train",)) -> TextClassification:
+    """The task of texts with a label each. The words of the `counted` splits make the vocabulary."""
+    options._check_text()
+    for name in "recipe", "train_transforms", "eval_transforms":
+        if getattr(options, name) is not None:
+            raise ValueError(
+                f"{name} is for images, and this data is text. Leave it out: text takes num_words, "
+                "sequence_length, word_index and tokenizer."
+            )
+    _warn_of_unused(options, "text", DetectionOptions, DecodeOptions)
+    if options.tokenizer is not None and options.num_words != defaults(TextOptions)["num_words"]:
+        warn("num_words has no effect beside a tokenizer, which has its own vocabulary.")
+    usual = ("tokens", "label") if options.tokenizer is None else ("tokens", "attention_mask", "label")
+    returns = usual if options.returns is None else options.returns
+    return from_options(TextClassification, options, returns=returns, counted=counted)
+
+
+def listed_classes(given: Any) -> Sequence[str] | None:
+    """The names that the option ``classes`` lists, or that the file which it names does."""
+    if given is None:
+        return None
+    if not isinstance(given, str) and hasattr(given, "__iter__"):
+        return [str(name) for name in given]
+    try:
+        lines = Path(given).read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeError, TypeError) as error:
+        raise DataError(
+            f"classes={str(given)!r} must be a list of names, or a UTF-8 text file of them: {error}"
+        ) from None
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _for_pictures(options: Options, usual: Recipe) -> Mapping[str, Any]:
+    recipe = usual if options.recipe is None else as_recipe(options.recipe)
+    return {
+        "recipe": overridden(recipe, options.train_transforms, options.eval_transforms),
+        "decoding": options._decoding(),
+        "cache_folder": options._cache_folder(),
+    }
+
+
+def _warn_of_unused(options: Options, kind: str, *groups: type) -> None:
+    """Warn of each option of these groups that is given, though this kind of data has no use for it."""
+    for group in groups:
+        for name, default in defaults(group).items():
+            value = getattr(options, name)
+            if name != "storage_options" and not (type(value) is type(default) and value == default):
+                warn(f"{name} has no effect on this data, which is {kind}. Leave it out.")

@@ -1,0 +1,192 @@
+"""From splits, batchers and the rules for batches to loaders."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from lightning_data.columns import checksum
+from lightning_data.errors import as_count, warn
+from lightning_data.loading.batcher import Batcher, Destination
+from lightning_data.loading.dataset import SplitDataset
+from lightning_data.loading.failures import Failures
+from lightning_data.loading.loader import Loader, LoaderConfig
+from lightning_data.loading.placement import Placement
+from lightning_data.loading.state import Setting, Settings
+from lightning_data.sampling.sampler import BatchSampler, Sampler
+from lightning_data.sampling.schedule import BatchSize, Position, Schedule, Step
+from lightning_data.splits.corpus import Corpus
+
+Start = Callable[[Schedule], tuple[Position, int | None] | None]
+"""As `LoaderConfig.start`."""
+
+
+class Batchers(Protocol):
+    """What a feed needs from a task."""
+
+    def batcher(self, corpus: Corpus, split: str, training: bool) -> Batcher:
+        """What makes the batches of a split."""
+
+    def settings(self, corpus: Corpus, split: str) -> Settings:
+        """Checksums of what decides the contents of a split's batches."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchRules:
+    """How rows become batches. Each field is the DataModule's option of that name."""
+
+    batch_size: int | None
+    global_batch_size: int | None
+    eval_batch_size: int | None
+    substeps: int | None
+    shuffle: bool
+    drop_last: bool
+    balance_classes: bool
+    num_workers: int | None
+    pin_memory: bool | None
+    seed: int | None
+
+    def size(self, training: bool) -> BatchSize:
+        """The batch size of training or of evaluation."""
+        per_device = self.global_batch_size is None
+        if not training and self.eval_batch_size is not None:
+            return BatchSize(self.eval_batch_size, per_device, "eval_batch_size")
+        if self.global_batch_size is not None:
+            return BatchSize(self.global_batch_size, per_device, "global_batch_size")
+        assert self.batch_size is not None
+        return BatchSize(self.batch_size, per_device)
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """Makes the loaders and single batches of a corpus.
+
+    Attributes:
+        corpus: Has the splits.
+        task: Has a batcher for each.
+        rules: The size and order of batches.
+        options: The options that a checkpoint compares on resume.
+        failures: For each split, the rows that were skipped as unreadable.
+    """
+
+    corpus: Corpus
+    task: Batchers
+    rules: BatchRules
+    options: Settings
+    failures: Mapping[str, Failures]
+
+    def loader(
+        self,
+        split: str,
+        training: bool,
+        place: Placement,
+        seed: int,
+        *,
+        epoch: int = 0,
+        endless: bool = False,
+        frozen: bool = False,
+        start: Start | None = None,
+        trainer_resumes: bool = False,
+    ) -> Loader:
+        """One rank's loader of a split. `Sampler`, `Schedule` and `LoaderConfig` describe the keyword arguments."""
+        dataset = self.dataset(split, training)
+        schedule = self.schedule(split, training, seed, place.world_size, quietly=bool(place.rank))
+        if frozen:
+            schedule = replace(schedule, frozen=True)
+        if len(schedule.indices) < place.world_size:
+            warn(
+                f"The {split} split has fewer rows than there are devices, so each device gets all: "
+                "means are exact, sums are not."
+            )
+        sampler = Sampler(schedule, place.rank, epoch, endless)
+        settings = self.settings if split == "train" else {}
+        work = len(schedule) if dataset.batcher.wants_workers else 0
+        return Loader(
+            dataset,
+            batch_sampler=BatchSampler(sampler, schedule.global_batch_size // place.world_size, schedule.drop_last),
+            config=LoaderConfig(place.to, self.failures[split], settings, self.rules.seed, start, trainer_resumes),
+            **place.options(self.rules.num_workers, self.rules.pin_memory, work, split),
+        )
+
+    def batch(self, split: str, position: Position, seed: int, world_size: int) -> Any:
+        """One finished global batch, on the CPU."""
+        dataset = self.dataset(split, split == "train")
+        schedule = self.schedule(split, split == "train", seed, world_size)
+        assembled = dataset.assemble(step_at(schedule, position, split))
+        self.failures[split].add(assembled.failures)
+        return dataset.finish(assembled, Destination(capacity=schedule.largest_step * schedule.world_size))
+
+    def dataset(self, split: str, training: bool) -> SplitDataset:
+        """The rows of a split with their batcher."""
+        rows = self.corpus.split(split).rows
+        return SplitDataset(self.task.batcher(self.corpus, split, training), rows, self._skips)
+
+    def schedule(self, split: str, training: bool, seed: int, world_size: int, quietly: bool = False) -> Schedule:
+        """Which rows make each step. With `quietly`, another process names the rows that are skipped."""
+        dataset = self.dataset(split, training)
+        places, size = self._served(split, training, quietly), self.rules.size(training)
+        if not training:
+            return Schedule(places, size, world_size, paired=dataset.batcher.paired)
+        return Schedule(
+            places,
+            size,
+            world_size,
+            seed=seed,
+            shuffle=self.rules.shuffle,
+            drop_last=self.rules.drop_last,
+            balance=self._balanced_strata(dataset) if self.rules.balance_classes else None,
+            substeps=self.rules.substeps,
+            paired=dataset.batcher.paired,
+        )
+
+    @cached_property
+    def settings(self) -> Settings:
+        """What decides the training batches, beside the seed and the batch size."""
+        train = self.corpus.split("train")
+        return {
+            "data": Setting(train.source.fingerprint(), "splits", "the training data has changed"),
+            **self.options,
+            "rows": Setting(checksum([train.rows]), "splits", "groups or exclude has changed", is_symptom=True),
+            **self.task.settings(self.corpus, "train"),
+        }
+
+    def description(self, splits: Sequence[str], quietly: bool) -> dict[str, Any]:
+        """What the ranks that load some splits must have in common, in words for a message."""
+        description = {}
+        for name in filter(self.corpus.splits.__contains__, splits):
+            split = self.corpus.splits[name]
+            rows = split.rows[self._served(name, name == "train", quietly)]
+            total = checksum([rows], split.source.fingerprint() & 0xFFFFFFFF)
+            description[f"the {name} split"] = f"{len(rows):,} rows with checksum {total:08x}"
+            for what, setting in self.task.settings(self.corpus, name).items():
+                description[f"the {name} {what}"] = f"checksum {setting.value:08x}"
+        return description
+
+    @property
+    def _skips(self) -> bool:
+        return self.corpus.rules.on_error == "skip"
+
+    def _served(self, split: str, training: bool, quietly: bool) -> np.ndarray:
+        """The places in a split that are served. Training replaces an unreadable row, and evaluation leaves it out."""
+        if self._skips and not training:
+            dataset = self.dataset(split, training)
+            return self.failures[split].readable(dataset.batcher, dataset.rows, quietly)
+        return np.arange(len(self.corpus.split(split).rows))
+
+    def _balanced_strata(self, dataset: SplitDataset) -> np.ndarray:
+        source = dataset.batcher.source
+        if not source.count_classes(dataset.rows).any():
+            warn("balance_classes has no effect: the labels of the training rows are not classes.")
+        return source.row_strata[dataset.rows]
+
+
+def step_at(schedule: Schedule, position: Position, split: str) -> Step:
+    """The samples of all ranks at a position that a user has named."""
+    position = Position(as_count("epoch", position.epoch, 0), as_count("step", position.step, 0))
+    if position.step >= len(schedule):
+        raise ValueError(
+            f"step={position.step} is past the end: an epoch of the {split} split has steps 0 to {len(schedule) - 1}."
+        )
+    return schedule.step(position)

@@ -1,0 +1,67 @@
+"""A split, and the rules by which splits are drawn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from lightning_data.sampling.subsets import SubsetMethod
+from lightning_data.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows of a source, in the order in which they are served.
+
+    Attributes:
+        source: Where they are.
+        rows: (N,) int64.
+        full_size: How many there were before any subset or exclusion.
+        notes: What was left out, and why.
+    """
+
+    source: Source
+    rows: np.ndarray
+    full_size: int
+    notes: Mapping[str, int | str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, source: Source, rows: np.ndarray | None = None) -> "Split":
+        """All of a source, or some of its rows."""
+        if rows is None:
+            rows = np.arange(len(source))
+        return cls(source, rows, len(rows))
+
+    def noting(self, what: str, note: int | str) -> "Split":
+        """The split with one more note, unless there is nothing to tell."""
+        return replace(self, notes={**self.notes, what: note}) if note else self
+
+    def without(self, rows: np.ndarray, why: str) -> "Split":
+        """The split without some source rows, which are counted under `why`."""
+        kept = self.rows[~np.isin(self.rows, rows)]
+        return replace(self, rows=kept).noting(why, len(self.rows) - len(kept))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitRules:
+    """How sources become splits. A field that is not described here is the DataModule's option of that name.
+
+    Attributes:
+        needs_labels: Batches have labels, so rows without one are only for prediction.
+        root: The folder that the paths in `exclude` may be relative to.
+    """
+
+    needs_labels: bool
+    root: str
+    split_seed: int
+    subset_seed: int | None
+    groups: Any
+    val_split: int | float | Literal["test"] | None
+    num_folds: int | None
+    fold: int | None
+    train_subset: int | float | None
+    eval_subset: int | float | None
+    subset_method: SubsetMethod
+    exclude: Any
+    on_error: str

@@ -1,0 +1,81 @@
+"""Targets that are one label for each row: none, a class, or values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_data.targets.target import UNLABELLED, Target
+
+
+@dataclass(frozen=True)
+class NoLabels(Target):
+    """The target of a source that has no column ``"label"``."""
+
+    row_count: int
+
+    def __len__(self) -> int:
+        return self.row_count
+
+    def labelled(self) -> np.ndarray:
+        return np.zeros(self.row_count, bool)
+
+
+@dataclass(frozen=True)
+class ClassLabels(Target):
+    """One class for each row.
+
+    Attributes:
+        numbers: (N,) int64, with -1 for a row that has none.
+    """
+
+    numbers: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def labelled(self) -> np.ndarray:
+        return self.numbers != UNLABELLED
+
+    def strata(self) -> np.ndarray:
+        return self.numbers
+
+    def class_count(self) -> int:
+        return int(self.numbers.max(initial=UNLABELLED)) + 1
+
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        return np.bincount(self.numbers[rows] + 1)[1:]
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self.numbers[rows]
+
+    def codes(self, rows: np.ndarray) -> np.ndarray:
+        return self.numbers[rows]
+
+    def caption(self, row: int, classes: Sequence[str]) -> str | None:
+        if self.numbers[row] == UNLABELLED:
+            return None
+        return classes[self.numbers[row]]
+
+    def fingerprinted(self) -> list[np.ndarray]:
+        return [self.numbers]
+
+
+@dataclass(frozen=True)
+class Values(Target):
+    """A number, or an array of one shape, for each row. Batches get them as they are.
+
+    Attributes:
+        values: (N, ...)
+    """
+
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return self.values[rows]
+
+    def caption(self, row: int, classes: Sequence[str]) -> str:
+        return np.array2string(np.asarray(self.values[row]), precision=3, threshold=8)

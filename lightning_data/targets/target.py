@@ -1,0 +1,82 @@
+"""What every kind of target can tell about its rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+UNLABELLED = -1
+"""The class number of a row that has no label."""
+
+
+class Target(ABC):
+    """What is known of every row of a source without decoding it, held as columns.
+
+    The defaults are those of rows that have no classes and no geometry. A new kind overrides what it has.
+
+    Attributes:
+        has_rare_strata: Many strata have few rows, so a subset must take care to keep one of each.
+    """
+
+    has_rare_strata: ClassVar[bool] = False
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of rows."""
+
+    def labelled(self) -> np.ndarray:
+        """(N,) whether each row has a target to learn from."""
+        return np.ones(len(self), bool)
+
+    def strata(self) -> np.ndarray:
+        """(N,) int64: the group by which each row is stratified and balanced."""
+        return np.zeros(len(self), np.int64)
+
+    def class_count(self) -> int:
+        """How many classes there must be, at least, for every label to have one."""
+        return 0
+
+    def class_names(self) -> Sequence[str] | None:
+        """The name of each class, if the target itself has them."""
+        return None
+
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        """How often each class occurs on some rows, up to the last class that does."""
+        return np.zeros(0, np.int64)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """The field ``label`` of a batch of these rows."""
+        return np.full(len(rows), UNLABELLED)
+
+    def codes(self, rows: np.ndarray) -> np.ndarray:
+        """int64 numbers that differ where the labels of these rows contradict each other; -1 contradicts none."""
+        return np.full(len(rows), UNLABELLED)
+
+    def caption(self, row: int, classes: Sequence[str]) -> str | None:
+        """A row's label in words."""
+        return None
+
+    def fingerprinted(self) -> list[np.ndarray]:
+        """The arrays that go into the source's fingerprint. Checkpoints store that, so this list must not change."""
+        return []
+
+    def sizes(self) -> np.ndarray | None:
+        """(N, 2) the height and width that each image must have, if the target has positions in it."""
+        return None
+
+    def outlines(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The boxes on some rows, as (M, 4) xyxy in pixels, and their (M,) classes."""
+        return np.zeros((0, 4)), np.zeros(0, np.int64)
+
+    def flaws(self, rows: np.ndarray) -> list[tuple[int, str]]:
+        """The places in `rows` whose targets an audit should report, each with the reason."""
+        return []
+
+    def unusable_rows(self) -> Mapping[int, str]:
+        """The rows that are already known not to load, each with a message."""
+        return {}
+
+    def remarks(self) -> Mapping[str, int | str]:
+        """What `DataModule.info` should tell, such as how many boxes were clipped."""
+        return {}

@@ -1,0 +1,167 @@
+"""Images with a label each: a class, values, or nothing."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from lightning_data.decoding.reader import PictureReader
+from lightning_data.decoding.stored import Decoding
+from lightning_data.errors import DataError, warn
+from lightning_data.loading.batcher import Destination
+from lightning_data.loading.state import Settings
+from lightning_data.sampling.schedule import Step
+from lightning_data.sources.arrays import ArraySource
+from lightning_data.splits.corpus import Corpus
+from lightning_data.targets.target import UNLABELLED
+from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
+from lightning_data.tasks.pictures import PictureBatcher, PictureTask, in_precision
+from lightning_data.tasks.task import ModelInput, Preview
+from lightning_data.tasks.viewing import viewable_pixels
+from lightning_data.transforms.images import Images
+from lightning_data.transforms.stack import Stack
+
+IMAGE_FIELDS = ("image", "augmented")
+"""The fields that this task makes, beside those of every source."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Classification(PictureTask):
+    """Batches of images of one shape, with any of the source's columns.
+
+    Attributes:
+        returns: The fields of a batch.
+        image_shape: A typical (H, W, C), if it is known without reading the data.
+        lone_side: The option that replaced one side of the recipe, if the other side was left as it was.
+    """
+
+    returns: Returns
+    image_shape: tuple[int, int, int] | None = None
+    lone_side: str | None = None
+    _compared: set[str] = field(default_factory=set, init=False, repr=False)
+
+    screenful = 24
+    augmentations = 11
+
+    def __post_init__(self) -> None:
+        for training in True, False:
+            Stack(self.ops(training))  # refuses ops in an order that cannot run
+
+    @property
+    def needs_labels(self) -> bool:
+        return "label" in field_names(self.returns)
+
+    def batcher(self, corpus: Corpus, split: str, training: bool) -> "ClassificationBatcher":
+        if self.lone_side and not training and "train" in corpus.splits and split not in self._compared:
+            self._compared.add(split)
+            self._warn_of_other_sizes(corpus, split)
+        stack = Stack(self.ops(training))
+        num_classes = len(corpus.classes) if stack.mixes else 0
+        return ClassificationBatcher(self.reader(corpus, split), stack, self.returns, num_classes)
+
+    def settings(self, corpus: Corpus, split: str) -> Settings:
+        return {**super().settings(corpus, split), **column_settings(self.returns, corpus.split(split).source)}
+
+    def known_input(self) -> ModelInput | None:
+        if self.image_shape is None:
+            return None
+        blank = PictureReader(ArraySource(np.zeros((1, *self.image_shape), np.uint8)), Decoding())
+        return ClassificationBatcher(blank, Stack(self.recipe.train), ["image"], 0).input(0)
+
+    def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
+        batcher = self.batcher(corpus, split, split == "train")
+        stack, target = batcher.stack, batcher.source.row_targets
+        rows = corpus.split(split).rows[step.indices]
+        pictures = batcher.pictures(rows, step)
+        started = stack.start(pictures, step.draws())
+        if stack.mixes and (target.codes(rows) != UNLABELLED).all():
+            labels = torch.from_numpy(target.codes(rows))
+            started = [started[0]._replace(labels=labels, num_classes=len(corpus.classes))]
+        finished = stack.finish(started, step.draws())
+        previews = []
+        for place, row in enumerate(rows.tolist()):
+            caption = _mixture(finished[0].labels, place, corpus.classes) or [target.caption(row, corpus.classes) or ""]
+            views = viewable_pixels(stack, started, finished, place, pictures[place].shape)
+            if len(views) == 1:
+                previews.append([Preview(views[0], caption)])
+            else:
+                previews.append([Preview(pixels, [*caption, f"view {n}"]) for n, pixels in enumerate(views, 1)])
+        return previews
+
+    def _warn_of_other_sizes(self, corpus: Corpus, split: str) -> None:
+        """Warn if replacing one side has left the model with inputs of one shape in training and another here."""
+        with suppress(DataError):  # loading reports an unreadable row
+            trained, evaluated = self.measured_input(corpus, "train")[0], self.measured_input(corpus, split)[0]
+            if trained != evaluated:
+                other = "eval_transforms" if self.lone_side == "train_transforms" else "train_transforms"
+                warn(
+                    f"Only {self.lone_side} is given, so the model trains on inputs of shape {trained}, but is "
+                    f"evaluated on {evaluated}. Pass {other} too."
+                )
+
+
+class ClassificationBatcher(PictureBatcher):
+    """Gives the fields ``image`` and ``augmented``, and mixed labels."""
+
+    def __init__(self, reader: PictureReader, stack: Stack, returns: Returns, num_classes: int) -> None:
+        super().__init__(reader, stack)
+        self.fields = Fields(returns, self.source, IMAGE_FIELDS)
+        self.num_classes = num_classes
+
+    def assemble(self, rows: np.ndarray, step: Step) -> tuple[list[Images], np.ndarray]:
+        draws = step.draws()
+        views = self.stack.start(self.pictures(rows, step), draws)
+        for view in views:
+            if isinstance(view.pixels, list) and len(shapes := _first_of_each_shape(view.pixels)) > 1:
+                first, second = (f"{self.source.describe(rows[n])} is {shape}" for shape, n in list(shapes.items())[:2])
+                raise DataError(
+                    f"The images of a batch must have one shape, but after the transforms {first} and {second}. "
+                    "Add an op that fixes the size, such as Resize((224, 224)), or CenterCrop after Resize(256)."
+                )
+        return views, draws.augmented
+
+    def finish(self, payload: tuple[list[Images], np.ndarray], rows: np.ndarray, step: Step, to: Destination) -> Any:
+        views, draws = payload[0], step.draws()
+        if self.paired and "label" in self.fields.names:
+            views = [views[0]._replace(labels=self._labels_to_mix(rows, to), num_classes=self.num_classes)]
+        views = self.stack.finish(views, draws)
+        pixels = tuple(in_precision(view.pixels, to) for view in views)
+        own = {
+            "image": pixels if self.stack.has_views else pixels[0],
+            "augmented": (payload[1] | draws.augmented).view(np.uint8),
+        }
+        if views[0].labels is not None:
+            own["label"] = in_precision(views[0].labels, to)
+        return self.fields.pack(own, rows, step, to)
+
+    def input(self, row: int) -> ModelInput:
+        step = Step.of(np.zeros(1, np.int64))
+        pixels = self.stack.finish(self.assemble(np.array([row]), step)[0], step.draws())[0].pixels
+        first = tree_leaves(pixels)[0]  # a foreign callable may return several tensors
+        return tuple(first.shape[1:]), str(first.dtype).removeprefix("torch.")
+
+    def _labels_to_mix(self, rows: np.ndarray, to: Destination) -> Tensor:
+        return to.tensor(self.source.row_targets.codes(rows))
+
+
+def _first_of_each_shape(images: list[Any]) -> dict[str, int]:
+    """For images that could not be stacked. A foreign callable's own list of batches has no such fault."""
+    shapes: dict[str, int] = {}
+    for place, image in enumerate(images):
+        if isinstance(image, Tensor) and image.ndim == 3:
+            shapes.setdefault(" x ".join(map(str, image.shape)), place)
+    return shapes
+
+
+def _mixture(labels: Tensor | None, place: int, classes: Sequence[str]) -> list[str]:
+    """The one or two classes that have more than label smoothing gives to all."""
+    if labels is None or labels.ndim == 1:
+        return []
+    weights = labels[place].numpy()
+    floor = weights.min() if len(weights) > 2 else 0.0
+    return [f"{weights[n]:.0%} {classes[n]}" for n in np.argsort(-weights)[:2] if weights[n] > floor + 0.005]

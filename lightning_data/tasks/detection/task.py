@@ -1,0 +1,160 @@
+"""Images with boxes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from lightning_data import recipes
+from lightning_data.errors import DataError, warn
+from lightning_data.recipes import Recipe
+from lightning_data.sampling.schedule import Step
+from lightning_data.splits.corpus import MAX_CLASSES, Corpus
+from lightning_data.targets.objects import id_number
+from lightning_data.tasks.detection.batcher import DetectionBatcher, objects_of
+from lightning_data.tasks.detection.layouts.base import TargetFormat
+from lightning_data.tasks.detection.layouts.hugging_face import HuggingFaceFormat
+from lightning_data.tasks.detection.layouts.padded import PaddedFormat, longest_side
+from lightning_data.tasks.detection.layouts.torchvision import TorchvisionFormat
+from lightning_data.tasks.pictures import PictureTask
+from lightning_data.tasks.task import Preview
+from lightning_data.tasks.viewing import viewable_pixels
+from lightning_data.transforms import RandomHorizontalFlip, ToRange
+from lightning_data.transforms.foreign import members
+from lightning_data.transforms.moving import leaves_boxes_behind
+from lightning_data.transforms.stack import Stack
+
+TargetFormatName = Literal["torchvision", "huggingface", "padded"]
+CategoryIds = Literal["contiguous", "original"]
+
+_USUAL_MAX_BOXES = 100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Detection(PictureTask):
+    """Batches of images of any sizes, with their boxes. Each field is the DataModule's option of that name."""
+
+    target_format: TargetFormatName
+    category_ids: CategoryIds
+    max_boxes: int | None
+    pad_to: int | None
+    substeps: int | None
+
+    screenful = 6
+    augmentations = 5
+    renumbers_classes = True
+    exact_floats = "boxes"
+
+    def __post_init__(self) -> None:
+        if self.layout.side is None and self.substeps is not None:
+            raise ValueError('substeps stacks batches of one shape, so it needs target_format="padded".')
+        ops = [member for training in (True, False) for op in self.stack(training).ops for member in members(op)]
+        for op in filter(leaves_boxes_behind, ops):
+            raise ValueError(
+                f"torchvision.transforms.{type(op).__name__} would move the pixels and leave their boxes behind. "
+                "Import it from torchvision.transforms.v2."
+            )
+        if self.target_format == "torchvision" and any(type(op).__name__ == "Normalize" for op in ops):
+            warn(
+                "torchvision's detectors normalise images by themselves, so Normalize does it twice. Use "
+                "ToRange(0, 1) instead, or another target_format."
+            )
+
+    @staticmethod
+    def usual_recipe(target_format: str) -> Recipe:
+        """What ``recipe=None`` stands for. torchvision's detectors resize and normalise by themselves."""
+        if target_format == "torchvision":
+            return Recipe(train=[RandomHorizontalFlip(), ToRange(0, 1)], eval=[ToRange(0, 1)])
+        return recipes.detr()
+
+    @property
+    def needs_labels(self) -> bool:
+        return False  # an image without boxes is an example of the background
+
+    @cached_property
+    def layout(self) -> TargetFormat:
+        """What lays out a batch."""
+        if self.target_format == "torchvision":
+            return TorchvisionFormat()
+        if self.target_format == "huggingface":
+            return HuggingFaceFormat()
+        side = self.pad_to or max(longest_side(self.stack(training).ops) for training in (True, False))
+        if side == np.inf:
+            raise ValueError(
+                'target_format="padded" needs to know the longest side of an image. Pass pad_to, or cap it in both '
+                "the training and the evaluation transforms, as Resize(800, max_size=1333) does."
+            )
+        return PaddedFormat(side=int(side), max_boxes=self.max_boxes or _USUAL_MAX_BOXES)
+
+    def stack(self, training: bool) -> Stack:
+        """The ops of one side, ready to run."""
+        return Stack(self.ops(training), detection=True)
+
+    def batcher(self, corpus: Corpus, split: str, training: bool) -> DetectionBatcher:
+        reader = self.reader(corpus, split)
+        return DetectionBatcher(reader, self.stack(training), self.layout, self.labels(corpus), training)
+
+    def check(self, corpus: Corpus) -> None:
+        self.labels(corpus)
+        limit = getattr(self.layout, "max_boxes", self.max_boxes)
+        for split in corpus.splits.values():
+            objects = objects_of(split.source)
+            counts = np.diff(objects.offsets)[split.rows]
+            if limit is not None and counts.max() > limit:
+                row = int(split.rows[counts.argmax()])
+                raise DataError(
+                    f"{split.source.describe(row)} (image {objects.own_id(row)!r}) has {counts.max()} boxes, more "
+                    f"than max_boxes={limit}. Pass max_boxes={counts.max()}, or exclude the "
+                    f"{(counts > limit).sum()} such image(s)."
+                )
+
+    def classes(self, corpus: Corpus) -> Sequence[str]:
+        """The name of each label. ``"background"`` and ``"N/A"`` name the labels that no class has."""
+        names = {0: "background"} if self.layout.has_background else {}
+        names |= dict(zip(self.labels(corpus).tolist(), corpus.classes, strict=True))
+        return [names.get(label, "N/A") for label in range(max(names, default=-1) + 1)]
+
+    def labels(self, corpus: Corpus) -> np.ndarray:
+        """(classes,) the label that batches give each class of the sources."""
+        if self.category_ids == "contiguous":
+            return np.arange(len(corpus.classes)) + self.layout.has_background
+        tables = [objects_of(source).category_ids for source in corpus.sources.values()]
+        owners = {0: "the background"} if self.layout.has_background else {}
+        for name, *ids in zip(corpus.classes, *tables, strict=True):
+            label = id_number(ids[0])
+            if any(id_number(other) != label for other in ids):
+                fault = f"the ids {ids} in the splits"
+            elif label > MAX_CLASSES:
+                fault = f"the id {ids[0]!r}, which is not a number from 0 to {MAX_CLASSES:,}"
+            elif label in owners:
+                fault = f"the id {label}, which is the label of {owners[label]}"
+            else:
+                owners[label] = f'"{name}"'
+                continue
+            raise DataError(f'The category "{name}" has {fault}. Leave out category_ids="original".')
+        return np.array([id_number(own) for own in tables[0]], np.int64)
+
+    def notes(self, corpus: Corpus, split: str) -> Mapping[str, int | str]:
+        if split != corpus.first_split:
+            return {}
+        own_ids = [id_number(own) for own in objects_of(corpus.split(split).source).category_ids]
+        renumbered = int((self.labels(corpus) != own_ids).sum())
+        return {"category ids renumbered": renumbered} if renumbered else {}
+
+    def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
+        batcher = self.batcher(corpus, split, split == "train")
+        rows = corpus.split(split).rows[step.indices]
+        pictures = batcher.pictures(rows, step)
+        started = batcher.stack.start(pictures, step.draws(), batcher.boxes(rows))
+        finished = batcher.stack.finish(started, step.draws())
+        boxes = finished[0].boxes
+        assert boxes is not None
+        previews = []
+        for place, picture in enumerate(pictures):
+            (pixels,) = viewable_pixels(batcher.stack, started, finished, place, picture.shape)
+            own = boxes[boxes.image == place]
+            classes = (own.fields["labels"][:, None] == batcher.labels).argmax(1)
+            previews.append([Preview(pixels, [""], own.xyxy, classes)])
+        return previews

@@ -73,7 +73,7 @@ class _Generated(LocalTree):
         return self.listings
 
     def set_up(self) -> None:
-        splits = find_images(self, "torchvision", (), has_table=False)
+        splits = find_images(self, self.walk(), "torchvision", (), has_table=False)
         ld.DataModule(**file_sources(self, splits, usual_classes(self, splits, "torchvision"))).setup()
 
 

@@ -475,8 +475,7 @@ class DataModule(CommonOptions, LightningDataModule):
         """
         from lightning_data.explore.audit import audit
 
-        corpus = self._audited()._corpus
-        return audit(parts_of(corpus, corpus.listed_splits, self._task), corpus.classes, self._threads)
+        return audit(self._audited()._corpus, self._task, self._threads)
 
     def _audited(self) -> "DataModule":
         """This data, or a copy with options under which set-up does not refuse what an audit should report."""

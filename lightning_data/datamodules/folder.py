@@ -1,7 +1,6 @@
 """A folder of pictures."""
 
 import copy
-import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import get_args
@@ -10,13 +9,10 @@ from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule, option
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, OptionGroup, PathLike
-from lightning_data.errors import DataError, check_choice
-from lightning_data.files.credentials import without_credentials
-from lightning_data.files.trees import Tree, is_url, open_tree
-from lightning_data.formats.folders.classes import UntrainedClass, file_sources, usual_classes, without_loose_images
-from lightning_data.formats.folders.images import FolderRule
-from lightning_data.formats.folders.splits import find_images
-from lightning_data.formats.folders.table import labelled_by_table
+from lightning_data.errors import check_choice
+from lightning_data.formats.folders.classes import UntrainedClass
+from lightning_data.formats.folders.images import FolderRule, MissingImages
+from lightning_data.formats.folders.reading import read_image_folder
 from lightning_data.recipes import Recipe
 from lightning_data.sources.source import Source
 
@@ -73,27 +69,20 @@ class ImageFolderDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptio
         return photo_recipe(self.channels)
 
     def _audited(self) -> DataModule:
-        return with_every_class(self)
+        try:
+            return with_every_class(self)
+        except MissingImages:
+            lenient = copy.copy(self)
+            lenient.on_error = "skip"
+            return lenient
 
     def _read_sources(self) -> Mapping[str, Source]:
-        tree, classes = open_tree(self.data_dir, self.storage_options), self._known_classes()
-        splits = find_images(tree, self.folder_rule, classes or (), self.labels_file is not None)
-        if self.labels_file is not None:
-            splits, classes = labelled_by_table(splits, *self._table(tree, os.fspath(self.labels_file)), classes)
-        else:
-            splits = {split: without_loose_images(tree, images) for split, images in splits.items()}
-            classes = classes or usual_classes(tree, splits, self.folder_rule)
-        sources = file_sources(tree, splits, classes)
-        if list(splits) == ["train"] and not any(splits["train"].counts().values()):
-            sources["predict"] = sources["train"]
-        return sources
-
-    def _table(self, tree: Tree, path: str) -> tuple[bytes, str]:
-        """The content of `labels_file`, and what messages call it."""
-        place = tree
-        if os.path.isabs(path) or is_url(path) or not tree.is_file(inside := path.removeprefix(f"{self.data_dir}/")):
-            folder, inside = os.path.split(path)
-            place = open_tree(folder or ".", self.storage_options)
-        if not place.is_file(inside):
-            raise DataError(f"labels_file={without_credentials(path)!r} is neither a file nor in {tree.location}.")
-        return place.read([inside])[0], place.describe(inside)
+        return read_image_folder(
+            self.data_dir,
+            labels_file=self.labels_file,
+            classes=self._known_classes(),
+            rule=self.folder_rule,
+            skip_missing=self.on_error == "skip",
+            wants_labels=self._task.needs_labels,
+            storage_options=self.storage_options,
+        )

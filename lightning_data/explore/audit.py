@@ -10,19 +10,24 @@ import numpy as np
 from lightning_data.errors import DataError
 from lightning_data.explore.likeness import SIGNATURE, alike, signature
 from lightning_data.explore.matching import groups_of_copies
-from lightning_data.explore.parts import Part, in_chunks
+from lightning_data.explore.parts import Part, in_chunks, parts_of
 from lightning_data.explore.report import Copies, Finding, Item, Report, ScarceClass
 from lightning_data.explore.statistics import class_counts
 from lightning_data.explore.tiles import Tile, original
+from lightning_data.splits.corpus import Corpus
+from lightning_data.splits.split import Split
 from lightning_data.targets.target import UNLABELLED
+from lightning_data.tasks.task import Task
 
 _TINY_SIDE = 32
 _RARE_SHARE = 0.1
 _PRECEDENCE = "train", "predict", "val", "test"  # a copy gives way to one in a later split
 
 
-def audit(parts: Sequence[Part], classes: Sequence[str], threads: int) -> Report:
+def audit(corpus: Corpus, task: Task, threads: int) -> Report:
     """Read every row once, and suspected copies again."""
+    parts, classes = parts_of(corpus, _audited_splits(corpus), task), corpus.classes
+    doubts = dict.fromkeys(doubt for source in corpus.sources.values() for doubt in source.doubts)
     rows = _Rows(parts, classes, threads)
     readable = np.ones(len(rows.row), bool)
     readable[list(rows.errors)] = False
@@ -57,7 +62,17 @@ def audit(parts: Sequence[Part], classes: Sequence[str], threads: int) -> Report
         boxes=[Finding(reason, (item(place),)) for place, reason in rows.faulty_boxes()],
         exclusions=rows.names(excluded),
         _picture=partial(_picture, {part.name: part for part in parts}, classes),
+        layout=[Finding(doubt, ()) for doubt in doubts],
     )
+
+
+def _audited_splits(corpus: Corpus) -> dict[str, Split]:
+    """The splits; and the training rows, if no split serves them for want of labels."""
+    splits = corpus.listed_splits
+    train = corpus.unserved_sources().get("train")
+    if train is None:
+        return splits
+    return {"train": Split.of(train), **splits}
 
 
 class _Rows:

@@ -8,6 +8,7 @@ import numpy as np
 from lightning_data.errors import listed
 from lightning_data.explore import summaries
 from lightning_data.loading.feed import Feed
+from lightning_data.split_names import SPLITS
 from lightning_data.splits.split import Split
 from lightning_data.tasks.task import ModelInput, Task
 
@@ -43,8 +44,9 @@ class Info:
 
     def _lines(self) -> summaries.Lines:
         lines = []
-        for split, size in self.sizes.items():
-            of = "" if size == self.full_sizes[split] else f" of {self.full_sizes[split]:,}"
+        for split in sorted({*self.sizes, *self.notes}, key=SPLITS.index):
+            size, full_size = self.sizes.get(split, 0), self.full_sizes.get(split, 0)
+            of = "" if size == full_size else f" of {full_size:,}"
             lines.append((split, f"{size:,}{of} rows"))
             notes = self.notes.get(split, {}).items()
             lines += [("", f"{what}: {note:,}" if isinstance(note, int) else f"{what}: {note}") for what, note in notes]
@@ -77,6 +79,8 @@ def summarise(name: str, feed: Feed, task: Task, classes: Sequence[str], model_i
         notes[key] |= split.notes
         if skipped := len(feed.failures[key].reasons):
             notes[key]["unreadable rows skipped so far"] = skipped
+    for key, source in feed.corpus.unserved_sources().items():
+        notes[key] = {"rows left out for want of labels": len(source), **source.notes, **notes.get(key, {})}
     return Info(
         name=name,
         sizes={key: len(split.rows) for key, split in splits.items()},

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 KINDS = {
+    "layout": "Labels or files that are not read",
     "unreadable": "Unreadable files",
     "leaks": "Copies across splits",
     "conflicts": "Copies with different labels",
@@ -116,6 +117,7 @@ class Report:
         tiny: Images with a side that is under 32 pixels, and under half of the median short side.
         blank: Images of one colour, and empty texts.
         boxes: Images with boxes that were clipped or dropped, are repeated, or are under a pixel wide or high.
+        layout: Signs that the data is not read as it was meant, such as a table of labels that is not used.
         exclusions: For each of the data set's own splits, the paths or source rows to leave out.
     """
 
@@ -131,6 +133,7 @@ class Report:
     boxes: Sequence[Finding]
     exclusions: Mapping[str, list[str | int]]
     _picture: Callable[[Item], Tile] = field(compare=False)
+    layout: Sequence[Finding] = ()
 
     @property
     def findings(self) -> dict[str, Sequence[Finding]]:
@@ -202,7 +205,7 @@ def _more(printed: Sequence[Any], indent: str) -> list[str]:
 
 
 def _strips(title: str, findings: Sequence[Finding]) -> list[tuple[str, Sequence[Item]]]:
-    if isinstance(findings[0], Copies | ScarceClass):
+    if isinstance(findings[0], Copies | ScarceClass) or not findings[0].items:
         return [(f"{title}: {finding.reason}", finding.items[:_COLUMNS]) for finding in findings]
     items = [finding.items[0] for finding in findings]
     return [("" if start else title, items[start : start + _COLUMNS]) for start in range(0, len(items), _COLUMNS)]

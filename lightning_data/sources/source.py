@@ -30,12 +30,14 @@ class Source(ABC):
             errors, and keeps it in its split when rows are added.
         classes: The name of each class number.
         notes: What `DataModule.info` should tell, such as how many rows were left out and why.
+        doubts: Sentences on why the data may not be read as it was meant, which `DataModule.audit` reports.
         box_annotations: The boxes on the images, from `Objects.of`. A source that has them is served for detection.
         holds_text: `read` gives a string for each row, in place of an image. Such a source is served as token ids.
         draws_randomly: `read` uses global random generators, so it is called row by row with these seeded.
     """
 
     classes: Sequence[str] | None = None
+    doubts: Sequence[str] = ()
     box_annotations: Objects | None = None
     holds_text: bool = False
     draws_randomly: bool = False

@@ -83,6 +83,14 @@ class Corpus:
         """The split that the data set itself puts a source in: ``"train"`` for the source of a holdout."""
         return next(name for name, own in self.sources.items() if own is source)
 
+    def unserved_sources(self) -> dict[str, Source]:
+        """The sources that no split serves, because batches need labels and none of their rows has one."""
+        if not self.rules.needs_labels:
+            return {}
+        served = {id(split.source) for split in self.listed_splits.values()}
+        idle = {name: source for name, source in self.sources.items() if len(source) and id(source) not in served}
+        return {name: source for name, source in idle.items() if not source.row_targets.labelled().any()}
+
     def _class_count(self) -> int:
         return max((source.row_targets.class_count() for source in self.sources.values()), default=0)
 

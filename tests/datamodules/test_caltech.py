@@ -9,8 +9,8 @@ import pytest
 from torchvision.datasets import Caltech256
 
 from lightning_data import Caltech256DataModule, DataError, DataWarning
-from lightning_data.datamodules import caltech
 from lightning_data.files.download import RemoteFile
+from lightning_data.formats.folders import caltech
 from tests.copies import assert_same, put
 from tests.layouts import caltech256
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from lightning_data.errors import DataError, did_you_mean, listed, warn
 from lightning_data.files.trees import Tree
-from lightning_data.formats.folders.images import FolderRule, Images, composed, natural_key
+from lightning_data.formats.folders.images import FolderImages, FolderRule, composed, natural_key
 from lightning_data.sources.files import FileSource
-from lightning_data.sources.source import UNLABELLED
+from lightning_data.targets.class_numbers import class_numbers
+from lightning_data.targets.target import UNLABELLED
 
 
 class UntrainedClass(DataError):
@@ -19,8 +20,8 @@ class UntrainedClass(DataError):
     classes: Sequence[str] = ()
 
 
-def without_loose_images(tree: Tree, images: Images) -> Images:
-    """Beside class folders, an image that is in none is a cover picture or a mistake."""
+def without_loose_images(tree: Tree, images: FolderImages) -> FolderImages:
+    """Leave out the images that lie beside class folders. Such an image is a cover picture or a mistake."""
     loose = images.codes == UNLABELLED
     if loose.all() or not loose.any():
         return images
@@ -29,8 +30,8 @@ def without_loose_images(tree: Tree, images: Images) -> Images:
     return images.where(~loose, "images in no class folder")
 
 
-def usual_classes(tree: Tree, splits: Mapping[str, Images], rule: FolderRule) -> list[str]:
-    """Those of the first split that has labels, in the rule's order. timm leaves out a class without images."""
+def usual_classes(tree: Tree, splits: Mapping[str, FolderImages], rule: FolderRule) -> list[str]:
+    """The classes of the first split that has labels, in the rule's order. timm's has no class without images."""
     first = next((images for images in splits.values() if (images.codes != UNLABELLED).any()), None)
     if first is None:
         return []
@@ -53,31 +54,35 @@ def usual_classes(tree: Tree, splits: Mapping[str, Images], rule: FolderRule) ->
             error = UntrainedClass(
                 f'{tree.describe(images.top)} has a class that {tree.describe(first.top)} lacks: "{name}" '
                 f"({count:,} images){more}.{did_you_mean(name, classes)} Rename or remove it, or pass classes=. "
-                "Images without a class belong directly in their split's folder."
+                "Images without a class belong directly in their split's folder; labels_file= can give them one."
             )
             error.classes = sorted(known.union(*(images.names for images in splits.values())), key=key)
             raise error
     return classes
 
 
-def file_sources(tree: Tree, splits: Mapping[str, Images], classes: Sequence[str]) -> dict[str, FileSource]:
+def file_sources(tree: Tree, splits: Mapping[str, FolderImages], classes: Sequence[str]) -> dict[str, FileSource]:
     """The splits with their labels. Images of other classes are left out."""
-    labels = {composed(name): label for label, name in enumerate(classes)}
-    if len(labels) < len(classes):
+    known = set(map(composed, classes))
+    if len(known) < len(classes):
         raise ValueError(f'classes names "{Counter(map(composed, classes)).most_common(1)[0][0]}" more than once.')
     sources = {}
     for split, found in splits.items():
-        images = found.only(labels, "images of other classes")
-        if others := [name for name, count in found.counts().items() if count and name not in labels]:
+        images = found.only(known, "images of other classes")
+        if others := [name for name, count in found.counts().items() if count and name not in known]:
             what = f"{tree.describe(found.top)} whose classes are not in classes=: {listed(others)}."
             what += did_you_mean(others[0], classes)
             if not len(images.paths) and split == "train":
                 raise DataError(f"Nothing is left without the images of {what}")
             warn(f"Leaving out {len(found.paths) - len(images.paths):,} images of {what}")
-        column = np.array([labels[name] for name in images.names] + [UNLABELLED], np.int64)[images.codes]
-        source = sources[split] = FileSource(tree, images.paths, {"label": column}, classes or None)
+        numbers = class_numbers(images.names, classes, tree.describe(found.top))
+        column = np.append(numbers, UNLABELLED)[images.codes]  # the code -1 takes the last
+        source = FileSource(tree, images.paths, {"label": column}, classes or None)
+        sources[split] = source
         empty = [name for name, count in found.counts().items() if not count]
-        source.notes = {**images.notes, **({"class folders without images": listed(empty, 100)} if empty else {})}
+        if empty:
+            images = images.noting("class folders without images", listed(empty, 100))
+        source.notes, source.doubts = images.notes, images.doubts
     if "val" in sources and classes and not (sources["val"].columns["label"] != UNLABELLED).any():
         warn(f"{tree.describe(splits['val'].top)} has no labels, so it cannot be validated on. Give it class folders.")
     return sources

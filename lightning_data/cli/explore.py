@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lightning_data.cli.targets import parse, parser_for, usual_split
-from lightning_data.errors import check_choice
+from lightning_data.errors import check_choice, warn
 from lightning_data.files.storage import atomic
 
 
@@ -29,6 +29,8 @@ def _show(argv: Sequence[str]) -> int:
     parser.add_argument("--epoch", type=int, default=0, help="from 0")
     parser.add_argument("--step", type=int, default=0, help="the batch within the epoch, from 0")
     given, data = parse(parser, argv)
+    if given.index is not None and given.step:
+        warn("--step is not used, since --index shows one row and not a batch. Leave out one of them.")
     split = given.split or usual_split(data)
     figure = data.show(split, index=given.index, count=given.count, epoch=given.epoch, step=given.step)
     with _written(given.output) as draft:
@@ -40,8 +42,9 @@ def _show(argv: Sequence[str]) -> int:
 def _audit(argv: Sequence[str]) -> int:
     parser = parser_for(
         "audit",
-        "Look for unreadable files, copies, leaks between splits, scarce classes, tiny or blank images and faulty "
-        "boxes. The exit status is 0 if there are none, 1 if there are, and 2 if the audit could not be done.",
+        "Look for unreadable files, copies, leaks between splits, scarce classes, tiny or blank images, faulty "
+        "boxes, and labels that are not read. The exit status is 0 if there are none, 1 if there are, and 2 if the "
+        "audit could not be done.",
     )
     parser.add_argument("--json", action="store_true", help="print every finding as JSON, which exclude= can read")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write one page with the pictures")

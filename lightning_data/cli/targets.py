@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lightning_data.datamodules.base import DataModule
     from lightning_data.files.trees import Tree
 
+_COCO, _IMAGE_FOLDER = "lightning_data.CocoDataModule", "lightning_data.ImageFolderDataModule"
 _FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
 
 
@@ -31,24 +32,29 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
 
 def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argparse.Namespace, "DataModule"]:
     """The command's own arguments, and the data. Nothing heavy is imported unless the arguments are sound."""
-    overrides, own, words = [], [], iter(argv)
+    overrides, own = [], []
+    words = iter(argv)
     for word in words:
-        if word.startswith("--data."):
-            overrides += [word] if "=" in word else [word, next(words, "")]
-        else:
+        if not word.startswith("--data."):
             own.append(word)
+        elif "=" in word:
+            overrides.append(word)
+        elif (value := next(words, None)) is not None:
+            overrides.append(f"{word}={value}")
+        else:
+            parser.error(f"{word} needs a value")
     arguments = parser.parse_args(own)
     if (arguments.target is None) == (arguments.config is None):
         parser.error("name one folder, archive or config")
     target = arguments.target = arguments.target or arguments.config
     path = Path(target).expanduser()
     if not arguments.config and path.suffix.lower() == ".json" and _is_coco_file(path):
-        section = {"class_path": "lightning_data.CocoDataModule", "init_args": {"train_annotations": target}}
+        section = {"class_path": _COCO, "init_args": {"train_annotations": target}}
         return arguments, build_data(section, overrides)
     if arguments.config or path.suffix.lower() in (".yaml", ".yml", ".json"):
         return arguments, build_data(find_config(target), overrides)
     if path.exists() or "://" in target:
-        section = {"class_path": _class_for(target), "init_args": {"data_dir": target}}
+        section = {"class_path": _class_for(target, overrides), "init_args": {"data_dir": target}}
         return arguments, build_data(section, overrides)
     if target not in shipped():
         raise ValueError(f'There is no folder, file or shipped config "{target}".{did_you_mean(target, shipped())}')
@@ -60,10 +66,17 @@ def usual_split(data: "DataModule") -> str:
     return data._corpus.first_split
 
 
-def _class_for(location: str) -> str:
+def _class_for(location: str, overrides: Sequence[str]) -> str:
+    """The DataModule for a folder, archive or URL: COCO's if it holds such a file and no table of labels is given."""
     from lightning_data.files.trees import open_tree
 
-    return f"lightning_data.{'Coco' if _has_coco_file(open_tree(location, None)) else 'ImageFolder'}DataModule"
+    if any("labels_file" in word.partition("=")[0] for word in overrides):
+        return _IMAGE_FOLDER
+    storage_options = None
+    if access := [word for word in overrides if "storage_options" in word.partition("=")[0]]:
+        probe = build_data({"class_path": _IMAGE_FOLDER, "init_args": {"data_dir": location}}, access)
+        storage_options = getattr(probe, "storage_options", None)
+    return _COCO if _has_coco_file(open_tree(location, storage_options)) else _IMAGE_FOLDER
 
 
 def _is_coco_file(path: Path) -> bool:

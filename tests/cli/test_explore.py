@@ -9,6 +9,7 @@ from PIL import Image
 
 from lightning_data.cli import main
 from lightning_data.cli.bench import enough_workers
+from tests.copies import put
 from tests.layouts import coco, imagefolder, messy
 
 
@@ -111,3 +112,17 @@ def test_bench_gives_a_rate_for_each_number_of_workers_and_shares_that_add_up(tm
 
 def test_the_advice_is_the_fewest_workers_that_are_nearly_the_fastest():
     assert enough_workers({0: 100, 2: 190, 4: 370, 8: 400, 16: 350}) == 4
+
+
+def test_storage_options_are_used_to_tell_what_a_url_holds(tmp_path, run):
+    coco.write(tmp_path / "set", None)
+    shutil.make_archive("packed", "zip", ".", "set")
+    status, out, _ = run("info zip://set --data.storage_options.fo packed.zip")
+    assert (status, out.split()[0]) == (0, "CocoDataModule")
+
+
+def test_a_labels_file_outranks_a_coco_file_beside_it(tmp_path, run):
+    put(tmp_path / "set", "a.png", "b.png")
+    (tmp_path / "set/boxes.json").write_text('{"images": [{"file_name": "a.png"}]}')
+    (tmp_path / "set/labels.csv").write_text("a,cat\nb,dog\n")
+    assert '"cat", "dog"' in run("info set --data.labels_file labels.csv --data.val_split=0")[1]

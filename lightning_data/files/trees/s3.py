@@ -69,7 +69,7 @@ class PresignedS3:
         return content
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Bucket:
     """Where s3fs finds a bucket, and botocore's signer for it. Anonymous access has no signer."""
 
@@ -77,6 +77,7 @@ class _Bucket:
     signer: Any
     proxy: str | None
     expiry: float
+    _latest: tuple[str, str] = ("", "")
 
     @classmethod
     async def of(cls, fs: Any, name: str) -> "_Bucket":
@@ -104,9 +105,11 @@ class _Bucket:
             url += f"?versionId={quote(version, safe='')}"
         if self.signer is None:
             return url
-        request = AWSRequest("GET", url)
-        self.signer.add_auth(request)
-        return request.url
+        if self._latest[0] != url:  # all members of an archive have one address
+            request = AWSRequest("GET", url)
+            self.signer.add_auth(request)
+            self._latest = url, request.url
+        return self._latest[1]
 
 
 async def _credentials(fs: Any) -> Any:

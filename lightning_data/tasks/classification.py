@@ -23,11 +23,15 @@ from lightning_data.tasks.fields import Fields, Returns, column_settings, field_
 from lightning_data.tasks.pictures import PictureBatcher, PictureTask, in_precision
 from lightning_data.tasks.task import ModelInput, Preview
 from lightning_data.tasks.viewing import viewable_pixels
+from lightning_data.transforms.foreign import borrowed_generators
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.moving import name_of_moving_op
 from lightning_data.transforms.stack import Stack
 
 IMAGE_FIELDS = ("image", "augmented")
 """The fields that this task makes, beside those of every source."""
+
+_MOST_CHANNELS = 4  # an axis this short may hold channels or coordinates; a longer one is taken for a side
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,6 +59,13 @@ class Classification(PictureTask):
     @property
     def needs_labels(self) -> bool:
         return "label" in field_names(self.returns)
+
+    def check(self, corpus: Corpus) -> None:
+        for split in corpus.splits:
+            op = name_of_moving_op(Stack(self.ops(split == "train")).ops)
+            if op is not None:
+                for name in field_names(self.returns):
+                    self._check_not_spatial(corpus, split, name, op)
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> "ClassificationBatcher":
         if self.lone_side and not training and "train" in corpus.splits and split not in self._compared:
@@ -92,6 +103,26 @@ class Classification(PictureTask):
             else:
                 previews.append([Preview(pixels, [*caption, f"view {n}"]) for n, pixels in enumerate(views, 1)])
         return previews
+
+    def _check_not_spatial(self, corpus: Corpus, split: str, name: str, op: str) -> None:
+        """Refuse a field that is a mask or an image for each row, since `op` would move the pixels away from it."""
+        source, first_row = corpus.split(split).source, corpus.split(split).rows[:1]
+        column = source.row_targets.take(first_row) if name == "label" else source.checked_columns.get(name)
+        shape = column.shape[1:] if isinstance(column, np.ndarray) else ()
+        if sum(length > 1 for length in shape) < 2:
+            return
+        message = (
+            f'"{name}" has the shape {shape} for each row of the {split} split, and {op} moves the pixels of the '
+            f'images but leaves "{name}" as it is. Leave out the op, and transform both together on the batch. If '
+            "it says nothing about places in the image, flatten it to a vector."
+        )
+        if sum(length > _MOST_CHANNELS for length in shape) >= 2:
+            raise ValueError(message)
+        with borrowed_generators():  # the source may draw
+            picture = self.raw_reader(source).read(first_row)[0]
+        if picture.shape[:2] in (shape[:2], shape[-2:]):
+            raise ValueError(message)
+        warn(message)  # keypoints or a box for each object, or a small matrix that does not depend on places
 
     def _warn_of_other_sizes(self, corpus: Corpus, split: str) -> None:
         """Warn if replacing one side has left the model with inputs of one shape in training and another here."""

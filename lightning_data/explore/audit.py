@@ -45,17 +45,18 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
     def each(chosen: np.ndarray, reason: str) -> list[Finding]:
         return [Finding(reason, (item(place),)) for place in np.flatnonzero(chosen).tolist()]
 
-    copies = [_copies(tuple(map(item, group)), len(set(rows.signatures["digest"][group])) == 1) for group in groups]
+    copies = [_copies(tuple(map(item, group)), rows.are_equal(group)) for group in groups]
     leaked = [len(set(rows.split[group])) > 1 for group in groups]
     disputed = [rows.disagree(group) for group in groups]
     counts = class_counts(parts, len(classes))
+    placeholders = {label for part in parts for label in part.source.row_targets.placeholder_classes()}
     return Report(
         sizes={part.name: len(part.rows) for part in parts},
         unreadable=[Finding(reason, (item(place),)) for place, reason in rows.errors.items()],
         leaks=list(compress(copies, leaked)),
         conflicts=list(compress(copies, disputed)),
         duplicates=list(compress(copies, ~np.logical_or(leaked, disputed))),
-        missing_classes=list(_missing_classes(counts, classes)),
+        missing_classes=list(_missing_classes(counts, classes, placeholders)),
         rare_classes=list(_rare_classes(counts.get("train", np.zeros(0)), classes)),
         tiny=each(tiny, "far smaller than most"),
         blank=each(blank, "no words" if parts[0].reader is None else "one colour all over"),
@@ -124,6 +125,10 @@ class _Rows:
         groups = groups_of_copies(self.signatures["digest"][places], self.signatures["hash"][places], verify)
         return [places[group] for group in groups]
 
+    def are_equal(self, group: np.ndarray) -> bool:
+        """Whether some rows are equal in every pixel or letter."""
+        return len(set(self.signatures["digest"][group])) == 1
+
     def disagree(self, group: np.ndarray) -> bool:
         """Whether some rows have more than one label."""
         return len(set(self.labels[group].tolist()) - {UNLABELLED}) > 1
@@ -172,10 +177,13 @@ def _copies(items: tuple[Item, ...], exact: bool) -> Copies:
     return Copies(f"{len(items):,} {'exact' if exact else 'near'} copies in {splits}", kept_first, exact)
 
 
-def _missing_classes(counts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterator[ScarceClass]:
+def _missing_classes(
+    counts: dict[str, np.ndarray], classes: Sequence[str], placeholders: set[int]
+) -> Iterator[ScarceClass]:
     for split, count in counts.items():
         for label in np.flatnonzero(count == 0).tolist():
-            yield ScarceClass(f'{split} has no "{classes[label]}"', (), classes[label], split, 0)
+            if label not in placeholders:
+                yield ScarceClass(f'{split} has no "{classes[label]}"', (), classes[label], split, 0)
 
 
 def _rare_classes(count: np.ndarray, classes: Sequence[str]) -> Iterator[ScarceClass]:

@@ -112,11 +112,12 @@ class Report:
         leaks: Groups of copies that lie in more than one split.
         conflicts: Groups of copies that have more than one label. One may be a leak as well.
         duplicates: Groups of copies with one label, within one split.
-        missing_classes: Classes that a labelled split lacks.
+        missing_classes: Classes that a labelled split lacks, apart from mere parents of other classes.
         rare_classes: Classes with at most a tenth of the training rows of the median class.
         tiny: Images with a side that is under 32 pixels, and under half of the median short side.
         blank: Images of one colour, and empty texts.
-        boxes: Images with boxes that were clipped or dropped, are repeated, or are under a pixel wide or high.
+        boxes: Images with boxes that stuck out by a pixel or more, were dropped, are repeated, or are under a pixel
+            wide or high.
         layout: Signs that the data is not read as it was meant, such as a table of labels that is not used.
         exclusions: For each of the data set's own splits, the paths or source rows to leave out.
     """

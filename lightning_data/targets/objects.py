@@ -19,6 +19,10 @@ Id = int | str
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "xyxy_normalized", "xywh_normalized", "cxcywh_normalized")
 """Two corners, a corner and the sides, or the centre and the sides; in pixels, or as shares of the image's sides."""
 
+SLIGHT_OVERHANG = 1.0
+"""A box that sticks out of its image by fewer pixels has only been rounded. It is clipped, but is not at fault."""
+
+_CLIPPED = "boxes clipped to their image"
 _MOST_DIGITS = 18  # that always fit an int64
 _ROUNDING = 0.01  # pixels: a box that sticks out by less is not counted, and a thinner one is empty
 
@@ -44,6 +48,7 @@ class Objects(Target):
         unusable: The rows whose images set-up has found missing, unreadable or of another size, each with a message.
         notes: How many boxes were clipped or dropped, and the like.
         names: Of the classes, where the source does not have them.
+        placeholders: The classes that are only the parents of others.
     """
 
     offsets: np.ndarray
@@ -60,6 +65,7 @@ class Objects(Target):
     unusable: Mapping[int, str] = field(default_factory=dict)
     notes: Mapping[str, int | str] = field(default_factory=dict)
     names: Sequence[str] | None = None
+    placeholders: Sequence[int] = ()
 
     has_rare_strata = True
 
@@ -140,6 +146,9 @@ class Objects(Target):
 
     def class_names(self) -> Sequence[str] | None:
         return self.names
+
+    def placeholder_classes(self) -> Sequence[int]:
+        return self.placeholders
 
     def counts(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(self.outlines(rows)[1])
@@ -255,8 +264,9 @@ def annotate(
     kept = np.flatnonzero(whole)[np.argsort(rows[whole], kind="stable")]
     box_area = (clipped[:, 2:] - clipped[:, :2]).prod(1)
     numbers = [id_number(own) for own in image_ids]
+    overhangs = np.abs(clipped - xyxy).max(1)
     faults = {
-        "boxes clipped to their image": rows[whole & (np.abs(clipped - xyxy) > _ROUNDING).any(1)],
+        _CLIPPED: rows[whole & (overhangs >= SLIGHT_OVERHANG)],
         "boxes dropped for having no width or height in their image": rows[~whole],
     }
     annotations = Objects(
@@ -274,6 +284,7 @@ def annotate(
     )
     counts = {
         **{what: len(images) for what, images in faults.items()},
+        _CLIPPED: (whole & (overhangs > _ROUNDING)).sum(),
         "crowd boxes": annotations.crowd.sum(),
         "image ids that batches give as hashes": sum(not str(own).isdecimal() for own in image_ids),
         "images without boxes": (np.diff(annotations.offsets) == 0).sum(),

@@ -41,6 +41,10 @@ class Target(ABC):
         """The name of each class, if the target itself has them."""
         return None
 
+    def placeholder_classes(self) -> Sequence[int]:
+        """The classes that have a number, but that no row is meant to have."""
+        return ()
+
     def counts(self, rows: np.ndarray) -> np.ndarray:
         """How often each class occurs on some rows, up to the last class that does."""
         return np.zeros(0, np.int64)

@@ -170,10 +170,12 @@ def test_a_box_that_cvat_has_rotated_draws_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize("other", ["dev.json", "predict.json"])
-def test_a_file_for_another_split_leaves_the_holdout_as_it_is(tmp_path, other):
+def test_a_file_for_another_split_is_noted_and_leaves_the_holdout_as_it_is(tmp_path, other):
     save(painted(tmp_path / "train", 10), tmp_path / "train.json")
     save(painted(tmp_path / "images", 3, 50), tmp_path / other)
-    assert opened(tmp_path).info().sizes == {"train": 9, "val": 1}
+    info = opened(tmp_path).info()
+    assert info.sizes == {"train": 9, "val": 1}
+    assert info.notes["train"]["JSON files not used, unless named as annotations"] == f'"{other}"'
 
 
 def test_a_missing_area_is_the_boxs_and_a_missing_iscrowd_is_none(tmp_path):

@@ -161,6 +161,26 @@ def test_faulty_boxes_are_named_by_image_and_their_images_are_kept(tmp_path):
     assert [found.items[0].name[-7:-4] for found in report.unreadable] == ["105"]
 
 
+@pytest.mark.parametrize("parent", ["colours", "red"])
+def test_a_roboflow_export_passes_and_keeps_its_labels(tmp_path, parent):
+    for folder, first_id in ("train", 0), ("valid", 50):
+        file = coco.painted(tmp_path / folder, 8, first_id)
+        last = file["images"][-1]
+        photo(first_id, (last["width"], last["height"])).save(tmp_path / folder / last["file_name"])
+        file["annotations"].append({"image_id": last["id"], "category_id": 1, "bbox": [9, 9, last["width"] - 8.5, 9]})
+        children = [category | {"supercategory": parent} for category in file["categories"]]
+        file["categories"] = [{"id": 0, "name": parent, "supercategory": "none"}, *children]
+        coco.save(file, tmp_path / folder / "_annotations.coco.json")
+    data = ld.CocoDataModule(tmp_path)
+    assert data.audit().findings == {}
+    assert data.classes == ["background", parent, "red", "green", "blue"]
+    assert data.info().notes["val"]["boxes clipped to their image"] == 1
+
+    file["annotations"] = [box for box in file["annotations"] if box["category_id"] != 1]
+    coco.save(file, tmp_path / "valid/_annotations.coco.json")
+    assert [found.reason for found in ld.CocoDataModule(tmp_path).audit().missing_classes] == ['val has no "red"']
+
+
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
 def test_images_that_stop_set_up_are_reported_and_can_be_excluded(tmp_path, on_error):
     file = coco.painted(tmp_path / "images", 12)

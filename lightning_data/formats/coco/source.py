@@ -63,5 +63,5 @@ class CocoSource(LabelledImageSource):
                 "as its bbox stands, unrotated, so it may miss its object. Export upright boxes."
             )
         self.classes = classes.names
-        self.box_annotations = replace(annotations, unusable=self.unusable)
+        self.box_annotations = replace(annotations, unusable=self.unusable, placeholders=classes.placeholders)
         self.notes = {"annotations": records.name, **notes, **self.notes}

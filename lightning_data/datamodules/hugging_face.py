@@ -17,7 +17,7 @@ from lightning_data.targets.objects import BOX_FORMATS
 from lightning_data.tasks.task import Task
 
 if TYPE_CHECKING:
-    from lightning_data.formats.hugging_face.catalogue import Catalogue
+    from lightning_data.formats.hugging_face.dataset import HubDataset
 
 _FOR_TEXT = ("text_column", "tokenizer", "word_index")
 _FOR_IMAGES = ("image_column", "box_format")
@@ -90,25 +90,25 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
 
     @property
     def _is_text(self) -> bool:
-        return bool(self._given(_FOR_TEXT)) or not (self._given(_FOR_IMAGES) or self._catalogue.has_images)
+        return bool(self._given(_FOR_TEXT)) or not (self._given(_FOR_IMAGES) or self._hub_dataset.has_images)
 
     def _usual_recipe(self) -> Recipe:
         return photo_recipe(self.channels)
 
     def _download(self) -> None:
-        _ = self._catalogue
+        _ = self._hub_dataset
 
     def _read_sources(self) -> Mapping[str, Source]:
         if self._is_text:
-            return self._catalogue.texts(self.text_column, self._task.needs_labels)
+            return self._hub_dataset.texts(self.text_column, self._task.needs_labels)
         if self.box_format is None:
-            return self._catalogue.images(self.image_column, self._task.needs_labels)
-        return self._catalogue.boxes(self.image_column, self.objects_column, self.box_format, self._decoding())
+            return self._hub_dataset.images(self.image_column, self._task.needs_labels)
+        return self._hub_dataset.boxes(self.image_column, self.objects_column, self.box_format, self._decoding())
 
     @derived(CORPUS_DEPENDS_ON)
-    def _catalogue(self) -> "Catalogue":
-        from lightning_data.formats.hugging_face.catalogue import Catalogue
+    def _hub_dataset(self) -> "HubDataset":
+        from lightning_data.formats.hugging_face.dataset import HubDataset
         from lightning_data.formats.hugging_face.loading import load_tables
 
         tables = load_tables(self.dataset, self.config_name, self.revision)
-        return Catalogue(tables, self.splits or {}, self.label_column, self._known_classes(), self.storage_options)
+        return HubDataset(tables, self.splits or {}, self.label_column, self._known_classes(), self.storage_options)

@@ -150,6 +150,23 @@ def test_string_labels_are_numbered_alike_in_all_splits():
         Raw(splits, classes=["dog", "cat"]).setup()
 
 
+def test_among_numbers_a_word_for_a_missing_value_is_no_label():
+    splits = {"train": pictures(4, label=["1", "2", "NA", "10"]), "test": pictures(2, label=["n/a", "null"])}
+    data = Raw(splits, val_split=0)
+    grey, labels = served(data)
+    assert (grey, [data.classes[label] for label in labels]) == ([0, 1, 3], ["1", "2", "10"])
+    assert (data.num_classes, served(data, "predict")[1]) == (3, [-1, -1])
+    boxes = Hub(boxed([[[0, 0, 9, 9]] * 3], [["1", "NaN", "2"]]), box_format="xyxy", val_split=0)
+    assert (boxes.classes, targets_of(boxes)[0][1]) == (["background", "1", "2"], [1, 2])
+
+
+def test_among_names_such_a_word_is_a_class_with_a_warning_unless_classes_lists_it():
+    rows = pictures(2, label=["cat", "N/A"])
+    with pytest.warns(ld.DataWarning, match='"N/A" among its classes'):
+        assert Raw(rows, val_split=0).classes == ["N/A", "cat"]
+    assert served(Raw(rows, classes=["cat", "N/A"], val_split=0))[1] == [0, 1]
+
+
 def test_classes_reorder_the_names_of_a_class_label_or_else_rename_them():
     assert served(Raw(pictures(3), classes=sorted(NAMES), val_split=0))[1] == [2, 0, 1]
     assert served(Raw(pictures(3), classes=["x", "y", "z"], val_split=0))[1] == [0, 1, 2]

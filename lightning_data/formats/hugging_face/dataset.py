@@ -9,7 +9,7 @@ from lightning_data.formats.hugging_face.columns import chosen, image_columns, l
 from lightning_data.formats.hugging_face.images import ArrowImageSource, path_columns
 from lightning_data.formats.hugging_face.loading import own_split_names
 from lightning_data.formats.hugging_face.objects import ObjectColumn, object_columns
-from lightning_data.formats.hugging_face.table import Table, class_names
+from lightning_data.formats.hugging_face.table import Table, class_names, missing_words
 from lightning_data.sources.source import Source
 from lightning_data.sources.text import TextSource
 from lightning_data.targets.objects import BOX_FORMATS
@@ -17,7 +17,7 @@ from lightning_data.targets.objects import BOX_FORMATS
 _Source = TypeVar("_Source", bound=Source)
 
 
-class Catalogue:
+class HubDataset:
     """Serves a data set as texts, as images or as images with boxes. Its first split decides on the columns.
 
     Args:
@@ -50,7 +50,7 @@ class Catalogue:
 
     def texts(self, column: str | None, labelled: bool) -> dict[str, TextSource]:
         """The splits as text. If `labelled`, the label column must be found."""
-        label, classes = self._labels(labelled)
+        tables, label, classes = self._labelled_tables(labelled)
         candidates = [name for name in text_columns(self._first) if name != label]
         if not candidates and column is None:
             raise DataError(
@@ -58,7 +58,6 @@ class Catalogue:
                 "bytes with image_column=."
             )
         text = chosen("text_column", column, candidates, self._known)
-        tables = self._with_unlabelled(label)
         return self._noted({split: table.text_source(text, label, classes) for split, table in tables.items()}, tables)
 
     def images(self, column: str | None, labelled: bool) -> dict[str, ArrowImageSource]:
@@ -69,8 +68,7 @@ class Catalogue:
                 f'The data has no label for each image, but boxes in "{boxed[0]}". For detection, say what their '
                 f"numbers are with box_format=, one of {listed(BOX_FORMATS)}."
             )
-        label, classes = self._labels(labelled)
-        tables = self._with_unlabelled(label)
+        tables, label, classes = self._labelled_tables(labelled)
         return self._noted(self._images(tables, column, label, classes), tables)
 
     def boxes(
@@ -79,6 +77,9 @@ class Catalogue:
         """The splits as images with annotations."""
         name = chosen("objects_column", objects_column, object_columns(self._first), self._known)
         objects = {split: ObjectColumn(table, name, self._label_column) for split, table in self._tables.items()}
+        missing = missing_words((part.labels for part in objects.values()), name, self._classes)
+        for part in objects.values():
+            part.unlabel(missing)
         found = _merged([part.categories() for part in objects.values()])
         classes = self._classes or [str(category) for category in found]
         unnamed = not self._classes and all(isinstance(category, int) for category in found)
@@ -102,29 +103,30 @@ class Catalogue:
             for split, table in tables.items()
         }
 
-    def _labels(self, needed: bool) -> tuple[str | None, Sequence[str] | None]:
-        """The label column, and the names of its classes if it has any."""
+    def _labelled_tables(self, needed: bool) -> tuple[Mapping[str, Table], str | None, Sequence[str] | None]:
+        """The table of each split, the label column if there is one, and the names of its classes if it has any."""
         candidates = label_columns(self._first)
         if not (needed or self._label_column or len(candidates) == 1):
-            return None, None
+            return self._tables, None, None
         try:
             name = chosen("label_column", self._label_column, candidates, self._known)
         except DataError as error:
             raise DataError(f'{error} To go without labels, leave "label" out of returns.') from None
-        tables = [table for table in self._tables.values() if name in table.features]
-        named = [names for table in tables if (names := class_names(table.column(name), table.features[name]))]
-        return name, self._classes or _merged(named) or None
+        columns = (table.column(name) for table in self._tables.values() if name in table.features)
+        missing = missing_words(columns, name, self._classes)
+        tables = {split: table.with_missing(name, missing) for split, table in self._tables.items()}
+        having = [table for table in tables.values() if name in table.features]
+        named = [names for table in having if (names := class_names(table.column(name), table.features[name]))]
 
-    def _with_unlabelled(self, label: str | None) -> Mapping[str, Table]:
-        """A split of an unusual name whose rows all lack a label, as IMDB's "unsupervised", is for prediction."""
-        if label is None or "predict" in self._tables:
-            return self._tables
-        unlabelled = (table for table in self._others if len(table) and table.is_unlabelled(label))
-        table = next(unlabelled, None)
-        return self._tables if table is None else self._tables | {"predict": table}
+        # A split of an unusual name whose rows all lack a label, as IMDB's "unsupervised", is for prediction.
+        for table in self._others:
+            if "predict" not in tables and len(table) and table.with_missing(name, missing).is_unlabelled(name):
+                tables["predict"] = table.with_missing(name, missing)
+        return tables, name, self._classes or _merged(named) or None
 
     def _noted(self, sources: dict[str, _Source], used: Mapping[str, Table]) -> dict[str, _Source]:
-        if unused := [table.name for table in self._others if table not in used.values()]:
+        used_names = {table.name for table in used.values()}
+        if unused := [table.name for table in self._others if table.name not in used_names]:
             first = next(iter(sources.values()))
             first.notes = {**first.notes, "splits not used, unless named in splits=": listed(unused)}
         return sources

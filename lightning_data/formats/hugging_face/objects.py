@@ -1,6 +1,6 @@
 """The boxes of a Hugging Face data set: a column of lists of objects, or of a list for each of their fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,9 +15,9 @@ from lightning_data.errors import DataError, warn
 from lightning_data.formats.hugging_face.columns import chosen
 from lightning_data.formats.hugging_face.images import ArrowImageSource
 from lightning_data.formats.hugging_face.sizes import stated_sizes, true_sizes
-from lightning_data.formats.hugging_face.table import Table, class_names, is_number, is_text, numbered
+from lightning_data.formats.hugging_face.table import Table, class_names, is_number, is_text, nulled, numbered
 from lightning_data.sources.source import UNLABELLED, Source
-from lightning_data.targets.objects import Id, Objects, annotate, as_xyxy
+from lightning_data.targets.objects import SLIGHT_OVERHANG, Id, Objects, annotate, as_xyxy
 
 _BOX_FIELDS = ("bbox", "bboxes", "box", "boxes")
 _LABEL_FIELDS = ("category", "categories", "category_id", "label", "labels")
@@ -39,6 +39,7 @@ class ObjectColumn:
 
     Attributes:
         rows: (M,) the image of each.
+        labels: (M,) the class of each, as it is stored.
     """
 
     def __init__(self, table: Table, name: str, label: str | None) -> None:
@@ -53,11 +54,15 @@ class ObjectColumn:
         self._label = chosen("label_column", label, typed or usual, known)
         self._counts = _lengths(self._lists(self._box))
         self.rows = np.repeat(np.arange(len(table)), self._counts)
+        self.labels = self._field(self._label)
+
+    def unlabel(self, words: Collection[str]) -> None:
+        """Read `words` as missing labels."""
+        self.labels = nulled(self.labels, words)
 
     def categories(self) -> list[str] | list[int]:
         """The names of the classes, or the ids that occur where they have none."""
-        values = self._field(self._label)
-        names = class_names(values, self._features[self._label])
+        names = class_names(self.labels, self._features[self._label])
         if names is not None:
             return names
         return sorted(set(self._numbered(None).tolist()) - {UNLABELLED})
@@ -121,7 +126,7 @@ class ObjectColumn:
         """The `misstated` rows whose boxes do not fit their image either, each with a message. Warns of the others."""
         overhangs = (xyxy[:, 2:] - sizes[self.rows, ::-1]).max(1)
         overflows = np.zeros(len(source), bool)
-        overflows[self.rows[overhangs >= 1]] = True
+        overflows[self.rows[overhangs >= SLIGHT_OVERHANG]] = True
         if len(served := np.flatnonzero(misstated & ~overflows)):
             warn(
                 f"{_misfit_message(source, served[0], stated, sizes)}. Its boxes fit the image, so they are served as "
@@ -148,7 +153,7 @@ class ObjectColumn:
         return pc.struct_field(lists.flatten(), field) if lists is self._stored else lists.flatten()
 
     def _numbered(self, classes: Sequence[str] | None) -> np.ndarray:
-        labels = numbered(self._field(self._label), self._features[self._label], classes, self._what)
+        labels = numbered(self.labels, self._features[self._label], classes, self._what)
         if (labels % 1).any():
             raise DataError(f'"{self._label}" in the column {self._what} holds fractions, not classes.')
         return labels.astype(np.int64)

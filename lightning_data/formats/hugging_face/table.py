@@ -1,6 +1,7 @@
 """One split of a Hugging Face data set, read column by column."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import datasets
@@ -10,8 +11,10 @@ import pyarrow.compute as pc
 
 from lightning_data.columns import Strings
 from lightning_data.errors import DataError, did_you_mean
+from lightning_data.formats.tables.missing_values import missing_values
 from lightning_data.sources.source import UNLABELLED
 from lightning_data.sources.text import TextSource
+from lightning_data.targets.class_numbers import class_numbers
 
 _NO_LABEL = ("", "-1", UNLABELLED)
 
@@ -30,6 +33,7 @@ class Table:
         self.name, self.features, self.data = name, dataset.features, dataset.data
         indices = dataset._indices  # the public ways to follow it go row by row, or copy the images
         self.places = np.arange(len(dataset)) if indices is None else indices.column(0).to_numpy().astype(np.int64)
+        self._missing: Mapping[str, Collection[str]] = {}
 
     def __len__(self) -> int:
         return len(self.places)
@@ -44,7 +48,14 @@ class Table:
     def column(self, name: str) -> pa.Array:
         """A copy of a column."""
         kind = self.type(name)
-        return self.in_order(self.data.column(name).cast(pa.large_string() if is_text(kind) else kind))
+        values = self.in_order(self.data.column(name).cast(pa.large_string() if is_text(kind) else kind))
+        return nulled(values, self._missing.get(name, ()))
+
+    def with_missing(self, name: str, words: Collection[str]) -> "Table":
+        """This table, with `words` read as missing values in one column."""
+        table = copy.copy(self)
+        table._missing = {name: words}
+        return table
 
     def in_order(self, stored: pa.ChunkedArray) -> pa.Array:
         """From a value for each stored row to one for each of ours."""
@@ -105,7 +116,22 @@ def class_names(values: pa.Array, feature: Any) -> list[str] | None:
     """The classes that a ``ClassLabel`` names, or the distinct strings of a column in sorted order."""
     if isinstance(feature, datasets.ClassLabel):
         return list(feature.names)
-    return sorted(set(values.unique().drop_null().to_pylist()) - set(_NO_LABEL)) if is_text(values.type) else None
+    if not is_text(values.type):
+        return None
+    return sorted(set(values.unique().drop_null().to_pylist()) - set(_NO_LABEL))
+
+
+def missing_words(columns: Iterable[pa.Array], name: str, classes: Sequence[str] | None) -> set[str]:
+    """The strings that mean "no label", such as ``NA`` among numbers, in the label columns of all splits."""
+    labels = {label for values in columns for label in class_names(values, None) or ()}
+    return missing_values(labels, f'The column "{name}"', classes)
+
+
+def nulled(values: pa.Array, words: Collection[str]) -> pa.Array:
+    """`values` with nulls in place of `words`."""
+    if not words or not is_text(values.type):
+        return values
+    return pc.if_else(pc.is_in(values, pa.array(list(words), values.type)), None, values)
 
 
 def numbered(values: pa.Array, feature: Any, classes: Sequence[str] | None, what: str) -> np.ndarray:
@@ -119,16 +145,18 @@ def numbered(values: pa.Array, feature: Any, classes: Sequence[str] | None, what
                 "the rows without a target."
             )
         return targets
-    names, places = class_names(values, feature) or [], {name: place for place, name in enumerate(classes or ())}
-    unknown = [name for name in names if name not in places]
-    moved = any(places.get(name, place) != place for place, name in enumerate(names))
-    if unknown and (moved or is_text(values.type)):
-        hint = did_you_mean(unknown[0], places)
-        raise DataError(f'The column {what} has the label "{unknown[0]}", which classes lacks.{hint}')
+    names = class_names(values, feature) or []
+    is_renamed = not is_text(values.type) and _only_renames(classes or (), names)
     if is_text(values.type):
         values = pc.index_in(values, pa.array(names, pa.large_string()))
     labels = values.cast(pa.int64()).fill_null(UNLABELLED).to_numpy().copy()
-    if not unknown:  # else `classes` gives the numbers new names
+    if not is_renamed:
         named = (labels >= 0) & (labels < len(names))
-        labels[named] = np.array([places[name] for name in names], np.int64)[labels[named]]
+        labels[named] = class_numbers(names, classes or (), f"The column {what}")[labels[named]]
     return labels
+
+
+def _only_renames(classes: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether `classes` leaves each of a ``ClassLabel``'s `names` in its place, or else does not have it at all."""
+    known = set(classes)
+    return all(name not in known or name in classes[place : place + 1] for place, name in enumerate(names))

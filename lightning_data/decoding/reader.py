@@ -11,6 +11,7 @@ from lightning_data.errors import DataError
 from lightning_data.kernels.picked import Picked
 from lightning_data.notices import notice
 from lightning_data.sources.arrays import ArraySource
+from lightning_data.sources.items import ItemSource
 from lightning_data.sources.source import Source
 
 _BYTES = np.dtype(np.uint8)
@@ -36,6 +37,12 @@ class PictureReader:
         pictures = [self._picture(item, row) for item, row in zip(items, rows.tolist(), strict=True)]
         self._check_alike(pictures, rows)
         return pictures
+
+    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
+        """The picture of a row of an `ItemSource`, and the label that came with it."""
+        assert isinstance(self.source, ItemSource)
+        image, label = self.source.read_item(row)
+        return self._picture(image, row), label
 
     def prefetch(self, rows: np.ndarray) -> None:
         """As `Source.prefetch`."""

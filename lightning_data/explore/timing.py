@@ -75,7 +75,15 @@ class _TimedReader:
             pictures = self._reader.read(rows)
         if not isinstance(pictures, list):
             return pictures
-        return [one if isinstance(one, np.ndarray) else _TimedPicture(one, self._clock) for one in pictures]
+        return list(map(self._timed, pictures))
+
+    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
+        with self._clock.stage(READING):
+            picture, label = self._reader.read_item(row)
+        return self._timed(picture), label
+
+    def _timed(self, picture: Any) -> Any:
+        return picture if isinstance(picture, np.ndarray) else _TimedPicture(picture, self._clock)
 
 
 class _TimedPicture:

@@ -17,21 +17,25 @@ from lightning_data.loading.batcher import Destination
 from lightning_data.loading.state import Settings
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.arrays import ArraySource
+from lightning_data.sources.items import ItemSource
 from lightning_data.splits.corpus import Corpus
-from lightning_data.targets.target import UNLABELLED
+from lightning_data.targets.labels import ClassLabels, Values
+from lightning_data.targets.target import UNLABELLED, Target
 from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
-from lightning_data.tasks.pictures import PictureBatcher, PictureTask, in_precision
+from lightning_data.tasks.pictures import PictureBatcher, PictureTask, in_precision, read_seeded
 from lightning_data.tasks.task import ModelInput, Preview
 from lightning_data.tasks.viewing import viewable_pixels
 from lightning_data.transforms.foreign import borrowed_generators
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.moving import name_of_moving_op
+from lightning_data.transforms.rendering import Pictures
 from lightning_data.transforms.stack import Stack
 
 IMAGE_FIELDS = ("image", "augmented")
 """The fields that this task makes, beside those of every source."""
 
 _MOST_CHANNELS = 4  # an axis this short may hold channels or coordinates; a longer one is taken for a side
+_Payload = tuple[list[Images], np.ndarray, np.ndarray | None]  # the views, which rows were augmented, and items' labels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -86,9 +90,10 @@ class Classification(PictureTask):
 
     def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
         batcher = self.batcher(corpus, split, split == "train")
-        stack, target = batcher.stack, batcher.source.row_targets
+        stack = batcher.stack
         rows = corpus.split(split).rows[step.indices]
-        pictures = batcher.pictures(rows, step)
+        pictures, item_labels = batcher.read(rows, step)
+        target, rows = batcher.targets(rows, item_labels)
         started = stack.start(pictures, step.draws())
         if stack.mixes and (target.codes(rows) != UNLABELLED).all():
             labels = torch.from_numpy(target.codes(rows))
@@ -144,9 +149,24 @@ class ClassificationBatcher(PictureBatcher):
         self.fields = Fields(returns, self.source, IMAGE_FIELDS)
         self.num_classes = num_classes
 
-    def assemble(self, rows: np.ndarray, step: Step) -> tuple[list[Images], np.ndarray]:
+    def read(self, rows: np.ndarray, step: Step) -> tuple[Pictures, np.ndarray | None]:
+        """The pictures of some rows, and their labels if these come with them."""
+        if not (isinstance(self.source, ItemSource) and "label" in self.source.columns):
+            return self.pictures(rows, step), None
+        pictures, labels = zip(*read_seeded(self.reader.read_item, rows, step), strict=True)
+        return list(pictures), np.stack(labels)
+
+    def targets(self, rows: np.ndarray, item_labels: np.ndarray | None) -> tuple[Target, np.ndarray]:
+        """The target that holds the labels of a batch, and the batch's rows in it."""
+        if item_labels is None:
+            return self.source.row_targets, rows
+        kind = ClassLabels if isinstance(self.source.row_targets, ClassLabels) else Values
+        return kind(item_labels), np.arange(len(rows))
+
+    def assemble(self, rows: np.ndarray, step: Step) -> _Payload:
         draws = step.draws()
-        views = self.stack.start(self.pictures(rows, step), draws)
+        pictures, item_labels = self.read(rows, step)
+        views = self.stack.start(pictures, draws)
         for view in views:
             if isinstance(view.pixels, list) and len(shapes := _first_of_each_shape(view.pixels)) > 1:
                 first, second = (f"{self.source.describe(rows[n])} is {shape}" for shape, n in list(shapes.items())[:2])
@@ -154,20 +174,24 @@ class ClassificationBatcher(PictureBatcher):
                     f"The images of a batch must have one shape, but after the transforms {first} and {second}. "
                     "Add an op that fixes the size, such as Resize((224, 224)), or CenterCrop after Resize(256)."
                 )
-        return views, draws.augmented
+        return views, draws.augmented, item_labels
 
-    def finish(self, payload: tuple[list[Images], np.ndarray], rows: np.ndarray, step: Step, to: Destination) -> Any:
-        views, draws = payload[0], step.draws()
+    def finish(self, payload: _Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
+        views, augmented, item_labels = payload
+        target, target_rows = self.targets(rows, item_labels)
+        draws = step.draws()
         if self.paired and "label" in self.fields.names:
-            views = [views[0]._replace(labels=self._labels_to_mix(rows, to), num_classes=self.num_classes)]
+            views = [views[0]._replace(labels=to.tensor(target.codes(target_rows)), num_classes=self.num_classes)]
         views = self.stack.finish(views, draws)
         pixels = tuple(in_precision(view.pixels, to) for view in views)
         own = {
             "image": pixels if self.stack.has_views else pixels[0],
-            "augmented": (payload[1] | draws.augmented).view(np.uint8),
+            "augmented": (augmented | draws.augmented).view(np.uint8),
         }
         if views[0].labels is not None:
             own["label"] = in_precision(views[0].labels, to)
+        elif item_labels is not None:
+            own["label"] = item_labels
         return self.fields.pack(own, rows, step, to)
 
     def input(self, row: int) -> ModelInput:
@@ -175,9 +199,6 @@ class ClassificationBatcher(PictureBatcher):
         pixels = self.stack.finish(self.assemble(np.array([row]), step)[0], step.draws())[0].pixels
         first = tree_leaves(pixels)[0]  # a foreign callable may return several tensors
         return tuple(first.shape[1:]), str(first.dtype).removeprefix("torch.")
-
-    def _labels_to_mix(self, rows: np.ndarray, to: Destination) -> Tensor:
-        return to.tensor(self.source.row_targets.codes(rows))
 
 
 def _first_of_each_shape(images: list[Any]) -> dict[str, int]:

@@ -105,12 +105,17 @@ class PictureBatcher(Batcher):
         """Read rows; under seeded generators, if the source draws from them."""
         if not self.source.draws_randomly:
             return self.reader.read(rows)
-        pictures = []
-        with borrowed_generators() as seed:
-            for row, value in zip(rows[:, None], keyed(step.keys, "source").tolist(), strict=True):
-                seed(value)
-                pictures.append(self.reader.read(row)[0])
-        return pictures
+        return read_seeded(lambda row: self.reader.read(np.array([row]))[0], rows, step)
+
+
+def read_seeded(read: Callable[[int], Any], rows: np.ndarray, step: Step) -> list[Any]:
+    """Read rows one by one, with the global random generators seeded for each."""
+    results = []
+    with borrowed_generators() as seed:
+        for row, value in zip(rows.tolist(), keyed(step.keys, "source").tolist(), strict=True):
+            seed(value)
+            results.append(read(row))
+    return results
 
 
 def in_precision(value: Any, to: Destination) -> Any:

@@ -6,6 +6,8 @@ from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset, defa
 from torchvision import datasets, transforms
 
 import lightning_data as ld
+from lightning_data import transforms as T
+from tests.copies import put
 from tests.layouts import mnist
 
 
@@ -63,6 +65,85 @@ def test_labels_that_are_not_listed_or_listed_wrongly_come_from_the_items(arrays
     tensors = TensorDataset(torch.tensor(arrays[0]).permute(0, 3, 1, 2), torch.tensor(arrays[1]))
     for dataset in tensors, Items(*arrays, targets=arrays[1] + 1), Items(*arrays, labels=list("abcd")):
         assert ld.TorchDatasetDataModule(dataset, val_split=0).targets().tolist() == arrays[1].tolist()
+
+
+class Turned(Dataset):
+    """Turns an image by a random number of quarters. That number, in some form, is its label."""
+
+    def __init__(self, form=int):
+        self.form = form
+
+    def __len__(self):
+        return 48
+
+    def __getitem__(self, row):
+        quarters = int(torch.randint(4, ()))
+        return np.rot90(np.array([[0, 1], [3, 2]], np.uint8), quarters), self.form(quarters)
+
+
+AS_STORED = {"recipe": ld.Recipe([], []), "num_workers": 0}
+
+
+@pytest.mark.parametrize(("form", "num_workers"), [(int, 2), ("abcd".__getitem__, 0), (np.float32, 0), (np.uint8, 0)])
+def test_a_drawn_label_is_the_one_that_came_with_the_image(form, num_workers):
+    data = ld.TorchDatasetDataModule(Turned(form), val=Turned(form), **AS_STORED | {"num_workers": num_workers})
+    for images, labels in [*data.loader("train"), *data.loader("val"), data.batch(epoch=3)]:
+        assert labels.tolist() == images[:, 0, 0, 0].tolist()
+        assert labels.dtype == (torch.float32 if form is np.float32 else torch.int64)
+
+
+def test_drawn_labels_are_mixed_and_stacked_with_their_images():
+    recipe = ld.Recipe([T.ToRange(0, 255), T.MixUp()], [])
+    data = ld.TorchDatasetDataModule(Turned(), val_split=0, recipe=recipe, batch_size=8, substeps=2, num_workers=0)
+    images, labels = data.batch()
+    torch.testing.assert_close(labels @ torch.arange(4.0), images[..., 0, 0, 0])
+
+
+def test_a_label_that_is_listed_wrongly_for_one_item_is_served_rightly():
+    labels = np.arange(100) % 2
+    listed = labels.copy()
+    listed[3] = 0
+    items = Items(np.zeros((100, 2, 2), np.uint8), labels, targets=listed)
+    data = ld.TorchDatasetDataModule(items, val_split=0, batch_size=100, shuffle=False, **AS_STORED)
+    assert data.batch()[1].tolist() == labels.tolist()
+
+
+@pytest.mark.parametrize(("label", "message"), [(7, "the label 7"), (0.5, "type float64"), (None, "type object")])
+def test_an_items_label_that_is_unlike_those_listed_is_named(label, message):
+    items = Items(np.zeros((100, 2, 2), np.uint8), [0, 0, 0, label] + [0] * 96, targets=[0] * 100, classes=["a"])
+    with pytest.raises(ld.DataError, match=f"Item 3 of Items has .*{message}"):
+        ld.TorchDatasetDataModule(items, val_split=0, shuffle=False, **AS_STORED).batch()
+
+
+def image_folder(root, *classes, count=2):
+    return datasets.ImageFolder(put(root, *(f"{name}/{number}.png" for name in classes for number in range(count))))
+
+
+def test_an_image_folders_corrected_samples_decide_the_splits_too(tmp_path):
+    folder = image_folder(tmp_path, "cat", "dog", count=40)
+    folder.samples[3] = folder.samples[3][0], 1
+    assert ld.TorchDatasetDataModule(folder, val_split=0).targets().tolist() == [label for _, label in folder]
+
+
+def test_data_sets_that_give_one_number_to_different_classes_draw_a_warning(tmp_path):
+    pets, more = image_folder(tmp_path / "a", "cat", "dog"), image_folder(tmp_path / "b", "cat", "dog", "fox")
+    wild = image_folder(tmp_path / "c", "cat", "fox")
+    assert ld.TorchDatasetDataModule(ConcatDataset([pets, more]), val_split=0).num_classes == 3
+    for splits in (
+        {"train": Subset(ConcatDataset([pets, ConcatDataset([Subset(wild, [0, 3])])]), range(6)), "val_split": 0},
+        {"train": ConcatDataset([pets, pets]), "val": wild},
+        {"train": pets, "val": wild, "classes": ["x", "y"]},
+    ):
+        with pytest.warns(ld.DataWarning, match='label 1 is "dog" .* but "fox"'):
+            ld.TorchDatasetDataModule(**splits).setup()
+    with pytest.warns(ld.DataWarning, match='classes has "cat", "dog" in other places'):
+        ld.TorchDatasetDataModule(pets, classes=["dog", "cat"], val_split=0).setup()
+
+
+def test_the_further_parts_of_an_item_are_not_dropped_in_silence(arrays):
+    items = [(image, label, 0.5) for image, label in zip(*arrays, strict=True)]
+    with pytest.warns(ld.DataWarning, match="3 parts, but batches get only the first two"):
+        assert len(ld.TorchDatasetDataModule(items).batch()) == 2
 
 
 def test_names_as_labels_are_numbered_in_sorted_order(arrays):

@@ -1,75 +1,129 @@
-"""A map-style torch data set as a source."""
+"""Map-style torch data sets as sources."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import ConcatDataset, Subset
 from tqdm import tqdm
 
-from lightning_data.errors import DataError
-from lightning_data.sources.source import Source
+from lightning_data.decoding.stored import Decoding
+from lightning_data.errors import DataError, warn
+from lightning_data.formats.arrays import numbered_labels, sorted_names
+from lightning_data.formats.torch_dataset.lists import check_numbering, item_parts, listed_classes, listed_labels
+from lightning_data.sources.items import ItemSource
+from lightning_data.targets.class_numbers import class_numbers
+from lightning_data.targets.target import UNLABELLED
+from lightning_data.transforms.foreign import borrowed_generators
 
 _PROBES = 16
 
 
-class TorchDatasetSource(Source):
+def read_torch_datasets(
+    datasets: Mapping[str, Any], classes: Sequence[str] | None = None
+) -> dict[str, "TorchDatasetSource"]:
+    """A source for each split's data set. `classes` replaces the data sets' own names for their labels."""
+    check_numbering(datasets, classes)
+    with borrowed_generators() as seed:
+        seed(0)
+        sources = {split: TorchDatasetSource(dataset) for split, dataset in datasets.items()}
+        labels = {split: source.find_labels() for split, source in sources.items()}
+    names = sorted_names(own for own in labels.values() if own is not None)
+    for split, source in sources.items():
+        if (own := labels[split]) is not None:
+            source.classes = classes or listed_classes(source.dataset) or names
+            source.columns = {"label": numbered_labels(own, source.classes, split)}
+    return sources
+
+
+class TorchDatasetSource(ItemSource):
     """Items are ``(image, label)``, or images alone. A few are read at once, to learn what the others are like.
 
     Attributes:
-        probed: The rows that are read for that, spread over the data set.
-        grey: Their images are all grey PIL images.
+        fixed_decoding: One channel if the first few images are all grey PIL images, else three.
     """
-
-    draws_randomly = True  # any __getitem__ may, whether or not it has a ``transform``
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
-        self.probed = np.unique(np.linspace(0, len(self) - 1, min(_PROBES, len(self)), dtype=np.int64))
-        self._probes = [self._item(row) for row in self.probed.tolist()]
-        self.grey = all(isinstance(image, Image.Image) and _is_grey(image) for image, _ in self._probes)
+        self._name = type(dataset).__name__
+        self._numbers: dict[str, int] = {}  # of the names that items have had as labels
+        self._probed_rows = np.unique(np.linspace(0, len(self) - 1, min(_PROBES, len(self)), dtype=np.int64))
+        items = [item_parts(dataset, row) for row in self._probed_rows.tolist()]
+        self._probed_labels = [item[1] for item in items]
+        self._grey = all(isinstance(item[0], Image.Image) and _is_grey(item[0]) for item in items)
+        self.fixed_decoding = Decoding(channels=1 if self._grey else 3, apply_exif=False)
+        if (length := max(map(len, items), default=0)) > 2:
+            warn(
+                f"The items of {self._name} have {length} parts, but batches get only the first two, as the image and "
+                'the label. Have it return just these. With returns=("image", "label", "source_index"), a batch tells '
+                "the number of each item, by which to look up the rest."
+            )
 
     def __len__(self) -> int:
         return len(self.dataset)
 
     def read(self, rows: np.ndarray) -> list[Any]:
-        return [self._picture(self._item(row)[0], row) for row in rows.tolist()]
+        return [self._picture(item_parts(self.dataset, row)[0], row) for row in rows.tolist()]
 
-    @cached_property
-    def targets(self) -> np.ndarray | None:
+    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
+        image, label, *_ = item_parts(self.dataset, row)
+        return self._picture(image, row), self._like_the_column(np.asarray(label), row)
+
+    def find_labels(self) -> np.ndarray | None:
         """The label of each item: those that the data set lists if its items agree, else read item by item."""
-        seen = [label for _, label in self._probes]
-        if all(label is None for label in seen):
+        if all(label is None for label in self._probed_labels):
             return None
-        listed = _listed_labels(self.dataset)
-        if listed is None or not all(map(np.array_equal, [listed[row] for row in self.probed], seen)):
-            listed = [self._item(row)[1] for row in tqdm(range(len(self)), "Reading labels", delay=2)]
-        labels = [np.asarray(label) for label in listed]
+        found = listed_labels(self.dataset)
+        if found is None or not all(
+            map(np.array_equal, [found[row] for row in self._probed_rows], self._probed_labels)
+        ):
+            found = [item_parts(self.dataset, row)[1] for row in tqdm(range(len(self)), "Reading labels", delay=2)]
+        labels = [np.asarray(label) for label in found]
         if len({label.shape for label in labels}) > 1 or any(label.dtype == object for label in labels):
             raise DataError(
-                f"The labels of {type(self.dataset).__name__} are not all numbers, names, or arrays of one shape. "
+                f"The labels of {self._name} are not all numbers, names, or arrays of one shape. "
                 "Give it a target_transform that makes them so; for boxes, use CocoDataModule."
             )
         return np.array(labels)
 
-    def _item(self, row: int) -> tuple[Any, Any]:
-        try:
-            item = self.dataset[row]
-        except OSError as error:
-            raise DataError(f"Item {row} of {type(self.dataset).__name__} cannot be read: {error}") from error
-        image, label, *_ = (*item, None) if isinstance(item, tuple | list) else (item, None)
-        return image, label
+    @cached_property
+    def augments_by_itself(self) -> bool:
+        """Whether reading an item twice can give two images."""
+        with borrowed_generators() as seed:
+            seed(0)
+            rows = np.resize(self._probed_rows, _PROBES)
+            return not all(map(np.array_equal, self.read(rows), self.read(rows)))
+
+    def _like_the_column(self, label: np.ndarray, row: int) -> np.ndarray:
+        """An item's label with the shape and type that the column has, and a name as its class number."""
+        column = self.columns["label"]
+        if label.dtype.kind in "US":
+            name = str(label[()])
+            if name not in self._numbers:
+                (self._numbers[name],) = class_numbers([name], self.classes or [], f"Item {row} of {self._name}")
+            label = np.asarray(self._numbers[name])
+        fits = label.dtype.kind in "biu" or np.can_cast(label.dtype, column.dtype, "same_kind")
+        if label.shape != column.shape[1:] or not fits:
+            raise DataError(
+                f"Item {row} of {self._name} has a label of type {label.dtype} and shape {label.shape}, but the "
+                f"others have {column.dtype} and {column.shape[1:]}. Give all labels one type and shape."
+            )
+        if label.ndim or column.dtype.kind not in "iub":
+            return label.astype(column.dtype)
+        number = int(label)
+        if number < UNLABELLED or (self.classes is not None and number >= len(self.classes)):
+            raise DataError(f"Item {row} of {self._name} has the label {number}, which is the number of no class.")
+        return np.asarray(number, np.int64)
 
     def _picture(self, image: Any, row: int) -> Any:
-        what = f"Item {row} of {type(self.dataset).__name__}"
+        what = f"Item {row} of {self._name}"
         if isinstance(image, Tensor):
             image = (image.float() if image.is_floating_point() else image).numpy(force=True)
             return np.moveaxis(image, 0, 2) if image.ndim == 3 else image
         if isinstance(image, Image.Image):
-            if self.grey and not _is_grey(image):
+            if self._grey and not _is_grey(image):
                 raise DataError(f'{what} is in colour, among grey images. Have the data set convert("RGB") them all.')
         elif not isinstance(image, np.ndarray):
             raise DataError(f"{what} has a {type(image).__name__} in place of a PIL image, a tensor or an array.")
@@ -78,32 +132,6 @@ class TorchDatasetSource(Source):
                 f"{what} is an array of shape {image.shape}. Arrays are H x W x C; return a tensor instead."
             )
         return image
-
-
-def listed_classes(dataset: Any) -> Sequence[str] | None:
-    """The data set's own names for the labels that it gives."""
-    if isinstance(dataset, Subset):
-        return listed_classes(dataset.dataset)
-    names = getattr(dataset, "classes", None)
-    renumbered = getattr(dataset, "target_transform", None) is not None
-    return None if names is None or renumbered else [str(name) for name in names]
-
-
-def _listed_labels(dataset: Any) -> Sequence[Any] | None:
-    """Those that can be had without reading an image."""
-    if isinstance(dataset, Subset):
-        whole = _listed_labels(dataset.dataset)
-        return None if whole is None else [whole[row] for row in dataset.indices]
-    if isinstance(dataset, ConcatDataset):
-        parts = [part for part in map(_listed_labels, dataset.datasets) if part is not None]
-        return [label for part in parts for label in part] if len(parts) == len(dataset.datasets) else None
-    for name in "targets", "labels":
-        labels = getattr(dataset, name, None)
-        if isinstance(labels, Sequence | np.ndarray | Tensor) and len(labels) == len(dataset):
-            labels = labels if isinstance(labels, Sequence) or labels.ndim > 1 else labels.tolist()
-            transform = getattr(dataset, "target_transform", None)
-            return [label if transform is None else transform(label) for label in labels]
-    return None
 
 
 def _is_grey(image: Image.Image) -> bool:

@@ -1,0 +1,1 @@
+"""Map-style torch data sets: the sources that they make, and what they list of their labels."""

@@ -1,0 +1,21 @@
+"""Sources whose labels are only certain together with their images."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from lightning_data.sources.source import Source
+
+
+class ItemSource(Source):
+    """A source that makes an image and its label in one go, perhaps at random.
+
+    The column ``"label"`` decides the splits, and a batch gets the labels that came with its images.
+    """
+
+    draws_randomly = True
+
+    @abstractmethod
+    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
+        """A row's image, as `read` gives it, and its label, as `row_targets` would hold it."""

@@ -8,7 +8,7 @@ from lightning_data import recipes
 from lightning_data.errors import check_choice, warn
 from lightning_data.recipes import Recipe
 from lightning_data.transforms import Flatten, Transform
-from lightning_data.transforms.foreign import Foreign
+from lightning_data.transforms.foreign import Foreign, members
 from lightning_data.transforms.specs import from_spec
 from lightning_data.transforms.stack import Ops, Stack
 
@@ -58,6 +58,11 @@ def _scaled_like(ops: Ops, model: Ops, given: str, missing: str) -> Ops:
             f"recipe's scaling, which may differ. Pass {missing} too."
         )
         return ops
+    if any(type(member).__name__ == "Normalize" for op in theirs if isinstance(op, Foreign) for member in members(op)):
+        warn(
+            f"Only {given} is given, and it holds another library's Normalize, which the other side does not take "
+            f"over. Use lightning_data's Normalize, or pass {missing} too."
+        )
     at = next((place for place, op in enumerate(ops) if isinstance(op, Transform) and op.scales), len(ops))
     rest = [op for op in ops[at:] if not (isinstance(op, Flatten) or (isinstance(op, Transform) and op.scales))]
     return [*ops[:at], *scaling, *rest, *(op for op in theirs if isinstance(op, Flatten))]

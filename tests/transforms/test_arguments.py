@@ -6,7 +6,7 @@ import torch
 from torchvision import transforms as tv
 from torchvision.transforms import v2
 
-from lightning_data import DataWarning, recipes
+from lightning_data import ArrayDataModule, DataWarning, recipes
 from lightning_data import transforms as T
 from lightning_data.transforms.specs import from_spec
 from lightning_data.transforms.stack import Stack
@@ -110,3 +110,8 @@ def test_a_callable_that_cannot_take_a_tensor_of_bytes_gets_advice(function):
 def test_to_tensor_alone_gets_its_pil_image():
     (view,) = Stack(tv.ToTensor()).start(np.full((1, 2, 2, 3), 255, np.uint8), draws(1))
     assert torch.equal(view.pixels, torch.ones(1, 3, 2, 2))
+
+
+def test_a_foreign_normalize_on_one_side_alone_gets_a_warning():
+    with pytest.warns(DataWarning, match="another library's Normalize.* pass eval_transforms too"):
+        ArrayDataModule(np.zeros((8, 4, 4), np.uint8), train_transforms=[T.ToRange(), tv.Normalize(0.5, 0.5)]).setup()

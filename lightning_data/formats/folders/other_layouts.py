@@ -13,9 +13,9 @@ from lightning_data.files.trees import Listing, Tree, join
 from lightning_data.formats.folders.images import FolderImages, composed, is_image
 from lightning_data.formats.tables.headings import is_label_heading
 
-_IMAGE_FOLDER = re.compile(r"(.*[ _-]|jpe?g|png)?(images?|imgs?)([ _-].*)?|leftimg8bit", re.IGNORECASE)
+_IMAGE_FOLDER = re.compile(r"(.*[ _-]|jpe?g|png)?(images?|imgs?|raw)([ _-].*)?|leftimg8bit", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"(.*[ _-])?(masks?|seg|segmentations?\w*|gt(fine)?|ground[ _-]?truths?)", re.IGNORECASE)
-_ANNOTATION_FOLDER = re.compile(r"(.*[ _-])?(labels?|anns?|annots?|annotations?)", re.IGNORECASE)
+_ANNOTATION_FOLDER = re.compile(r"(.*[ _-])?(labels?|labell?ed|anns?|annots?|annotations?)", re.IGNORECASE)
 _MASK_FILE = re.compile(r"[_-]mask\.\w+$", re.IGNORECASE)
 
 _TO_COCO = "Export the boxes in COCO's format, which CocoDataModule reads."
@@ -55,6 +55,8 @@ def doubt_about_layout(
 
     if layout := annotated_layout(listings, images.top):
         advice = f"this looks like {layout}"
+    elif _has_masks_among(listings[posixpath.dirname(images.paths[0])].files):
+        advice = f"this looks like {_MASKS}"
     elif not wants_labels:
         advice = None
     elif len(filled) > 1:
@@ -113,16 +115,25 @@ def annotated_layout(listings: Mapping[str, Listing], top: str) -> str | None:
 
 def _flat_layout(files: Sequence[str], wants_labels: bool) -> str | None:
     """The same for a folder in which the annotations lie among the images."""
-    images = list(filter(is_image, files))
-    masks = sum(1 for name in images if _MASK_FILE.search(name))
-    if masks and 2 * masks == len(images):
+    if _has_masks_among(files):
         return _MASKS
-    if not wants_labels or not images:
+    first = next(filter(is_image, files), None)
+    if not wants_labels or first is None:
         return None
-    stem = posixpath.splitext(images[0])[0]
+    stem = posixpath.splitext(first)[0]
     if "_annotations.coco.json" in files:
         return _LAYOUT_BY_EXTENSION[".json"]
     return next((layout for extension, layout in _LAYOUT_BY_EXTENSION.items() if stem + extension in files), None)
+
+
+def _has_masks_among(files: Sequence[str]) -> bool:
+    """Whether half of a folder's images are named as masks, or are PNG files with the names of the other half."""
+    images = list(filter(is_image, files))
+    pngs = {name[:-4] for name in images if name.lower().endswith(".png")}
+    if len(pngs) > 2 and 2 * len(pngs) == len(images) and all(_stem(name) in pngs for name in images):
+        return True
+    masks = sum(1 for name in images if _MASK_FILE.search(name))
+    return masks > 0 and 2 * masks == len(images)
 
 
 def _files_in(listings: Mapping[str, Listing], folders: Sequence[str], extensions: tuple[str, ...]) -> list[str]:

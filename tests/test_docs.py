@@ -24,7 +24,7 @@ def test_the_code_of_a_page_runs(page, samples, tmp_path, monkeypatch):
         for layout in layouts:
             layout.write(tmp_path / folder, samples)
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "docs"}
+    namespace = {"__name__": "__main__"}
     for code in code_of(page):
         exec(compile(code, page.name, "exec"), namespace)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import Source
+from lightning_data.transforms.device import to_device
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Destination:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """A small array on the device."""
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        return to_device(array, self.device)
 
 
 class Batcher(ABC):
@@ -74,7 +75,7 @@ class Batcher(ABC):
         return self
 
     def prefetch(self, rows: np.ndarray) -> None:  # noqa: B027
-        """As `Source.prefetch`."""
+        """Start fetching source rows that are about to be assembled, as `Source.prefetch` does."""
 
     def check(self, row: int) -> None:
         """Raise the `DataError` that reading a row would."""

@@ -58,14 +58,14 @@ class SplitDataset(Dataset[Any]):
         return tree_map(lambda value: value[0], batch, is_leaf=lambda value: isinstance(value, Tensor | list))
 
     def __getitems__(self, step: Step | Sequence[int]) -> WorkerBatch | DataError:
-        """A `DataError` is returned, for the loader to raise: PyTorch would bury its message in a traceback."""
+        """Assemble a batch in a worker. It returns a `DataError`, which PyTorch would bury in a traceback if raised."""
         try:
             return self.assemble(step)
         except DataError as error:
             return error
 
     def assemble(self, samples: Step | Sequence[int]) -> WorkerBatch:
-        """The worker's half of a training step, or of the evaluation of some places of the split."""
+        """Do the worker's half of a batch: read and transform a training step, or places of the split to evaluate."""
         step = samples if isinstance(samples, Step) else Step.of(np.array(samples, np.int64))
         failures: dict[int, str] = {}
         try:
@@ -73,29 +73,33 @@ class SplitDataset(Dataset[Any]):
         except DataError:
             if not self.skip:
                 raise
-        alone = (step.select(place) for place in np.arange(len(step))[:, None])
+        singles = [step.select(np.array([place])) for place in range(len(step))]
         if isinstance(samples, Step):
-            step = replace(step, indices=np.concatenate([self._substitute(one, failures) for one in alone]))
-        elif any(readable := [self._loads(one, failures) for one in alone]):
-            step = step.select(np.array(readable))
+            indices = [self._substitute(single, failures) for single in singles]
+            step = replace(step, indices=np.concatenate(indices))
+        else:
+            readable = np.array([self._loads(single, failures) for single in singles])
+            if readable.any():  # else the error is raised again below
+                step = step.select(readable)
         return WorkerBatch(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
 
-    def in_turn(self, steps: Iterable[Step | Sequence[int]]) -> Iterator[WorkerBatch]:
-        """Parcels without workers. The source is told of each step while the one before it is assembled."""
+    def read_ahead(self, steps: Iterable[Step | Sequence[int]]) -> Iterator[Step | Sequence[int]]:
+        """The same steps, for loading without workers. The source is told to fetch each one a step in advance."""
         for samples, following in pairwise(chain([None], steps, [None])):
             if following is not None:
-                self.batcher.prefetch(self.rows[following.indices if isinstance(following, Step) else following])
+                indices = following.indices if isinstance(following, Step) else following
+                self.batcher.prefetch(self.rows[indices])
             if samples is not None:
-                yield self.assemble(samples)
+                yield samples
 
-    def finish(self, parcel: WorkerBatch, to: Destination) -> Any:
-        """The main process's half."""
-        for topic, message in parcel.notices.items():
+    def finish(self, assembled: WorkerBatch, to: Destination) -> Any:
+        """Do the main process's half of a batch, and give the worker's warnings."""
+        for topic, message in assembled.notices.items():
             notices.notice(topic, message)
-        return self.batcher.finish(parcel.payload, self.rows[parcel.step.indices], parcel.step, to)
+        return self.batcher.finish(assembled.payload, self.rows[assembled.step.indices], assembled.step, to)
 
     def _substitute(self, sample: Step, failures: dict[int, str]) -> np.ndarray:
-        """The sample's own row if it loads, else the first that does of those that its key draws."""
+        """The sample's index if its row loads. Else its key draws other rows, and the first readable one is taken."""
         for attempt in range(_SUBSTITUTES):
             if self._loads(sample, failures):
                 return sample.indices

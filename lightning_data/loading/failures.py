@@ -28,11 +28,13 @@ class Failures:
 
     def add(self, reasons: dict[int, str], quietly: bool = False) -> None:
         """Record failures, and name the new ones unless another process does."""
+        allowed = min(max(_ALWAYS_ALLOWED, _ALLOWED_SHARE * self.size), self.size / 2)
         for row, reason in reasons.items():
-            is_new, self.reasons[row] = row not in self.reasons, reason
+            is_new = row not in self.reasons
+            self.reasons[row] = reason
             if is_new and not quietly:
                 warn(f"Skipping a row of the {self.split} split: {reason}")
-            if len(self.reasons) > min(max(_ALWAYS_ALLOWED, _ALLOWED_SHARE * self.size), self.size / 2):
+            if len(self.reasons) > allowed:
                 raise DataError(
                     f"{len(self.reasons)} of the {self.size:,} rows of the {self.split} split are unreadable, too "
                     f"many to skip. Repair them, or pass audit() as exclude=. The latest: {reason}"

@@ -1,4 +1,4 @@
-"""How a parcel gets from a worker to the main process on Linux: through one file in memory, whose pages are reused.
+"""How a batch gets from a worker to the main process on Linux: through one file in memory, whose pages are reused.
 
 PyTorch would put each tensor in a new file in ``/dev/shm``. That costs both sides fresh pages, costs a descriptor for
 as long as a batch is kept, and hangs or ends in a bus error when the folder is as small as Docker makes it.
@@ -22,15 +22,16 @@ from lightning_data.loading.memory import memory_file
 from lightning_data.transforms import buffers
 
 _FILE = 1 << 48  # bytes that the slots divide among them. Only the pages that are written to take memory.
+_HEADER = 8  # bytes at the start of a slot, for the sequence number of the batch in it
 
 
 class SharedMemoryCollate:
-    """A ``collate_fn`` that leaves each parcel in one of the worker's slots, and gives a `BatchHandle` for it.
+    """A ``collate_fn`` that leaves each batch in one of the worker's slots, and gives a `BatchHandle` for it.
 
     Args:
         workers: How many there are.
-        prefetch_factor: PyTorch asks a worker for a parcel when it hands out the one that many before, so with one slot
-            more than that, none is written to before it has been read.
+        prefetch_factor: How many batches PyTorch asks a worker for in advance. Each worker has one slot more than
+            that, so that none is written to before it has been read.
     """
 
     def __init__(self, workers: int, prefetch_factor: int) -> None:
@@ -38,16 +39,22 @@ class SharedMemoryCollate:
 
         limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
         self._slots, self._sent = prefetch_factor + 1, 0
-        self._room = (_FILE if limit == resource.RLIM_INFINITY else limit) // (workers * self._slots)
-        self._file = self._home = memory_file()  # its number here, and in the main process
+        if limit == resource.RLIM_INFINITY:
+            limit = _FILE
+        self._room = limit // (workers * self._slots)
+        self._file = memory_file()
+        self._file_in_main = self._file  # a worker that is not forked gets the same file under another descriptor
         weakref.finalize(self, os.close, self._file)
 
-    def __call__(self, parcel: Any) -> "BatchHandle":
+    def __call__(self, batch: Any) -> "BatchHandle":
         worker = get_worker_info()
         assert worker is not None
         self._sent += 1
-        packer = _Packer(self._file, (worker.id * self._slots + self._sent % self._slots) * self._room, self._room)
-        return BatchHandle(self._home, *packer.pack(parcel))
+        slot = (worker.id * self._slots + self._sent % self._slots) * self._room
+        # The number goes first, so that a reader who finds the old one after copying has copied the old batch.
+        os.pwrite(self._file, self._sent.to_bytes(_HEADER), slot)
+        offset, size = _Packer(self._file, slot + _HEADER, self._room - _HEADER).pack(batch)
+        return BatchHandle(self._file_in_main, slot, self._sent, offset, size)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_file": DupFd(self._file)}
@@ -58,17 +65,37 @@ class SharedMemoryCollate:
 
 @dataclass(frozen=True)
 class BatchHandle:
-    """Where the pickle of a parcel lies. It is so small that a worker cannot be killed halfway through sending it."""
+    """Where a batch lies in the file. It is so small that a worker cannot be killed halfway through sending it.
+
+    Attributes:
+        file: The descriptor in the main process.
+        slot: Where the batch's slot starts.
+        sequence_number: Counts the batches of its worker.
+        offset: Where its pickle starts.
+        size: The bytes of its pickle.
+    """
 
     file: int
+    slot: int
+    sequence_number: int
     offset: int
     size: int
 
     def collect(self, pinned: bool = False) -> Any:
-        """A copy of the parcel, in memory of its own."""
+        """A copy of the batch, in memory of its own."""
         pickled = np.empty(self.size, np.uint8)
         _transfer(os.preadv, self.file, pickled, self.offset)
-        return _Unpacker(pickled.tobytes(), self.file, pinned).load()
+        self._check_slot()  # before the bytes are trusted as a pickle
+        batch = _Unpacker(pickled.tobytes(), self.file, pinned).load()
+        self._check_slot()
+        return batch
+
+    def _check_slot(self) -> None:
+        if int.from_bytes(os.pread(self.file, _HEADER, self.slot)) != self.sequence_number:
+            raise RuntimeError(
+                f"A worker overwrote a batch before it was read: PyTorch {torch.__version__} prefetches in an order "
+                "that lightning_data does not expect. Pass num_workers=0, and please report this."
+            )
 
     def pin_memory(self) -> Any:
         """PyTorch's pinning thread calls this, so that the one copy goes straight to pinned memory."""
@@ -80,8 +107,9 @@ class _Packer(pickle.Pickler):
         self._file, self._offset, self._end, self._pickled = file, offset, offset + room, io.BytesIO()
         super().__init__(self._pickled, pickle.HIGHEST_PROTOCOL)
 
-    def pack(self, parcel: Any) -> tuple[int, int]:
-        self.dump(parcel)
+    def pack(self, batch: Any) -> tuple[int, int]:
+        """Write the batch's tensors and then its pickle. Returns the offset and the size of the pickle."""
+        self.dump(batch)
         return self._write(np.frombuffer(self._pickled.getvalue(), np.uint8)), self._pickled.tell()
 
     def persistent_id(self, value: Any) -> Any:
@@ -106,7 +134,10 @@ class _Unpacker(pickle.Unpickler):
     def persistent_load(self, place: tuple[int, torch.dtype, torch.Size]) -> Tensor:
         offset, dtype, shape = place
         size = shape.numel() * dtype.itemsize
-        flat = torch.empty(size, dtype=torch.uint8, pin_memory=True) if self._pinned else buffers.empty((size,), "u1")
+        if self._pinned:
+            flat = torch.empty(size, dtype=torch.uint8, pin_memory=True)
+        else:
+            flat = buffers.empty((size,), np.uint8)
         _transfer(os.preadv, self._file, flat.numpy(), offset)
         return flat.view(dtype).view(shape)
 

@@ -1,9 +1,10 @@
 """The DataLoader."""
 
 import copy
-import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Mapping
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,10 +18,17 @@ from lightning_data.loading.batcher import Destination
 from lightning_data.loading.dataset import SplitDataset, WorkerBatch
 from lightning_data.loading.failures import Failures
 from lightning_data.loading.handover import BatchHandle, SharedMemoryCollate
+from lightning_data.loading.main_script import check_main_script
 from lightning_data.loading.memory import HAS_MEMORY_FILES
 from lightning_data.loading.prefetch import on_device
-from lightning_data.loading.sharing import Shared
-from lightning_data.loading.workers import start_worker, starting_workers
+from lightning_data.loading.sharing import SharedDataset
+from lightning_data.loading.workers import (
+    DefaultWorkers,
+    WorkerStartError,
+    default_start_method,
+    start_worker,
+    starting_workers,
+)
 from lightning_data.sampling.sampler import BatchSampler, Sampler
 from lightning_data.sampling.schedule import Position, Schedule
 from lightning_data.sampling.seed import winning_seed
@@ -49,7 +57,7 @@ class LoaderConfig:
 
 
 class Loader(DataLoader[Any]):
-    """A `DataLoader` of finished batches. A finished pass moves it on to the next epoch, and any other pass repeats.
+    """A `DataLoader` of finished batches. A whole pass moves it on to the next epoch; a broken-off one repeats.
 
     Lightning's ``predict`` builds it again from these arguments, with PyTorch's own among `options`.
     """
@@ -64,7 +72,8 @@ class Loader(DataLoader[Any]):
         options |= {"collate_fn": _as_it_is, "generator": torch.Generator(), "worker_init_fn": start_worker}
         super().__init__(dataset, batch_sampler=batch_sampler, **options)
         self.config = config
-        self._requests = 0
+        self._requests = 0  # how often the workers have been told where to start
+        self._lock = threading.RLock()
         vars(self).update(sampler=batch_sampler.sampler, batch_size=batch_sampler.batch_size)  # DataLoader hides these
 
     def __len__(self) -> int:
@@ -73,52 +82,94 @@ class Loader(DataLoader[Any]):
         return len(self.sampler.schedule)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        """Nothing happens before the first batch is asked for: Lightning makes iterators before it restores state."""
-        sampler, failures = self.sampler, self.config.failures
-        if self.config.start is not None and (start := self.config.start(sampler.schedule)) is not None:
-            sampler.resume(*start)
-        position, steps = sampler.begin(), len(sampler.schedule)
-        to = replace(self.config.to, capacity=sampler.schedule.largest_step)
-        direct = not (self.num_workers or self.pin_memory)
-        parcels = self.dataset.in_turn(self.batch_sampler or ()) if direct else self._delivered(position)
-        for parcel in on_device(parcels, to.device):
-            failures.add(parcel.failures)
-            batch = self.dataset.finish(parcel, to)
-            sampler.position = position = position.following(steps)
+        """One pass. Passes may overlap, also in different threads, and then take turns for each batch.
+
+        Nothing happens before the first batch is asked for, as Lightning makes iterators before it restores state.
+        """
+        batches = self._pass()
+        while True:
+            with self._lock:
+                try:
+                    batch = next(batches)
+                except StopIteration:
+                    return
             yield batch
 
-    def _delivered(self, position: Position) -> Iterator[WorkerBatch]:
-        """Parcels from the workers. When another pass has used these meanwhile, this one asks again for the rest."""
+    def _pass(self) -> Iterator[Any]:
+        sampler, config = self.sampler, self.config
+        if config.start is not None and (start := config.start(sampler.schedule)) is not None:
+            sampler.resume(*start)
+        position = sampler.begin()
+        steps = len(sampler.schedule)
+        to = replace(config.to, capacity=sampler.schedule.largest_step)
+        for assembled in on_device(self._assembled(position), to.device):
+            config.failures.add(assembled.failures)
+            batch = self.dataset.finish(assembled, to)
+            position = position.following(steps)
+            sampler.position = position
+            yield batch
+
+    def _assembled(self, position: Position) -> Iterator[WorkerBatch]:
+        """The unfinished batches of a pass that starts at `position`."""
         epoch, steps = position.epoch, len(self.sampler.schedule)
         while self.sampler.endless or position.epoch == epoch:
-            self._forget_lost_workers()
-            self._requests = request = self._requests + 1
-            self.sampler.position = position
-            for delivery in DataLoader.__iter__(self):
-                parcel = delivery.collect() if isinstance(delivery, BatchHandle) else delivery
-                if isinstance(parcel, DataError):
-                    raise parcel
-                position = position.following(steps)
-                yield parcel
-                if self._requests != request:
-                    break
+            fetch = self._from_workers if self.num_workers else self._from_this_process
+            try:
+                for delivery in fetch(position):
+                    if isinstance(delivery, DataError | WorkerStartError):
+                        raise delivery
+                    position = position.following(steps)
+                    yield delivery
+            except WorkerStartError as error:
+                self._iterator = None
+                if not isinstance(self.num_workers, DefaultWorkers):
+                    raise
+                warnings.warn(f"Loading without workers, which is slower. {error}", stacklevel=1)
+                self.num_workers = 0
+
+    def _from_this_process(self, position: Position) -> Iterable[Any]:
+        steps = self.dataset.read_ahead(self.sampler.steps_from(position))
+        if not self.pin_memory:
+            return map(self.dataset.assemble, steps)
+        # PyTorch knows which accelerators can pin memory, and warns where there is none.
+        return DataLoader(
+            self.dataset, batch_sampler=steps, collate_fn=_as_it_is, pin_memory=True, generator=self.generator
+        )
+
+    def _from_workers(self, position: Position) -> Iterator[Any]:
+        """What the workers deliver from `position` on. It ends early if another pass takes the same workers over."""
+        self._forget_lost_workers()
+        self._requests += 1
+        request = self._requests
+        handed_out = self.sampler.position
+        self.sampler.position = position  # where the batch sampler starts
+        try:
+            deliveries = DataLoader.__iter__(self)
+        finally:
+            self.sampler.position = handed_out
+        for delivery in deliveries:
+            yield delivery.collect() if isinstance(delivery, BatchHandle) else delivery
+            if self.persistent_workers and self._requests != request:
+                return
 
     def _get_iterator(self) -> Any:
-        """Start the workers. What is only for them goes into a copy, so that it lasts as long as they do."""
+        """Start the workers. They are started from a copy of the loader, which holds their shared memory."""
         if not self.num_workers:
             return super()._get_iterator()
-        kernels.load(self.dataset.batcher.kernels)
+        context = self.multiprocessing_context
+        forked = (context.get_start_method() if context else default_start_method()) == "fork"
         loader = copy.copy(self)
+        if not forked:
+            check_main_script()
+            vars(loader)["dataset"] = SharedDataset(self.dataset)
         if HAS_MEMORY_FILES:
             loader.collate_fn = SharedMemoryCollate(self.num_workers, self.prefetch_factor or 1)
-        forked = (self.multiprocessing_context or multiprocessing).get_start_method() == "fork"
-        if not forked:
-            vars(loader)["dataset"] = Shared(self.dataset)
+        kernels.load(self.dataset.batcher.kernels)
         with starting_workers(self.num_workers, forked):
             return DataLoader._get_iterator(loader)
 
     def _forget_lost_workers(self) -> None:
-        """Those that Ctrl-C or a kill has ended, and those of the process from which this one was forked."""
+        """Drop workers that have died or that belong to a parent process, so that this pass starts new ones."""
         workers = getattr(self._iterator, "_workers", [])
         if workers and workers[0]._parent_pid != os.getpid():
             vars(self._iterator)["_shutdown"] = True  # they are not this process's to stop
@@ -127,7 +178,10 @@ class Loader(DataLoader[Any]):
             self._iterator = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_iterator": None}
+        return vars(self) | {"_iterator": None, "_lock": None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _lock=threading.RLock())
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was handed out, as plain data. It is the same on every rank."""
@@ -146,5 +200,5 @@ class Loader(DataLoader[Any]):
         self.sampler.resume(state.restore(saved, schedule, self.config.settings), schedule.seed)
 
 
-def _as_it_is(parcel: Any) -> Any:
-    return parcel
+def _as_it_is(batch: Any) -> Any:
+    return batch

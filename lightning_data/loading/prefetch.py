@@ -1,4 +1,4 @@
-"""Bring parcels to the device."""
+"""Bring the workers' batches to the device."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -10,25 +10,32 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from lightning_data.loading.dataset import WorkerBatch
 
 
-def on_device(parcels: Iterator[WorkerBatch], device: torch.device) -> Iterator[WorkerBatch]:
-    """The parcels, with their tensors on `device`."""
+def on_device(batches: Iterator[WorkerBatch], device: torch.device) -> Iterator[WorkerBatch]:
+    """The batches, with their tensors on `device`."""
     if device.type == "cpu":
-        return parcels
-    return _copied_ahead(parcels, device) if device.type == "cuda" else (_moved(parcel, device) for parcel in parcels)
+        return batches
+    if device.type == "cuda":
+        return _copied_ahead(batches, device)
+    return (_moved(batch, device) for batch in batches)
 
 
-def _moved(parcel: WorkerBatch, device: torch.device) -> WorkerBatch:
-    ahead = device.type == "cuda"  # elsewhere, nothing keeps the source from being reused before the copy is done
-    return parcel._replace(payload=tree_map_only(Tensor, lambda t: t.to(device, non_blocking=ahead), parcel.payload))
+def _moved(batch: WorkerBatch, device: torch.device) -> WorkerBatch:
+    def move(tensor: Tensor) -> Tensor:
+        if device.type == "mps" and tensor.dtype == torch.float64:
+            tensor = tensor.float()  # Apple's GPUs have no wider float
+        # Only CUDA keeps the source from being reused or freed before a copy that does not block is done.
+        return tensor.to(device, non_blocking=device.type == "cuda")
+
+    return batch._replace(payload=tree_map_only(Tensor, move, batch.payload))
 
 
-def _copied_ahead(parcels: Iterator[WorkerBatch], device: torch.device) -> Iterator[WorkerBatch]:
-    """Each parcel is copied on a side stream while the one before it is in use."""
+def _copied_ahead(batches: Iterator[WorkerBatch], device: torch.device) -> Iterator[WorkerBatch]:
+    """Each batch is copied on a side stream while the one before it is in use."""
     side = _side_stream(torch.cuda.current_stream(device).device)
     waiting = None
-    for parcel in parcels:
+    for batch in batches:
         with torch.cuda.stream(side):
-            following = _moved(parcel, side.device), side.record_event()
+            following = _moved(batch, side.device), side.record_event()
         if waiting is not None:
             yield _arrived(*waiting, side.device)
         waiting = following
@@ -38,14 +45,15 @@ def _copied_ahead(parcels: Iterator[WorkerBatch], device: torch.device) -> Itera
 
 @cache
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all passes, since the allocator keeps freed memory for the stream that had it."""
+    """The stream for copies. All passes share it, since the allocator keeps freed memory for the stream that had it."""
     return torch.cuda.Stream(device)
 
 
-def _arrived(parcel: WorkerBatch, copied: torch.cuda.Event, device: torch.device) -> WorkerBatch:
+def _arrived(batch: WorkerBatch, copied: torch.cuda.Event, device: torch.device) -> WorkerBatch:
+    """The batch, once the current stream has been told to wait for its copy."""
     stream = torch.cuda.current_stream(device)
     stream.wait_event(copied)
-    for leaf in tree_leaves(parcel.payload):
+    for leaf in tree_leaves(batch.payload):
         if isinstance(leaf, Tensor):
             leaf.record_stream(stream)  # or the allocator would hand its memory to the next copy too early
-    return parcel
+    return batch

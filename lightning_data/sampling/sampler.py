@@ -1,5 +1,6 @@
 """A schedule behind PyTorch's sampler interfaces."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler, SequentialSampler
 
+from lightning_data.errors import warn
 from lightning_data.sampling.schedule import Position, Schedule, Step
+
+_LOOKS = 2  # so many passes over one epoch may be broken off without a warning, as in a notebook
 
 
 class Sampler(DistributedSampler[int], SequentialSampler):
     """One rank's view of a schedule, and a position in it.
 
     Lightning replaces any sampler that is not a `DistributedSampler` under DDP, and any that is not a
-    `SequentialSampler` under ``overfit_batches``; this one is both, and takes no code from either.
+    `SequentialSampler` under ``overfit_batches``; so this one inherits from both, only for their types.
 
     Args:
         schedule: What is served.
@@ -26,21 +30,24 @@ class Sampler(DistributedSampler[int], SequentialSampler):
     def __init__(self, schedule: Schedule, rank: int | None, epoch: int = 0, endless: bool = False) -> None:
         self._schedule = schedule
         self._rank = rank
-        self._placed = epoch > 0
+        self._only_forward = epoch > 0 or endless
         self._resuming = False
+        self._broken_off: Counter[int] = Counter()  # passes, by epoch, since the position was last set
         self.position = Position(epoch)
         self.endless = endless
 
     @property
     def schedule(self) -> Schedule:
-        """The schedule for the number of ranks that there are now."""
+        """The schedule, for the current number of ranks."""
         if self._follows_process_group() and self._schedule.world_size != dist.get_world_size():
             self._schedule = replace(self._schedule, world_size=dist.get_world_size())
         return self._schedule
 
     @property
     def rank(self) -> int:  # type: ignore[override]
-        return dist.get_rank() if self._follows_process_group() else self._rank or 0
+        if self._follows_process_group():
+            return dist.get_rank()
+        return self._rank or 0
 
     @property
     def num_replicas(self) -> int:  # type: ignore[override]
@@ -54,26 +61,45 @@ class Sampler(DistributedSampler[int], SequentialSampler):
         return self._rank is None and dist.is_available() and dist.is_initialized()
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of `epoch`. Not needed: a finished pass moves on by itself.
+        """Go to the start of `epoch`. A finished pass moves on by itself, so only a loop that breaks off needs this.
 
         A sampler that was resumed or started at a later epoch only moves forward, since Fabric counts from 0.
         """
-        if epoch > self.epoch or not (self._placed or self.endless):
+        if epoch > self.epoch or not self._only_forward:
             self.position = Position(epoch)
+            self._broken_off.clear()
 
     def resume(self, position: Position, seed: int | None) -> None:
         """Make the next pass begin at `position`, and run to the end of that cycle."""
         if seed != self._schedule.seed:
             self._schedule = replace(self._schedule, seed=seed)
         self.position = position
-        self._placed = self._resuming = True
+        self._only_forward = self._resuming = True
+        self._broken_off.clear()
 
     def begin(self) -> Position:
         """Start a pass: where it was resumed, else at the top of the current epoch."""
         if not (self._resuming or self.endless):
+            if self.position.step > 0:
+                self._count_broken_off_pass()
             self.position = Position(self.epoch)
         self._resuming = False
         return self.position
+
+    def _count_broken_off_pass(self) -> None:
+        self._broken_off[self.epoch] += 1
+        training = self.schedule.seed is not None
+        if training and self._broken_off[self.epoch] == _LOOKS + 1:
+            warn(
+                f"{_LOOKS + 1} passes over this training loader were broken off, the last after {self.position.step} "
+                f"of {len(self.schedule)} batches. Each time, epoch {self.epoch} starts again with the same rows and "
+                "the same augmentation. To go on, make the loader with endless=True or with a new epoch=, or call "
+                "loader.sampler.set_epoch(epoch) before each pass."
+            )
+
+    def steps_from(self, start: Position) -> Iterator[Step | list[int]]:
+        """This rank's steps from `start` to the end of the pass. In evaluation, each is a list of places."""
+        return _steps(self.schedule, self.rank, start, self.endless)
 
     def __iter__(self) -> Iterator[int]:
         for step in range(len(self.schedule)):
@@ -95,12 +121,15 @@ class BatchSampler:
         return len(self.sampler.schedule)
 
     def __iter__(self) -> Iterator[Any]:
-        return _steps(self.sampler.schedule, self.sampler.rank, self.sampler.position, self.sampler.endless)
+        return self.sampler.steps_from(self.sampler.position)
 
 
 def _steps(schedule: Schedule, rank: int, start: Position, endless: bool) -> Iterator[Step | list[int]]:
     position, steps = start, len(schedule)
     while endless or position.epoch == start.epoch:
         step = schedule.step(position, rank)
-        yield step.indices.tolist() if schedule.seed is None else step  # prediction writers are handed these lists
+        if schedule.seed is None:
+            yield step.indices.tolist()  # prediction writers are handed these lists
+        else:
+            yield step
         position = position.following(steps)

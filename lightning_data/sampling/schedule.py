@@ -64,7 +64,7 @@ class Step:
 
     @classmethod
     def of(cls, indices: np.ndarray) -> "Step":
-        """Rows outside any epoch, as in evaluation: a random op gives each the same result every time."""
+        """The step that evaluates these places. Its keys depend on them alone, so a random op always does the same."""
         return cls(indices, keyed(indices, "evaluation"), np.arange(len(indices)), len(indices))
 
     def __len__(self) -> int:
@@ -146,7 +146,9 @@ class Schedule:
     def _batches(self) -> int:
         """How many batches an order is cut into. A last one without a row for every rank joins the one before."""
         full, rest = divmod(len(self.indices), self.global_batch_size)
-        return max(1, full + (not self.drop_last and self._units(rest) >= self.world_size))
+        if not self.drop_last and self._units(rest) >= self.world_size:
+            return full + 1
+        return max(1, full)
 
     @cached_property
     def largest_step(self) -> int:
@@ -194,10 +196,12 @@ class Schedule:
     def _bounds(self, number: int) -> tuple[int, int]:
         """Where a global batch starts in the order, and its size."""
         start = number * self.global_batch_size
-        takes_the_rest = number == self._batches - 1 and not self.drop_last
-        return start, len(self.indices) - start if takes_the_rest else self.global_batch_size
+        if number == self._batches - 1 and not self.drop_last:
+            return start, len(self.indices) - start
+        return start, self.global_batch_size
 
     def _units(self, rows: int) -> int:
+        """How many pieces some rows can be divided into: pairs if they are paired, else single rows."""
         return (rows + 1) // 2 if self.paired else rows
 
     def _slice(self, size: int, rank: int | None) -> slice:
@@ -205,7 +209,9 @@ class Schedule:
         each, extra = divmod(self._units(size), self.world_size)
         if rank is None or not each:
             return slice(0, size)
-        start, stop = ((r * each + min(r, extra)) * (1 + self.paired) for r in (rank, rank + 1))
+        rows_per_unit = 2 if self.paired else 1
+        start = (rank * each + min(rank, extra)) * rows_per_unit  # the first `extra` ranks get one unit more
+        stop = ((rank + 1) * each + min(rank + 1, extra)) * rows_per_unit
         return slice(start, min(stop, size))
 
     def _order(self, round_: _Round, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -232,6 +238,9 @@ def _balanced(classes: np.ndarray, purpose: tuple[int | str, ...]) -> np.ndarray
     _, class_of, counts = np.unique(classes, return_inverse=True, return_counts=True)
     starts = np.cumsum(counts) - counts
     members = np.empty_like(places)
-    members[starts[class_of] + ranks_in_class(class_of, keyed(places, "members", *purpose))[0]] = places
-    turns = np.argsort(keyed(np.arange(len(counts)), "turns", *purpose))[places % len(counts)]
-    return members[starts[turns] + places // len(counts) % counts[turns]]
+    shuffled_ranks = ranks_in_class(class_of, keyed(places, "members", *purpose))[0]
+    members[starts[class_of] + shuffled_ranks] = places  # class by class, and shuffled within each
+    class_order = np.argsort(keyed(np.arange(len(counts)), "turns", *purpose))
+    served_class = class_order[places % len(counts)]
+    turn = places // len(counts)
+    return members[starts[served_class] + turn % counts[served_class]]

@@ -2,6 +2,8 @@
 
 import itertools
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +14,7 @@ from PIL import Image
 import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.sampling.schedule import Position
-from tests.trainers import AUGMENTING, summary, tiny
+from tests.trainers import AUGMENTING, alone, fitted, summary, tiny
 
 # As the first release wrote it, for tiny(seed=3) after 7 batches. Checkpoints like this one must go on loading.
 VERSION_1 = {
@@ -173,3 +175,79 @@ def test_a_pass_that_starts_in_a_later_cycle_runs_to_the_end_of_that_cycle(worke
     assert len(second) == 5
     assert not any(batch in expected for batch in second)
     assert resumed == second[2:]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_training_passes_that_are_broken_off_again_and_again_get_one_warning(expected, workers):
+    loader = tiny(seed=3, num_workers=workers).loader("train")
+    with pytest.warns(ld.DataWarning, match=r"after 2 of 5 batches.*endless=True.*epoch=.*set_epoch") as caught:
+        passes = [batches(loader, 2) for _ in range(6)]
+    assert passes == [expected[:2]] * 6
+    assert sum(warning.category is ld.DataWarning for warning in caught) == 1
+
+
+def test_the_longer_loader_of_a_zip_gets_the_warning():
+    short, long = tiny(train=16).loader("train"), tiny().loader("train")
+    with pytest.warns(ld.DataWarning, match="after 2 of 5 batches"):
+        [list(zip(short, long, strict=False)) for _ in range(4)]
+
+
+def test_looks_evaluation_and_passes_that_move_on_get_no_warning(expected):
+    data = tiny(seed=3, val=40)
+    looked_at, moved, evaluating = data.loader("train"), data.loader("train"), data.loader("val")
+    endless = data.loader("train", endless=True)
+    for epoch in range(3):
+        assert batches(looked_at, 1) == batches(looked_at, 1) == [expected[5 * epoch]]
+        assert batches(looked_at) == expected[5 * epoch : 5 * epoch + 5]
+    for number in range(6):
+        moved.sampler.set_epoch(number % 2)
+        assert batches(moved, 1) == [expected[5 * (number % 2)]]
+        assert batches(endless, 1) == [expected[number]]
+        assert len(batches(evaluating, 1)) == 1
+
+
+@pytest.mark.parametrize("as_loader", [False, True])
+def test_a_trainer_that_limits_its_batches_gets_no_warning(as_loader):
+    data = tiny(seed=3, val=0)
+    model = fitted(data.loader("train") if as_loader else data, max_epochs=5, limit_train_batches=1)
+    assert [seen for _, _, seen in model.seen] == [summary(data.batch(epoch=epoch)) for epoch in range(5)]
+
+
+def in_two_threads(workers):
+    loader, begun = tiny(seed=3, num_workers=workers).loader("train"), threading.Barrier(2)
+
+    def one_pass(_thread):
+        iterator = iter(loader)
+        first = summary(next(iterator))
+        begun.wait()
+        return [first, *batches(iterator)]
+
+    with ThreadPoolExecutor(2) as pool:
+        return [list(pool.map(one_pass, range(2))) for _ in range(3)]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_two_threads_on_one_loader_each_get_the_whole_epoch(expected, workers):
+    assert alone(in_two_threads, workers) == [[expected[start : start + 5]] * 2 for start in (0, 5, 10)]
+
+
+@pytest.mark.filterwarnings("ignore:.*no accelerator is found")
+@pytest.mark.parametrize("pinned", [False, True])
+def test_without_workers_the_source_hears_of_each_batch_a_step_ahead(pinned):
+    class Remote(ld.Source):
+        def __len__(self):
+            return 6
+
+        def prefetch(self, rows):
+            calls.append(("prefetch", rows.tolist()))
+
+        def read(self, rows):
+            calls.append(("read", rows.tolist()))
+            return np.zeros((len(rows), 4, 4, 3), np.uint8)
+
+    calls, options = [], {"shuffle": False, "train_transforms": [], "eval_transforms": [], "returns": ("image",)}
+    data = ld.DataModule(Remote(), batch_size=3, val_split=0, num_workers=0, pin_memory=pinned, **options)
+    loader = data.loader("train")
+    calls.clear()
+    assert len(list(loader)) == 2
+    assert calls == [("prefetch", [0, 1, 2]), ("prefetch", [3, 4, 5]), ("read", [0, 1, 2]), ("read", [3, 4, 5])]

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import lightning_data as ld
 from lightning_data.loading import workers
+from lightning_data.loading.handover import SharedMemoryCollate
 from tests.trainers import alone, signal_own_group
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -302,4 +303,34 @@ def test_a_worker_keeps_to_one_thread():
 )
 def test_ranks_share_the_cores(monkeypatch, cores, ranks, steps, expected):
     monkeypatch.setattr(workers, "usable_cores", lambda: cores)
+    monkeypatch.setattr(workers, "default_start_method", lambda: "fork")
     assert workers.suitable_workers(steps, ranks) == expected
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "ranks", "steps", "expected"),
+    [(16, 1, 9999, 5), (8, 1, 9999, 2), (4, 1, 9999, 0), (64, 4, 9999, 5), (512, 1, 50, 3), (512, 1, 31, 0)],
+)
+def test_workers_that_are_not_forked_must_repay_their_start_and_fit_in_memory(
+    monkeypatch, gigabytes, ranks, steps, expected
+):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 64)
+    monkeypatch.setattr(workers, "usable_memory", lambda: gigabytes << 30)
+    monkeypatch.setattr(workers, "default_start_method", lambda: "spawn")
+    assert workers.suitable_workers(steps, ranks) == expected
+
+
+@pytest.mark.parametrize(("limit", "expected"), [("max\n", psutil.virtual_memory().total), ("1048576\n", MB)])
+def test_a_containers_limit_bounds_the_memory(monkeypatch, tmp_path, limit, expected):
+    (tmp_path / "memory.max").write_text(limit)
+    monkeypatch.setattr(workers, "_CONTAINER_LIMITS", [tmp_path / "memory.max", tmp_path / "missing"])
+    assert workers.usable_memory.__wrapped__() == pytest.approx(expected, rel=0.01)
+
+
+def test_a_batch_that_was_overwritten_before_it_was_read_is_an_error():
+    collate = SharedMemoryCollate(workers=1, prefetch_factor=1)
+    values = [torch.full((3,), number) for number in range(3)]
+    handles = list(torch.utils.data.DataLoader(values, batch_size=None, num_workers=1, collate_fn=collate))
+    assert [handle.collect().tolist() for handle in handles[1:]] == [[1, 1, 1], [2, 2, 2]]
+    with pytest.raises(RuntimeError, match="overwrote a batch"):
+        handles[0].collect()

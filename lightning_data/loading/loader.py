@@ -125,7 +125,7 @@ class Loader(DataLoader[Any]):
                 if not isinstance(self.num_workers, DefaultWorkers):
                     raise
                 warnings.warn(f"Loading without workers, which is slower. {error}", stacklevel=1)
-                self.num_workers = 0
+                vars(self).update(num_workers=0, persistent_workers=False, prefetch_factor=None)
 
     def _from_this_process(self, position: Position) -> Iterable[Any]:
         steps = self.dataset.read_ahead(self.sampler.steps_from(position))

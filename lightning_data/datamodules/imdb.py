@@ -2,24 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from pathlib import Path
 
 from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.options import DownloadOptions, PathLike, TextOptions
-from lightning_data.files.download import RemoteFile
-from lightning_data.formats.imdb import CLASSES, keras_orders, read_hub_reviews, read_reviews
+from lightning_data.formats.imdb import CLASSES, locate_imdb, read_imdb
 from lightning_data.sampling.subsets import SubsetMethod
 from lightning_data.sources.text import TextSource
 from lightning_data.tasks.task import Task
-
-_HUB = "hf://datasets/"
-_ARCHIVE = RemoteFile(
-    "aclImdb_v1.tar.gz",
-    ["https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz"],
-    "7c2ac02c03563afcf9b574c7e56c153a",
-)
 
 
 @datamodule
@@ -43,37 +34,15 @@ class IMDBDataModule(DataModule, TextOptions, DownloadOptions):
     _fields = "tokens", "attention_mask", "text", "path"
 
     def _make_task(self) -> Task:
-        return building.text_classification(
-            self._options, counted=("train", "val")
-        )  # both are the official training set
+        official_training_set = "train", "val"
+        return building.text_classification(self._options, counted=official_training_set)
 
     def _known_classes(self) -> Sequence[str]:
         return CLASSES
 
     def _download(self) -> None:
-        if self._hub_copy() is None:
-            self._reviews()
-
-    def _hub_copy(self) -> str | dict[str, list[Path]] | None:
-        if str(self.data_dir).startswith(_HUB):
-            return str(self.data_dir).removeprefix(_HUB)
-        folder = Path(self.data_dir, "plain_text").expanduser()
-        files = {split: sorted(folder.glob(f"{split}*.parquet")) for split in ("train", "test")}
-        return files if all(files.values()) else None
-
-    def _reviews(self) -> Path:
-        root = Path(self.data_dir).expanduser()
-        for path in root / "aclImdb", root:
-            if path.is_file() or (path / "train" / "pos").is_dir():
-                return path
-        archives = [root / _ARCHIVE.name, *sorted(root.glob("aclImdb*.tar")), *sorted(root.glob("aclImdb*.tar.gz"))]
-        return next(filter(Path.is_file, archives), None) or _ARCHIVE.fetch(root, self.download, self.mirror)
+        locate_imdb(self.data_dir, self.download, self.mirror)
 
     def _read_sources(self) -> Mapping[str, TextSource]:
-        hub = self._hub_copy()
-        reviews = read_reviews(self._reviews()) if hub is None else read_hub_reviews(hub)
-        orders = keras_orders(reviews)
-        if self.val_split is None and self.num_folds is None and self.groups is None:
-            cut = len(orders["train"]) * 4 // 5
-            orders |= {"train": orders["train"][:cut], "val": orders["train"][cut:]}
-        return {split: reviews.get(split, reviews["train"]).select(rows) for split, rows in orders.items()}
+        hold_out = self.val_split is None and self.num_folds is None and self.groups is None
+        return read_imdb(locate_imdb(self.data_dir), hold_out)

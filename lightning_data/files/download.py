@@ -57,7 +57,7 @@ class RemoteFile:
         Args:
             folder: Where the file belongs. It is created if need be.
             download: If False, a missing file is a `DataError` that says where to get it.
-            mirror: The address or the path of a folder that holds the file, to try first.
+            mirror: The address of a folder that holds the file, to try first.
         """
         path = folder / self.name
         if path.is_file():
@@ -67,8 +67,7 @@ class RemoteFile:
             raise DataError(f"{path} is missing. Pass download=True, or {by_hand}")
         urls = list(self.urls)
         if mirror:
-            base = mirror if "://" in mirror else Path(mirror).expanduser().absolute().as_uri()
-            urls.insert(0, f"{base.rstrip('/')}/{self.name}")
+            urls.insert(0, f"{mirror.rstrip('/')}/{self.name}")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / f".{self.name}.lock"):

@@ -1,17 +1,18 @@
 """The Large Movie Review Dataset of Maas et al., from its folder, its archive or the hub, in Keras's order."""
 
+import os
 import re
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from lightning_data.columns import Strings
 from lightning_data.errors import DataError
+from lightning_data.files.download import RemoteFile, local_folder
 from lightning_data.files.trees import open_tree
 from lightning_data.sources.text import TextSource
 
@@ -23,6 +24,42 @@ _SPLITS = ("train", "test")
 _FOLDERS = [f"{split}/{kind}" for split in _SPLITS for kind in CLASSES]
 _REVIEW = re.compile(r"(?:^|/)((?:train|test)/(?:neg|pos)/[^./][^/]*\.txt)$")
 _KERAS_SEED = 113
+_HUB = "hf://datasets/"
+_ARCHIVE = RemoteFile(
+    "aclImdb_v1.tar.gz",
+    ["https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz"],
+    "7c2ac02c03563afcf9b574c7e56c153a",
+)
+
+HubCopy = str | dict[str, list[Path]]
+"""The name of a data set on the Hugging Face hub, or the Parquet files of each split."""
+
+
+def locate_imdb(data_dir: str | os.PathLike, download: bool = False, mirror: str | None = None) -> Path | HubCopy:
+    """The folder, the archive or the hub's copy that `data_dir` is or holds, after a download if need be."""
+    if os.fspath(data_dir).startswith(_HUB):
+        return os.fspath(data_dir).removeprefix(_HUB)
+    root = local_folder(data_dir)
+    parquet = {split: sorted(root.glob(f"plain_text/{split}*.parquet")) for split in _SPLITS}
+    if all(parquet.values()):
+        return parquet
+    for path in root / "aclImdb", root:
+        if path.is_file() or (path / "train" / "pos").is_dir():
+            return path
+    for path in root / _ARCHIVE.name, *sorted(root.glob("aclImdb*.tar")), *sorted(root.glob("aclImdb*.tar.gz")):
+        if path.is_file():
+            return path
+    return _ARCHIVE.fetch(root, download, mirror)
+
+
+def read_imdb(place: Path | HubCopy, hold_out: bool = True) -> dict[str, TextSource]:
+    """The splits in what `locate_imdb` gave, in Keras's order. With `hold_out`, train's last fifth becomes val."""
+    reviews = read_reviews(place) if isinstance(place, Path) else _read_hub_reviews(place)
+    orders = keras_orders(reviews)
+    if hold_out:
+        cut = len(orders["train"]) * 4 // 5
+        orders |= {"train": orders["train"][:cut], "val": orders["train"][cut:]}
+    return {split: reviews.get(split, reviews["train"]).select(rows) for split, rows in orders.items()}
 
 
 def read_reviews(path: Path) -> dict[str, TextSource]:
@@ -47,8 +84,8 @@ def read_reviews(path: Path) -> dict[str, TextSource]:
     return sources
 
 
-def read_hub_reviews(dataset: Any) -> dict[str, TextSource]:
-    """The same from the hub's copy, in its own order: it has no file names to sort by."""
+def _read_hub_reviews(dataset: HubCopy) -> dict[str, TextSource]:
+    """The train and test reviews of the hub's copy, in its own order: it has no file names to sort by."""
     from lightning_data.formats.hugging_face.loading import load_tables
 
     tables = load_tables(dataset)
@@ -76,10 +113,16 @@ def _in_one_pass(path: Path) -> Iterator[tuple[str, bytes]]:
     try:
         with tarfile.open(path) as archive:
             for member in archive:
-                if member.isfile() and (match := _REVIEW.search(member.name)):
-                    if member.size > MAX_REVIEW_BYTES:
-                        raise ValueError(f"{member.name} is above the limit of {MAX_REVIEW_BYTES:,} bytes")
-                    yield match[1], archive.extractfile(member).read()  # type: ignore[union-attr]
+                if member.isdir() or not (match := _REVIEW.search(member.name)):
+                    continue
+                if not member.isfile():
+                    raise DataError(
+                        f"{member.name} in {path} is a link. Unpack the archive, or pack it with tar --dereference "
+                        "--hard-dereference."
+                    )
+                if member.size > MAX_REVIEW_BYTES:
+                    raise ValueError(f"{member.name} is above the limit of {MAX_REVIEW_BYTES:,} bytes")
+                yield match[1], archive.extractfile(member).read()  # type: ignore[union-attr]
             # tarfile takes a damaged header for the end, and gzip checks its CRC only at the real one.
             if set(archive.fileobj.read(MAX_REVIEW_BYTES)) != {0}:
                 raise ValueError("it does not end as a tar file does")

@@ -1,5 +1,6 @@
 """Texts with a label each, as token ids."""
 
+import io
 import json
 import os
 import zlib
@@ -10,14 +11,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import fsspec
 import numpy as np
 import torch
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
 from torch import Tensor
 from tqdm import tqdm
 
 from lightning_data.columns import checksum
 from lightning_data.errors import DataError
+from lightning_data.files.credentials import without_credentials
+from lightning_data.files.trees import read_file
 from lightning_data.loading.batcher import Batcher, Destination
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.schedule import Step
@@ -66,6 +70,7 @@ class TextClassification(Task):
     sequence_length: int | None
     word_index: str | os.PathLike | None
     tokenizer: Any
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     counted: tuple[str, ...] = ("train",)
     _vocabularies: dict[Corpus, Vocabulary] = field(default_factory=dict, init=False, repr=False)
     _tokenised: dict[str, Tokens] = field(default_factory=dict, init=False, repr=False)
@@ -124,7 +129,7 @@ class TextClassification(Task):
 
     def _ranks(self, corpus: Corpus) -> dict[str, int]:
         if self.word_index is not None:
-            return _read_ranks(self.word_index)
+            return _read_ranks(self.word_index, self.storage_options)
         if "train" not in corpus.sources:
             raise DataError("There is no training split whose words could be counted. Pass word_index= or tokenizer=.")
         sources = [corpus.sources[name] for name in self.counted if name in corpus.sources]
@@ -194,12 +199,13 @@ def _texts(source: Source) -> Iterator[str]:
         yield from texts
 
 
-def _read_ranks(path: str | os.PathLike) -> dict[str, int]:
+def _read_ranks(path: str | os.PathLike, storage_options: Mapping[str, Any] | None) -> dict[str, int]:
+    name = without_credentials(os.fspath(path))
+    unpack = compr[infer_compression(name)]
     try:
-        with fsspec.open(os.fspath(path), compression="infer") as file:
-            ranks = json.load(file)
-    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
-        raise DataError(f"word_index={os.fspath(path)!r} cannot be read as JSON: {error}") from None
+        ranks = json.load(unpack(io.BytesIO(read_file(path, storage_options)), mode="r"))
+    except (DataError, OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        raise DataError(f"word_index={name!r} cannot be read as JSON: {error}") from None
     if not (isinstance(ranks, dict) and ranks and all(type(rank) is int and rank > 0 for rank in ranks.values())):
-        raise DataError(f'word_index={os.fspath(path)!r} must map words to ranks from 1, as in {{"the": 1, "and": 2}}.')
+        raise DataError(f'word_index={name!r} must map words to ranks from 1, as in {{"the": 1, "and": 2}}.')
     return ranks

@@ -143,7 +143,7 @@ def test_fuzzed_files_give_images_or_a_data_error(tmp_path_factory, name, near_a
     content = (folder / name).read_bytes()
     start = int(near_an_end * len(content)) % len(content)
     (folder / name).write_bytes(content[:start] + noise + content[start + length :])
-    files = CifarFiles("cifar", ("", ""), {"train": ["a"]}, ("labels",))
+    files = CifarFiles("cifar", ("", ""), {"train": ["a"]}, {"labels": ["x", "y"]}, "CIFAR10")
     with suppress(ld.DataError):
-        source = files.read(folder / name if name == "a.tar" else folder, "labels", ["x", "y"])["train"]
+        source = files.read(folder / name if name == "a.tar" else folder, "labels")["train"]
         assert source.images.shape == (1, 32, 32, 3)

@@ -104,7 +104,7 @@ def test_the_batches_come_in_the_order_of_their_numbers_with_labels_from_zero(tm
 def test_shape_and_class_count_need_no_files(tmp_path):
     data = Small(tmp_path / "nowhere", resolution=64)
     assert (data.dims, data.num_classes) == ((3, 64, 64), 1000)
-    with pytest.raises(ld.DataError, match=r"nowhere has no train_64x64\.tar or Imagenet64_train"):
+    with pytest.raises(ld.DataError, match=r"train_64x64\.tar from Academic Torrents.*Imagenet64_train.*image-net"):
         data.prepare_data()
     with pytest.raises(ValueError, match="resolution=16 must be 32 or 64"):
         Small(resolution=16)
@@ -189,6 +189,13 @@ def test_a_disk_without_room_is_a_clear_error_and_leaves_nothing(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not stored()
+
+
+def test_images_that_are_not_pngs_are_not_left_out_in_silence(tmp_path):
+    write_pngs(tmp_path)
+    Image.new("RGB", (32, 32)).save(tmp_path / "train_32x32" / "extra.jpg")
+    with pytest.warns(ld.DataWarning, match=r'not PNG files: "extra\.jpg"'):
+        Unlabelled(tmp_path).setup()
 
 
 def test_faulty_files_are_named(tmp_path):

@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import pickle
 import re
 import shutil
@@ -11,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import fsspec
 import lightning as L
 import numpy as np
 import pytest
@@ -21,7 +23,7 @@ from hypothesis import strategies as st
 import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.columns import Strings
-from lightning_data.datamodules import imdb
+from lightning_data.formats import imdb
 from lightning_data.formats.imdb import keras_orders, read_reviews
 from lightning_data.models import TextClassifier
 from lightning_data.sources.text import TextSource
@@ -128,6 +130,30 @@ def test_a_byte_order_mark_and_windows_line_ends_change_nothing(folder):
     for path in folder.rglob("*.txt"):
         path.write_bytes(path.read_text().replace(" is ", "\r\nis\r\n").encode("utf-8-sig"))
     assert ids(IMDB(folder), "test") == before
+
+
+def test_a_review_that_is_a_link_in_the_archive_is_not_left_out_in_silence(folder):
+    os.link(next(folder.glob("**/train/pos/*.txt")), next(folder.glob("**/train/pos")) / "999_9.txt")
+    with tarfile.open(folder / "linked.tar", "w") as archive:
+        archive.add(next(folder.glob("**/train")).parent, "aclImdb")
+    with pytest.raises(ld.DataError, match=r"is a link.*--hard-dereference"):
+        read_reviews(folder / "linked.tar")
+
+
+@pytest.mark.parametrize("name", ["index.json", "index.json.gz", "index.json.bz2"])
+def test_a_word_index_at_a_url_gives_the_ids_of_a_local_one(folder, name):
+    (folder / "index.json").write_text(content := '{"film": 1, "good": 2}')
+    with fsspec.open(f"memory://words/{name}", "w", compression="infer") as file:
+        file.write(content)
+    remote, local = (IMDB(folder, word_index=place) for place in (f"memory://words/{name}", folder / "index.json"))
+    assert ids(remote, "test") == ids(local, "test")
+
+
+def test_the_url_of_a_word_index_is_shown_without_its_credentials(folder):
+    with pytest.raises(ld.DataError, match=r"memory://words/absent\.json is missing") as caught:
+        IMDB(folder, word_index="memory://me:password@words/absent.json?token=hidden").setup()
+    assert "password" not in str(caught.value)
+    assert "hidden" not in str(caught.value)
 
 
 def test_a_missing_archive_is_downloaded(tmp_path, monkeypatch):

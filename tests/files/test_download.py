@@ -111,12 +111,6 @@ def test_a_slow_download_points_to_mirror_once(server, tmp_path, monkeypatch, ca
     assert capsys.readouterr().err.count("is slow. You can stop and pass mirror=") == 1
 
 
-def test_a_mirror_may_be_a_folder(server, tmp_path):
-    (tmp_path / "a.gz").write_bytes(CONTENT)
-    assert remote(server, "good").fetch(tmp_path / "data", mirror=str(tmp_path)).read_bytes() == CONTENT
-    assert not server.requests
-
-
 def test_a_file_that_is_there_is_neither_checked_nor_locked(server, tmp_path):
     (tmp_path / "a.gz").write_bytes(b"my own copy")
     assert remote(server, "good").fetch(tmp_path).read_bytes() == b"my own copy"
@@ -134,6 +128,14 @@ def test_a_folder_that_cannot_be_made_is_a_data_error(server, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ld.DataError, match="cannot be written"):
         remote(server, "good").fetch(tmp_path / "file" / "data")
+
+
+@pytest.mark.parametrize("name", ["MNIST", "CIFAR10", "IMDB", "DownsampledImageNet"])
+def test_a_url_is_not_taken_for_the_name_of_a_folder(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {} if name == "DownsampledImageNet" else {"download": False}
+    with pytest.raises(ld.DataError, match="data_dir='memory://data' is a URL, but this data set is read from a disk"):
+        getattr(ld, f"{name}DataModule")("memory://data", **options).prepare_data()
 
 
 def test_a_mirrors_login_is_sent_and_never_shown(server, tmp_path):

@@ -570,7 +570,7 @@ class DataModule(CommonOptions, LightningDataModule):
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the state of the last run, but not its Trainer, and finds the data for itself."""
         run = Run.of_state(self.state_dict(), self.seed)
-        attributes = vars(self) | {"_derived": {}, "_run": run, "trainer": None}
+        attributes: dict[str, Any] = vars(self) | {"_derived": {}, "_run": run, "trainer": None}
         attributes.pop("__dataclass_fields__", None)
         if get_spawning_popen() is not None:
             # ddp_spawn rebuilds each dataclass among the arguments of fit, field by field. That would read `classes`

@@ -109,7 +109,7 @@ class Scorer:
             name = served.source.checked_columns["path"][row] if "path" in served.source.checked_columns else ""
             images.append({"id": objects.own_id(row), "file_name": str(name), "height": height, "width": width})
         numbers, places = objects.boxes_of(served.rows)
-        annotations = []
+        annotations: list[dict[str, Any]] = []
         for number, place in zip(numbers.tolist(), places.tolist(), strict=True):
             left, top, right, bottom = objects.xyxy[number].tolist()
             annotations.append(

@@ -118,8 +118,8 @@ def test_hyperparameters_can_be_replaced():
 
 def test_a_command_line_hands_over_its_config_and_lets_models_be_made_another_way(monkeypatch):
     class CLI(internals.SavesOnlyTakenLinks, LightningCLI):
-        def _model(self, *args, **options):
-            self.made = super()._model(*args, **options)
+        def _model(self, *args, applied_instantiation_links, **options):
+            self.made = super()._model(*args, applied_instantiation_links=applied_instantiation_links, **options)
             return self.made
 
     monkeypatch.setattr("sys.argv", ["any"])

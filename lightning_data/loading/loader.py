@@ -99,7 +99,7 @@ class Loader(DataLoader[Any]):
         sampler, config = self.sampler, self.config
         if config.start is not None and (start := config.start(sampler.schedule)) is not None:
             sampler.resume(*start)
-        position = sampler.begin()
+        position = sampler.begin(may_warn=not config.trainer_resumes)  # a look at a Trainer's loader does no harm
         steps = len(sampler.schedule)
         to = replace(config.to, capacity=sampler.schedule.largest_step)
         for assembled in on_device(self._assembled(position), to.device):

@@ -77,10 +77,10 @@ class Sampler(DistributedSampler[int], SequentialSampler):
         self._only_forward = self._resuming = True
         self._broken_off.clear()
 
-    def begin(self) -> Position:
-        """Start a pass: where it was resumed, else at the top of the current epoch."""
+    def begin(self, may_warn: bool = True) -> Position:
+        """Start a pass: where it was resumed, else at the top of the current epoch, with a warning if that recurs."""
         if not (self._resuming or self.endless):
-            if self.position.step > 0:
+            if may_warn and self.position.step > 0:
                 self._count_broken_off_pass()
             self.position = Position(self.epoch)
         self._resuming = False

@@ -66,7 +66,9 @@ def expected():
 def test_a_state_of_version_1_loads_without_a_warning_and_means_the_same_batch():
     loader = tiny().loader("train")
     loader.load_state_dict(VERSION_1)
-    assert loader.state_dict() == VERSION_1
+    saved = loader.state_dict()
+    saved["settings"] = {name: saved["settings"][name] for name in VERSION_1["settings"]}  # later ones are added
+    assert saved == VERSION_1
     assert batches(loader, 1) == [BATCH_AFTER_IT]
 
 

@@ -130,7 +130,7 @@ def _has_masks_among(files: Sequence[str]) -> bool:
     """Whether half of a folder's images are named as masks, or are PNG files with the names of the other half."""
     images = list(filter(is_image, files))
     pngs = {name[:-4] for name in images if name.lower().endswith(".png")}
-    if len(pngs) > 2 and 2 * len(pngs) == len(images) and all(_stem(name) in pngs for name in images):
+    if len(pngs) > 1 and 2 * len(pngs) == len(images) and all(_stem(name) in pngs for name in images):
         return True
     masks = sum(1 for name in images if _MASK_FILE.search(name))
     return masks > 0 and 2 * masks == len(images)

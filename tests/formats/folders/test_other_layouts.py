@@ -44,7 +44,7 @@ def write(root, files, tables=()):
         (["images/x1.png", "annotations/all.json"], {}, ["annotations", "images"], "CocoDataModule"),
         (["train/x1.png", "train/x1_mask.png"], {}, None, "segmentation"),
         (["Seq_Raw/x1.png", "Seq_Labeled/x1_L.png"], {}, ["Seq_Labeled", "Seq_Raw"], "segmentation"),
-        ([f"{c}/x{n}.{e}" for c in "ab" for n in "123" for e in ("jpg", "png")], {}, ["a", "b"], "segmentation"),
+        ([f"{c}/x{n}.{e}" for c in "ab" for n in "12" for e in ("jpg", "png")], {}, ["a", "b"], "segmentation"),
         (["x1.png", "x1.xml"], {}, None, "Pascal VOC"),
     ],
 )

@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from lightning_data.errors import check_choice, check_count
-from lightning_data.explore.summaries import printable
+from lightning_data.errors import check_choice, check_count, printable
 from lightning_data.explore.tiles import Tile
 from lightning_data.splits.exclusions import REPORT_VERSION
 

@@ -2,16 +2,13 @@
 
 from html import escape
 
+from lightning_data.errors import printable
+
 Lines = list[tuple[str, str]]
 """Headings, which may be empty, and their texts."""
 
 NO_MATH = "tex2jax_ignore mathjax_ignore"
 """The HTML classes that keep a notebook's MathJax from reading dollar signs in names."""
-
-
-def printable(text: str) -> str:
-    """The text with Python's escapes for what would steer a terminal, or cannot be encoded."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def html(text: str) -> str:

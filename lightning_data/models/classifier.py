@@ -130,7 +130,7 @@ def _timm_model(name: str, pretrained: bool, dims: Sequence[int], num_classes: i
     try:
         import timm
     except ImportError:
-        raise ValueError(f"backbone={name!r} needs timm: pip install timm.") from None
+        raise ValueError(f'backbone={name!r} needs timm: pip install ".[timm]".') from None
     if len(dims) != 3:
         raise ValueError(f"backbone={name!r} takes C x H x W images, not rows of the shape {dims}. Remove Flatten.")
     try:

@@ -55,7 +55,7 @@ def with_plain_text(config: jsonargparse.Namespace) -> jsonargparse.Namespace:
     """A copy for constructors, which may put their arguments into a checkpoint that only takes plain types."""
     config = config.clone()
     for key, value in list(config.items()):
-        if not key.endswith(".storage_options"):  # they are never saved, and are read once more on the way
+        if key.split(".")[-1] != "storage_options":  # they are never saved, and are read once more on the way
             config[key] = _with_text_as(str, value)
     return config
 

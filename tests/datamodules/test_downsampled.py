@@ -17,7 +17,7 @@ import lightning_data as ld
 from lightning_data.files.storage import cache_folder
 from lightning_data.formats import downsampled
 from lightning_data.formats.mapped import decoded_once
-from lightning_data.loading.sharing import Shared
+from lightning_data.loading.sharing import SharedDataset
 
 Small = partial(ld.DownsampledImageNetDataModule, recipe="vdm", batch_size=100, drop_last=False)
 Unlabelled = partial(Small, returns=("image",))
@@ -159,8 +159,8 @@ def test_a_cut_off_array_and_a_killed_process_leave_no_trace(tmp_path):
 def test_a_spawned_worker_gets_a_path_and_not_the_pixels(tmp_path):
     write_pngs(tmp_path, 64)
     dataset = Unlabelled(tmp_path, resolution=64).loader("train").dataset
-    attach, (sent, block, copied) = Shared(dataset).__reduce__()
-    assert len(sent) < noise(64)[0].nbytes
+    attach, (sent, block, copied) = SharedDataset(dataset).__reduce__()
+    assert sent.size < noise(64)[0].nbytes
     assert not copied
     torch.testing.assert_close(attach(sent, block, copied)[3], dataset[3])
 

@@ -41,7 +41,7 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
         objects_column: In detection, the column of objects, each with a ``bbox`` and a ``category``.
         box_format: Turns on detection, and says what the four numbers of a box are: ``"xywh"`` (COCO), ``"xyxy"``
             (Pascal VOC) or ``"cxcywh"``, in pixels, or one of these with ``"_normalized"`` for shares of the image.
-        storage_options: Passed to fsspec for image paths that are URLs. They are never saved.
+        storage_options: Passed to fsspec for Parquet files and image paths that are URLs. They are never saved.
     """
 
     dataset: Any
@@ -110,5 +110,5 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
         from lightning_data.formats.hugging_face.dataset import HubDataset
         from lightning_data.formats.hugging_face.loading import load_tables
 
-        tables = load_tables(self.dataset, self.config_name, self.revision)
+        tables = load_tables(self.dataset, self.config_name, self.revision, self.storage_options)
         return HubDataset(tables, self.splits or {}, self.label_column, self._known_classes(), self.storage_options)

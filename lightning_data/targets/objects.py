@@ -106,7 +106,7 @@ class Objects(Target):
             numbers = class_numbers(numbers.tolist(), classes, "A box")
         elif (numbers % 1).any():
             raise DataError("labels holds fractions. A label is the name of a class, or its place in classes.")
-        objects, _ = annotate(
+        objects = annotate(
             image_ids=ids,
             sizes=sizes,
             category_ids=range(len(classes)),
@@ -234,8 +234,8 @@ def annotate(
     crowd: np.ndarray | None = None,
     ids: np.ndarray | None = None,
     describe: Callable[[int], str] = "box {}".format,
-) -> tuple[Objects, dict[str, int | str]]:
-    """Annotations from raw columns, with boxes clipped and the empty ones dropped, and the notes that count these.
+) -> Objects:
+    """Objects from raw columns, with boxes clipped and the empty ones dropped. Their `notes` count these.
 
     Args:
         image_ids: The data's own id of each of N images.
@@ -290,4 +290,4 @@ def annotate(
         "images without boxes": (np.diff(annotations.offsets) == 0).sum(),
     }
     notes: dict[str, int | str] = {what: int(count) for what, count in counts.items() if count}
-    return replace(annotations, notes=notes), notes
+    return replace(annotations, notes=notes)

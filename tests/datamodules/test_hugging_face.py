@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 
 import datasets
+import fsspec
 import lightning as L
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
+from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -80,6 +82,18 @@ def test_every_form_of_parquet_is_read(tmp_path):
     for form in [first, second], str(tmp_path / "*.parquet"):
         assert served(Raw(form, val_split=0))[0] == list(range(30))
     assert Raw({"train": second, "validation": [first]}).info().sizes == {"train": 18, "val": 12}
+
+
+def test_storage_options_reach_the_file_system_of_a_parquet_files_url():
+    class Locked(MemoryFileSystem):
+        protocol, cachable = "locked", False
+
+        def glob(self, *arguments, **options):
+            raise PermissionError(f"the key {self.storage_options.get('key')} has expired")
+
+    fsspec.register_implementation("locked", Locked, clobber=True)
+    with pytest.raises(ld.DataError, match="the key A1 has expired"):
+        Raw("locked://a.parquet", storage_options={"key": "A1"}).setup()
 
 
 def test_parquet_without_features_and_columns_of_bytes_or_paths_are_read(tmp_path):

@@ -43,7 +43,7 @@ class CocoSource(LabelledImageSource):
             describe_record=records.describe_image,
             advice="Say where they are with train_images=, val_images= or test_images=.",
         )
-        annotations, notes = annotate(
+        objects = annotate(
             image_ids=records.image_ids,
             sizes=self.image_sizes,
             category_ids=classes.ids,
@@ -55,13 +55,14 @@ class CocoSource(LabelledImageSource):
             ids=records.ids,
             describe=lambda box: f"{records.name}: annotations[{records.places[box]}]",
         )
-        if records.boxless:
-            notes["annotations dropped for having no box"] = records.boxless
         if records.rotated:
             warn(
                 f'{records.name} has {records.rotated:,} boxes with a "rotation" in their attributes. Each is served '
                 "as its bbox stands, unrotated, so it may miss its object. Export upright boxes."
             )
         self.classes = classes.names
-        self.box_annotations = replace(annotations, unusable=self.unusable, placeholders=classes.placeholders)
-        self.notes = {"annotations": records.name, **notes, **self.notes}
+        self.box_annotations = replace(objects, unusable=self.unusable, placeholders=classes.placeholders)
+        notes = {"annotations": records.name, **self.notes}
+        if records.boxless:
+            notes["annotations dropped for having no box"] = records.boxless
+        self.notes = notes

@@ -86,9 +86,7 @@ class HubDataset:
         ids = found if unnamed else range(len(classes))
         sources = self._images(self._tables, column, None, classes)
         for split, source in sources.items():
-            source.box_annotations, source.notes = objects[split].annotations(
-                source, decoding, box_format, classes, ids
-            )
+            source.box_annotations = objects[split].annotations(source, decoding, box_format, classes, ids)
         return self._noted(sources, self._tables)
 
     def _images(

@@ -10,18 +10,23 @@ import datasets
 import pyarrow as pa
 
 from lightning_data.errors import DataError, did_you_mean, listed, warn
+from lightning_data.files.trees import is_url
 from lightning_data.formats.hugging_face.table import Table
 from lightning_data.split_names import SPLITS, words_for
+
+_StorageOptions = Mapping[str, Any] | None
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
-def load_tables(dataset: Any, config_name: str | None = None, revision: str | None = None) -> dict[str, Table]:
+def load_tables(
+    dataset: Any, config_name: str | None = None, revision: str | None = None, storage_options: _StorageOptions = None
+) -> dict[str, Table]:
     """Every split by the data set's own name for it. Data that has no splits is ``"train"``."""
     if isinstance(dataset, Mapping):
-        loaded = {str(name): _load(part) for name, part in dataset.items()}
+        loaded = {str(name): _load(part, None, None, storage_options) for name, part in dataset.items()}
     else:
-        loaded = _load(dataset, config_name, revision)
+        loaded = _load(dataset, config_name, revision, storage_options)
     if not isinstance(loaded, Mapping):
         loaded = {"train": loaded}
     tables = {}
@@ -66,19 +71,21 @@ def own_split_names(tables: Mapping[str, Table], given: Mapping[str, str]) -> di
     return {ours: names[ours] for ours in SPLITS if ours in names}
 
 
-def _load(dataset: Any, config_name: str | None = None, revision: str | None = None) -> Any:
+def _load(dataset: Any, config_name: str | None, revision: str | None, storage_options: _StorageOptions) -> Any:
     if not isinstance(dataset, str | os.PathLike | list | tuple):
         return dataset
     try:
         if isinstance(dataset, list | tuple):
-            return _from_parquet(list(dataset))
-        return _from_name(dataset, config_name, revision)
+            return _from_parquet(list(dataset), storage_options)
+        return _from_name(dataset, config_name, revision, storage_options)
     except (OSError, ValueError, RuntimeError, pa.ArrowException, datasets.exceptions.DatasetsError) as error:
         name = [str(part) for part in dataset] if isinstance(dataset, list | tuple) else str(dataset)
         raise DataError(f"dataset={name!r} cannot be loaded: {error.__cause__ or error}") from error
 
 
-def _from_name(name: str | os.PathLike, config_name: str | None, revision: str | None) -> Any:
+def _from_name(
+    name: str | os.PathLike, config_name: str | None, revision: str | None, storage_options: _StorageOptions
+) -> Any:
     path = Path(name).expanduser()
     is_saved = (path / "dataset_dict.json").is_file() or (path / "state.json").is_file()
     is_parquet = not path.is_dir() and (path.is_file() or path.suffix == ".parquet")
@@ -93,12 +100,13 @@ def _from_name(name: str | os.PathLike, config_name: str | None, revision: str |
     if path.is_dir():  # its absolute path keeps a folder named "parquet" or "text" from being taken for a format
         return datasets.load_dataset(str(path.absolute()), config_name)
     if is_parquet:
-        return _from_parquet([name])
+        return _from_parquet([name], storage_options)
     if not (isinstance(name, str) and _HUB_ID.fullmatch(name)):
         raise FileNotFoundError("there is no such file or folder")
     return datasets.load_dataset(name, config_name, revision=revision)
 
 
-def _from_parquet(paths: list[str | os.PathLike]) -> datasets.Dataset:
+def _from_parquet(paths: list[str | os.PathLike], storage_options: _StorageOptions) -> datasets.Dataset:
     """Unlike ``load_dataset("parquet")``, this reports no download to Hugging Face."""
-    return datasets.Dataset.from_parquet([os.path.expanduser(path) for path in paths])
+    options = dict(storage_options) if storage_options and any(map(is_url, paths)) else None
+    return datasets.Dataset.from_parquet([os.path.expanduser(path) for path in paths], storage_options=options)

@@ -1,6 +1,6 @@
 """The boxes of a Hugging Face data set: a column of lists of objects, or of a list for each of their fields."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -69,8 +69,8 @@ class ObjectColumn:
 
     def annotations(
         self, source: ArrowImageSource, decoding: Decoding, box_format: str, classes: Sequence[str], ids: Sequence[int]
-    ) -> tuple[Objects, Mapping[str, int | str]]:
-        """The boxes on the images of `source`, and notes on them. `ids` ascend, one for each class."""
+    ) -> Objects:
+        """The boxes on the images of `source`. `ids` ascend, one for each class."""
         labels = self._numbered(classes)
 
         def describe(box: int) -> str:
@@ -93,7 +93,7 @@ class ObjectColumn:
             sizes[list(unusable)] = stated[list(unusable)]
         image_ids = _image_ids(source)
         kept = np.flatnonzero(labels != UNLABELLED)
-        annotations, notes = annotate(
+        objects = annotate(
             image_ids=image_ids or range(len(source)),
             sizes=sizes,
             category_ids=ids,
@@ -105,7 +105,7 @@ class ObjectColumn:
             ids=self._numbers(kept, "id", "bbox_id"),
             describe=lambda box: describe(kept[box]),
         )
-        misfits = sum(map(len, annotations.faults.values()))
+        misfits = sum(map(len, objects.faults.values()))
         if misfits > max(_SUSPECT_SHARE * len(xyxy), 10):
             warn(
                 f"{misfits:,} of the {len(xyxy):,} boxes in {self._what} are empty or stick out of their image. "
@@ -115,10 +115,10 @@ class ObjectColumn:
             "boxes without a label": len(labels) - len(kept),
             "stated sizes replaced by the image's own": int(misstated.sum()) - len(unusable),
         }
-        notes = notes | {what: count for what, count in counts.items() if count}
+        notes = {**objects.notes, **{what: count for what, count in counts.items() if count}}
         if image_ids is None and "image_id" in source.checked_columns:
             notes["image ids"] = 'row numbers, as "image_id" has no whole number or name of its own for each image'
-        return replace(annotations, unusable=unusable), notes
+        return replace(objects, unusable=unusable, notes=notes)
 
     def _judge_misstated(
         self, source: Source, misstated: np.ndarray, stated: np.ndarray, sizes: np.ndarray, xyxy: np.ndarray

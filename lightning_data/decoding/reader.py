@@ -38,7 +38,7 @@ class PictureReader:
         self._check_alike(pictures, rows)
         return pictures
 
-    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
+    def read_item(self, row: int) -> tuple[Any, Any]:
         """The picture of a row of an `ItemSource`, and the label that came with it."""
         assert isinstance(self.source, ItemSource)
         image, label = self.source.read_item(row)

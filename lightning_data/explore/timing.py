@@ -77,7 +77,7 @@ class _TimedReader:
             return pictures
         return list(map(self._timed, pictures))
 
-    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
+    def read_item(self, row: int) -> tuple[Any, Any]:
         with self._clock.stage(READING):
             picture, label = self._reader.read_item(row)
         return self._timed(picture), label

@@ -1,14 +1,17 @@
 """NumPy arrays and tensors as sources."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 
 from lightning_data.errors import DataError
+from lightning_data.formats.tables.missing_values import missing_values
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.targets.class_numbers import class_numbers
+from lightning_data.targets.target import UNLABELLED
 
 _MOST_CHANNELS = 4  # of an image whose layout can be told from its shape
 _FLOAT_SLACK = 1e-3  # by which resampled floats may leave 0..1
@@ -25,24 +28,36 @@ def read_arrays(
         channels_first: Images are N x C x H x W.
     """
     pairs = {split: _images_and_labels(split, value) for split, value in splits.items()}
-    classes = classes or sorted_names(labels for _, labels in pairs.values() if labels is not None)
+    names, missing = find_names((labels for _, labels in pairs.values() if labels is not None), classes)
+    classes = classes or names or None
     sources = {}
     for split, (images, labels) in pairs.items():
-        columns = {} if labels is None else {"label": numbered_labels(labels, classes, split)}
+        columns = {} if labels is None else {"label": numbered_labels(labels, classes, missing, split)}
         sources[split] = ArraySource(_pixels(split, images, channels_first), columns, classes)
     return sources
 
 
-def sorted_names(label_arrays: Iterable[np.ndarray]) -> list[str] | None:
-    """The distinct names in some arrays of labels, or `None` if they hold numbers only."""
-    return sorted({str(name) for labels in label_arrays if _holds_names(labels) for name in labels}) or None
+def find_names(label_arrays: Iterable[np.ndarray], classes: Sequence[str] | None) -> tuple[list[str], set[str]]:
+    """The sorted names of classes in some arrays of labels; and the words that mean no label, as ``NA`` among numbers.
+
+    Nothing that `classes` lists is such a word.
+    """
+    names = {str(name) for labels in label_arrays if _holds_names(labels) for name in labels}
+    missing = missing_values(names - {""}, "The data", classes)
+    if "" not in (classes or ()):
+        missing.add("")
+    return sorted(names - missing), missing
 
 
-def numbered_labels(labels: np.ndarray, classes: Sequence[str] | None, owner: str) -> np.ndarray:
-    """Names as their places in `classes`, and numbers as they are. `owner` names the split in messages."""
-    if _holds_names(labels):
-        return class_numbers(map(str, labels), classes or [], owner)
-    return labels
+def numbered_labels(labels: np.ndarray, classes: Sequence[str] | None, missing: set[str], owner: str) -> np.ndarray:
+    """Names as their places in `classes`, `missing` ones as -1, and numbers as they are. Messages name `owner`."""
+    if not _holds_names(labels):
+        return labels
+    names = [str(name) for name in labels]
+    present = np.array([name not in missing for name in names], bool)
+    numbers = np.full(len(names), UNLABELLED, np.int64)
+    numbers[present] = class_numbers(compress(names, present), classes or [], owner)
+    return numbers
 
 
 def _holds_names(labels: np.ndarray) -> bool:

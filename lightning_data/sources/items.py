@@ -3,8 +3,6 @@
 from abc import abstractmethod
 from typing import Any
 
-import numpy as np
-
 from lightning_data.sources.source import Source
 
 
@@ -17,5 +15,5 @@ class ItemSource(Source):
     draws_randomly = True
 
     @abstractmethod
-    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
-        """A row's image, as `read` gives it, and its label, as `row_targets` would hold it."""
+    def read_item(self, row: int) -> tuple[Any, Any]:
+        """A row's image, as `read` gives it, and its label, as a class number or else as the column holds it."""

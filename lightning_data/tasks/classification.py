@@ -154,7 +154,7 @@ class ClassificationBatcher(PictureBatcher):
         if not (isinstance(self.source, ItemSource) and "label" in self.source.columns):
             return self.pictures(rows, step), None
         pictures, labels = zip(*read_seeded(self.reader.read_item, rows, step), strict=True)
-        return list(pictures), np.stack(labels)
+        return list(pictures), np.array(labels)
 
     def targets(self, rows: np.ndarray, item_labels: np.ndarray | None) -> tuple[Target, np.ndarray]:
         """The target that holds the labels of a batch, and the batch's rows in it."""

@@ -56,3 +56,19 @@ def test_images_without_labels_train_when_none_are_returned(arrays):
 def test_arrays_that_are_not_images_and_labels_are_refused(train, message):
     with pytest.raises(ld.DataError, match=message):
         ld.ArrayDataModule(train).info()
+
+
+@pytest.mark.parametrize("missing", ["NA", "", None, float("nan")])
+def test_a_missing_value_among_numbers_in_text_is_no_label(missing):
+    labels = np.array(["1", "2", missing, "10"], object)
+    data = ld.ArrayDataModule((np.zeros((4, 2, 2), np.uint8), labels), val_split=0)
+    assert (data.num_classes, data.indices().tolist()) == (3, [0, 1, 3])
+    assert [data.classes[label] for label in data.targets()] == ["1", "2", "10"]
+
+
+def test_a_missing_value_among_names_is_a_class_with_a_warning():
+    with pytest.warns(ld.DataWarning, match='"None" among its classes'):
+        assert ld.ArrayDataModule((np.zeros((2, 2, 2), np.uint8), ["cat", None]), val_split=0).classes == [
+            "None",
+            "cat",
+        ]

@@ -239,7 +239,7 @@ def test_a_spawned_worker_gets_a_path_and_not_the_images(tmp_path):
 
 def test_a_trainer_fits_the_hubs_layout_and_the_checkpoint_restores_the_data(tmp_path, samples):
     huggingface.write(tmp_path / "cifar", samples)
-    data = Hub(tmp_path / "cifar", recipe="cifar10", batch_size=12)
+    data = Hub(tmp_path / "cifar", recipe="cifar10", batch_size=12, val_split=0.25)
     trainer = L.Trainer(max_steps=2, default_root_dir=tmp_path, logger=False, enable_progress_bar=False)
     trainer.fit(Classifier(num_classes=data.num_classes, dims=data.dims), data)
     trainer.save_checkpoint(tmp_path / "last.ckpt")

@@ -151,6 +151,11 @@ def test_names_as_labels_are_numbered_in_sorted_order(arrays):
     assert (data.classes, data.targets().tolist()) == (list("abcd"), (3 - arrays[1]).tolist())
 
 
+def test_a_missing_value_among_numbers_in_text_is_no_label():
+    data = ld.TorchDatasetDataModule(predict=Items(np.zeros((3, 2, 2), np.uint8), ["1", "NA", "2"]), **AS_STORED)
+    assert (data.classes, data.batch("predict")[1].tolist()) == (["1", "2"], [0, -1, 1])
+
+
 def test_items_may_be_images_alone(arrays):
     data = ld.TorchDatasetDataModule(list(arrays[0]), returns=("image",))
     assert (data.num_classes, data.batch()[0].shape) == (0, (32, 3, 20, 20))

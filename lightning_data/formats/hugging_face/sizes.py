@@ -35,7 +35,7 @@ def true_sizes(source: ArrowImageSource, stated: np.ndarray, decoding: Decoding)
             with suppress(DataError):  # the loader meets it again, and follows on_error
                 sizes[row] = _size(source, row, stated[row], decoding)
 
-    is_stated = stated.all(1)
+    is_stated = stated.min(1) > 0
     measure(~is_stated)
     if is_stated.any() and not _is_remote(source):
         step = -(-len(source) // CHECKED_SIZES)

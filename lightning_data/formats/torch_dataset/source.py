@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, warn
-from lightning_data.formats.arrays import numbered_labels, sorted_names
+from lightning_data.formats.arrays import find_names, numbered_labels
 from lightning_data.formats.torch_dataset.lists import check_numbering, item_parts, listed_classes, listed_labels
 from lightning_data.sources.items import ItemSource
 from lightning_data.targets.class_numbers import class_numbers
@@ -30,11 +30,13 @@ def read_torch_datasets(
         seed(0)
         sources = {split: TorchDatasetSource(dataset) for split, dataset in datasets.items()}
         labels = {split: source.find_labels() for split, source in sources.items()}
-    names = sorted_names(own for own in labels.values() if own is not None)
+    named = classes or [name for dataset in datasets.values() for name in listed_classes(dataset) or ()]
+    names, missing = find_names((own for own in labels.values() if own is not None), named or None)
     for split, source in sources.items():
         if (own := labels[split]) is not None:
-            source.classes = classes or listed_classes(source.dataset) or names
-            source.columns = {"label": numbered_labels(own, source.classes, split)}
+            source.classes = classes or listed_classes(source.dataset) or names or None
+            source.columns = {"label": numbered_labels(own, source.classes, missing, split)}
+            source.name_numbers = dict.fromkeys(missing, UNLABELLED)
     return sources
 
 
@@ -43,12 +45,13 @@ class TorchDatasetSource(ItemSource):
 
     Attributes:
         fixed_decoding: One channel if the first few images are all grey PIL images, else three.
+        name_numbers: The class number of each name that items have had as a label; -1 for those that mean none.
     """
 
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
         self._name = type(dataset).__name__
-        self._numbers: dict[str, int] = {}  # of the names that items have had as labels
+        self.name_numbers: dict[str, int] = {}
         self._probed_rows = np.unique(np.linspace(0, len(self) - 1, min(_PROBES, len(self)), dtype=np.int64))
         items = [item_parts(dataset, row) for row in self._probed_rows.tolist()]
         self._probed_labels = [item[1] for item in items]
@@ -67,9 +70,9 @@ class TorchDatasetSource(ItemSource):
     def read(self, rows: np.ndarray) -> list[Any]:
         return [self._picture(item_parts(self.dataset, row)[0], row) for row in rows.tolist()]
 
-    def read_item(self, row: int) -> tuple[Any, np.ndarray]:
+    def read_item(self, row: int) -> tuple[Any, Any]:
         image, label, *_ = item_parts(self.dataset, row)
-        return self._picture(image, row), self._like_the_column(np.asarray(label), row)
+        return self._picture(image, row), self._like_the_column(label, row)
 
     def find_labels(self) -> np.ndarray | None:
         """The label of each item: those that the data set lists if its items agree, else read item by item."""
@@ -96,26 +99,31 @@ class TorchDatasetSource(ItemSource):
             rows = np.resize(self._probed_rows, _PROBES)
             return not all(map(np.array_equal, self.read(rows), self.read(rows)))
 
-    def _like_the_column(self, label: np.ndarray, row: int) -> np.ndarray:
-        """An item's label with the shape and type that the column has, and a name as its class number."""
+    def _like_the_column(self, label: Any, row: int) -> int | np.ndarray:
+        """An item's label as a class number, or with the shape and type that the column has."""
         column = self.columns["label"]
-        if label.dtype.kind in "US":
-            name = str(label[()])
-            if name not in self._numbers:
-                (self._numbers[name],) = class_numbers([name], self.classes or [], f"Item {row} of {self._name}")
-            label = np.asarray(self._numbers[name])
-        fits = label.dtype.kind in "biu" or np.can_cast(label.dtype, column.dtype, "same_kind")
-        if label.shape != column.shape[1:] or not fits:
-            raise DataError(
-                f"Item {row} of {self._name} has a label of type {label.dtype} and shape {label.shape}, but the "
-                f"others have {column.dtype} and {column.shape[1:]}. Give all labels one type and shape."
-            )
-        if label.ndim or column.dtype.kind not in "iub":
+        holds_classes = column.ndim == 1 and column.dtype.kind in "iub"
+        if not (holds_classes and isinstance(label, int)):  # the usual label needs none of this
+            label = np.asarray(label)
+            if label.dtype.kind in "US":
+                label = np.asarray(self._number_of(str(label[()]), row))
+            fits = label.dtype.kind in "biu" or np.can_cast(label.dtype, column.dtype, "same_kind")
+            if label.shape != column.shape[1:] or not fits:
+                raise DataError(
+                    f"Item {row} of {self._name} has a label of type {label.dtype} and shape {label.shape}, but the "
+                    f"others have {column.dtype} and {column.shape[1:]}. Give all labels one type and shape."
+                )
+        if not holds_classes:
             return label.astype(column.dtype)
         number = int(label)
         if number < UNLABELLED or (self.classes is not None and number >= len(self.classes)):
             raise DataError(f"Item {row} of {self._name} has the label {number}, which is the number of no class.")
-        return np.asarray(number, np.int64)
+        return number
+
+    def _number_of(self, name: str, row: int) -> int:
+        if name not in self.name_numbers:
+            (self.name_numbers[name],) = class_numbers([name], self.classes or [], f"Item {row} of {self._name}")
+        return self.name_numbers[name]
 
     def _picture(self, image: Any, row: int) -> Any:
         what = f"Item {row} of {self._name}"

@@ -52,6 +52,7 @@ def test_quoted_storage_options_stay_text_and_the_others_do_not():
     assert data.storage_options == {"key": "007", "secret": "1e3", "anon": False, "port": 22}
 
 
+@pytest.mark.filterwarnings("ignore:groups has no effect")
 def test_names_survive_a_saved_config_and_a_checkpoint():
     classes = [name.replace(":", "") for name in NAMES]
     groups = ["007", "7", "1e3", "1000.0", "no", "false", "a", "b", "c", "d"]

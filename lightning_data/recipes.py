@@ -112,7 +112,7 @@ def pretrained(weights: str | Enum) -> Recipe:
 
     Args:
         weights: timm's name for them, such as ``"resnet18.a1_in1k"``; torchvision's, such as
-            ``"ResNet50_Weights.IMAGENET1K_V2"``, or its enum; or ``"hf-hub:owner/name"`` for a model of timm or
+            ``"ResNet50_Weights.IMAGENET1K_V2"``, or its enum; or ``"owner/name"`` for a model of timm or
             transformers on the Hugging Face hub. The weights themselves are not downloaded.
     """
     their = preprocessing(weights)

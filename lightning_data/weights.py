@@ -39,21 +39,23 @@ class Preprocessing(NamedTuple):
 
 
 def preprocessing(name: str | Enum) -> Preprocessing:
-    """How the weights with this name or enum expect their images. Only ``hf-hub:`` names need the network."""
+    """How the weights with this name or enum expect their images. Only names on the hub need the network."""
     if isinstance(name, Enum) or (isinstance(name, str) and "_Weights" in name and not name.startswith(_HUB)):
         return _of_torchvision(name)
     if not isinstance(name, str):
         raise ValueError(
             f"pretrained needs the name of some weights, or an enum such as ResNet50_Weights.DEFAULT, not {name!r:.80}."
         )
+    if "/" in name and not name.startswith(("timm/", *_HUB)):  # as transformers names its models
+        name = f"hf-hub:{name}"
     if name.startswith(_HUB):
         repository, _, revision = name.partition(":")[2].partition("@")
-        if not _is_timm_model(repository, revision or None):
+        if not is_timm_model(repository, revision or None):
             return _of_transformers(repository, revision or None)
     return _of_timm(name.removeprefix("timm/"))
 
 
-def _is_timm_model(repository: str, revision: str | None) -> bool:
+def is_timm_model(repository: str, revision: str | None) -> bool:
     """Whether the ``config.json`` of a model on the hub is timm's."""
     try:
         from huggingface_hub import hf_hub_download
@@ -84,6 +86,8 @@ def _of_timm(name: str) -> Preprocessing:
     except ModuleNotFoundError as error:
         raise ValueError(f'Looking up "{name}" needs timm: pip install ".[timm]".') from error
 
+    if "/" in name and not name.startswith(("timm/", *_HUB)):  # as transformers names its models
+        name = f"hf-hub:{name}"
     if name.startswith(_HUB):
         stored = models.load_model_config_from_hf(name.partition(":")[2])[0]
     else:

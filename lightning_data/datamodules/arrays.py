@@ -17,7 +17,7 @@ class ArrayDataModule(DataModule, ClassOptions):  # type: ignore[misc]
 
     Args:
         train: ``(images, labels)``, or images alone. Images are N x H x W (x C). Labels are class numbers, class names,
-            or floats for regression.
+            floats for regression, or with ``task="multilabel"`` N x classes zeros and ones.
         val: The same. Without it, some training rows are held out.
         test: The same.
         predict: The same. Without it, the test rows, else the validation rows.
@@ -33,8 +33,8 @@ class ArrayDataModule(DataModule, ClassOptions):  # type: ignore[misc]
 
     _fields = "image", "augmented"
 
-    def _check_task(self) -> None:
-        super()._check_task()
+    def _check(self) -> None:
+        super()._check()
         if not self._corpus.sources:
             raise ValueError("ArrayDataModule needs data: pass train=(images, labels).")
 

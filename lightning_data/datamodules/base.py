@@ -1,6 +1,7 @@
 """The DataModule. It holds options, has Lightning's hooks, and delegates to a corpus, a task, a feed and a run."""
 
 import copy
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial, wraps
@@ -14,6 +15,7 @@ from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor
 
 from lightning_data import recipes
+from lightning_data.columns import Strings
 from lightning_data.datamodules import building
 from lightning_data.datamodules.declaring import (
     COMPARED_BY_RANKS,
@@ -30,7 +32,14 @@ from lightning_data.datamodules.declaring import (
     still_valid,
     takes,
 )
-from lightning_data.datamodules.options import CommonOptions, Options, shared_options
+from lightning_data.datamodules.options import (
+    CaptionOptions,
+    CommonOptions,
+    DetectionOptions,
+    Options,
+    added_options,
+    shared_options,
+)
 from lightning_data.errors import DataError, as_count, check_choice, warn
 from lightning_data.explore.info import Info, summarise
 from lightning_data.explore.parts import parts_of
@@ -44,15 +53,20 @@ from lightning_data.loading.placement import Placement
 from lightning_data.loading.workers import usable_cores
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import Position
+from lightning_data.sources.relabelling import relabelled
 from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.corpus import Corpus
 from lightning_data.splits.exclusions import as_exclusions
 from lightning_data.splits.split import SplitRules
+from lightning_data.targets.target import LabelKind
+from lightning_data.tasks.captions import Captioning
 from lightning_data.tasks.detection.layouts.base import Sample
 from lightning_data.tasks.detection.scoring import Scorer
 from lightning_data.tasks.detection.task import Detection
 from lightning_data.tasks.fields import COMMON_FIELDS, field_names
+from lightning_data.tasks.pictures import PictureTask
+from lightning_data.tasks.preprocessing import preprocess
 from lightning_data.tasks.task import ModelInput, Task
 from lightning_data.tasks.text import TextClassification
 from lightning_data.trainer import hyperparameters, joining
@@ -83,6 +97,8 @@ class DataModule(CommonOptions, LightningDataModule):
     """A typical (H, W, C), if it is known without touching the disk."""
     _fields: ClassVar[Sequence[str] | None] = None
     """The fields beside the label and the indices, if they are known without touching the disk."""
+    _gained_groups: ClassVar[tuple[type, ...]] = ()
+    """The groups of options that the class has gained since its first release."""
 
     @takes(Options)
     def __init__(
@@ -140,9 +156,9 @@ class DataModule(CommonOptions, LightningDataModule):
             for name in field_names(self.returns):
                 check_choice("returns: field", name, [*self._fields, *COMMON_FIELDS])
 
-    def _check_task(self) -> None:
-        """Raise `ValueError` for options that the task cannot serve. It leaves the disk alone."""
-        _ = self._task
+    def _assumed_task(self) -> Task:
+        """The task, as far as it can be told without the data. Making it checks the options that it takes."""
+        return self._task
 
     def _before_serving(self, split: str) -> None:
         """Warn of anything that concerns only the batches of one split."""
@@ -154,6 +170,8 @@ class DataModule(CommonOptions, LightningDataModule):
             cls.setup = _followed_by_our_setup(cls.setup)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
+        gained = self._gained_groups if vars(self).get("_own") is None else (CaptionOptions, DetectionOptions)
+        self._added = added_options(*gained)
         LightningDataModule.__init__(self)
         self._shared = vars(self).get("_shared") or shared_options(type(self))
         declared = {field.name: affected_by(field) for field in fields(type(self))}
@@ -169,7 +187,7 @@ class DataModule(CommonOptions, LightningDataModule):
             vars(self)["exclude"] = as_exclusions(self.exclude)
             hyperparameters.update(self, "exclude", self.exclude)
         self._check()
-        self._check_task()
+        self._assumed_task()
         if self.global_batch_size is None and self.batch_size is None:
             vars(self)["batch_size"] = _USUAL_BATCH_SIZE  # the Tuner reads and sets it
         if self.val_split == 0:
@@ -180,12 +198,29 @@ class DataModule(CommonOptions, LightningDataModule):
         """An option that is set later, as in a notebook, counts as if the constructor had been given it."""
         if name == "trainer":
             refuse_other_trainer(value)
+        if name in vars(self).get("_added", ()) and (method := _assigning_method(self)) is not None:
+            self._keep_own_attributes({name: value})
+            if name not in self._affects and method not in ("__init__", "__post_init__"):
+                warn(
+                    f"self.{name} in {method}() is taken for the subclass's own attribute, and changes no batch. If "
+                    f"the option {name} is meant, also pass it to the constructor."
+                )
         if name in vars(self).get("_affects", ()):
             self._set_option(name, value)
             return
         if "_affects" in vars(self) and not name.startswith("_"):
             self._warn_if_meant_as_option(name)
         super().__setattr__(name, value)
+
+    def _keep_own_attributes(self, attributes: Mapping[str, Any]) -> None:
+        """Leave to a user's subclass the attributes that it sets and that are named like later options.
+
+        Its ``self.image_size`` or ``self.task`` may be older than the options. One that was passed to us stays ours.
+        """
+        unset = {name for name, default in defaults(Options).items() if vars(self).get(name) is default}
+        own = {name: value for name, value in attributes.items() if name in self._added & unset}
+        vars(self).update(own, _shared=self._shared - own.keys(), _added=self._added - own.keys())
+        self._affects = {name: affects for name, affects in self._affects.items() if name not in own}
 
     def _set_option(self, name: str, value: Any) -> None:
         if self._run.keeps_its_loaders:
@@ -244,8 +279,11 @@ class DataModule(CommonOptions, LightningDataModule):
 
     @derived(CORPUS_DEPENDS_ON)
     def _corpus(self) -> Corpus:
+        hyperparameters.require({name: vars(self).get(name) for name in self._affects})
         self._download()
         sources, root = self._read_sources(), str(getattr(self, "data_dir", ""))
+        if (kind := self._options.task) is not None:
+            sources = relabelled(sources, kind, self._known_classes())
         rules = building.from_options(SplitRules, self._options, needs_labels=self._task.needs_labels, root=root)
         return Corpus(sources, rules, self._known_classes())
 
@@ -267,6 +305,10 @@ class DataModule(CommonOptions, LightningDataModule):
             return known
         return self._task.classes(self._corpus)
 
+    @property
+    def _label_kind(self) -> LabelKind | None:
+        return self._options.task or self._corpus.label_kind
+
     @derived(TASK_DEPENDS_ON)
     def _input(self) -> ModelInput:
         return self._task.known_input() or self._task.measured_input(self._feed.corpus, self._corpus.first_split)
@@ -275,9 +317,15 @@ class DataModule(CommonOptions, LightningDataModule):
     def classes(self) -> list[str]:
         """The name of each label, or where the data has no names its labels as text.
 
-        With boxes, ``"background"`` and ``"N/A"`` name the labels that no class has.
+        With boxes, ``"background"`` and ``"N/A"`` name the labels that no class has. For regression these are the
+        names of the values. A DataModule from a checkpoint that cannot find its data gives those of the checkpoint.
         """
-        return list(self._classes)
+        try:
+            return list(self._classes)
+        except (DataError, ValueError):
+            if not self._run.loaded.get("classes"):
+                raise
+            return list(self._run.loaded["classes"])
 
     @classes.setter
     def classes(self, given: Any) -> None:
@@ -286,7 +334,7 @@ class DataModule(CommonOptions, LightningDataModule):
     @property
     def num_classes(self) -> int:
         """The number of classes; 0 for data without labels."""
-        return len(self._classes)
+        return len(self.classes)
 
     @property
     def dims(self) -> tuple[int | None, ...]:
@@ -300,9 +348,43 @@ class DataModule(CommonOptions, LightningDataModule):
     def targets(self, split: str = "train") -> np.ndarray:
         """(N,) the label of each row of a split, without decoding anything."""
         served = self._corpus.split(split)
-        if "label" not in served.source.checked_columns:
+        if "label" not in served.source.checked_columns and served.source.row_targets.kind is None:
             raise DataError(f"The {split} split has no label for each row.")
         return served.source.row_targets.take(served.rows)
+
+    def paths(self, split: str = "train") -> list[str]:
+        """The file behind each ``index`` of a split, as the field ``path`` has it: relative to ``data_dir``."""
+        served = self._corpus.split(split)
+        column = served.source.checked_columns.get("path")
+        if not isinstance(column, Strings):
+            raise DataError(f"The rows of the {split} split have no paths. indices() gives their numbers.")
+        return column.take(served.rows)
+
+    def class_weights(self) -> Tensor:
+        """(classes,) float32 weights of the training split, for a loss.
+
+        For classes they are scikit-learn's "balanced" ones, the ``weight`` of ``cross_entropy``. For multi-label data
+        they are each class's negative rows over its positive ones, the ``pos_weight`` of ``BCEWithLogitsLoss``.
+        """
+        train = self._corpus.split("train")
+        return torch.tensor(train.source.row_targets.loss_weights(train.rows, self.num_classes), dtype=torch.float32)
+
+    def preprocess(self, images: Any) -> Any:
+        """The pixels that an evaluation batch would have of some images, on the CPU. It needs no data on disk.
+
+        Args:
+            images: A path or URL, a file's bytes, a PIL image or an H x W x C array; or a list of these.
+
+        Returns:
+            (C, H, W) for one image, and (N, C, H, W) for a list, or a list if their sizes differ. `Views` give a tuple.
+        """
+        task = self._assumed_task()
+        if not isinstance(task, PictureTask):
+            raise DataError("preprocess() takes images, but this data is text.")
+        channels = task.decoding.channels if self._image_shape is None else self._image_shape[2]
+        if self._given_splits:  # rows in memory are served with the channels that they have
+            channels = task.channels(self._corpus)
+        return preprocess(task, images, channels, self._options.storage_options)
 
     # Lightning's hooks.
 
@@ -364,8 +446,10 @@ class DataModule(CommonOptions, LightningDataModule):
         if self._task.exact_floats is not None:
             warn_of_rounding(trainer, self._task.exact_floats)
         if trainer.state.fn == TrainerFn.FITTING:
-            joining.prepare_fit(trainer, self.hold_signals, has_global_batch_size=self.global_batch_size is not None)
-            self._run = Run(self.seed, seed, placement_of(trainer).world_size, self._classes, trainer)
+            joining.prepare_fit(
+                trainer, self._options.hold_signals, has_global_batch_size=self.global_batch_size is not None
+            )
+            self._run = Run(self.seed, seed, placement_of(trainer).world_size, self._classes, self._label_kind, trainer)
 
     def _description(self, trainer: Trainer) -> dict[str, Any]:
         """What the ranks of a Trainer must have in common."""
@@ -552,18 +636,24 @@ class DataModule(CommonOptions, LightningDataModule):
     @derived(TASK_DEPENDS_ON)
     def vocab_size(self) -> int:
         """For text: every token id is below this."""
-        if not isinstance(self._task, TextClassification):
+        if self._text is None:
             raise AttributeError("Only text has a vocab_size, and this data holds images.")
-        return self._task.vocab_size
+        return self._text.vocab_size
 
     def decode(self, tokens: Any) -> str | list[Any]:
         """For text: the words of one row of ids, or a list of them for a batch. Padding is left out."""
-        if not isinstance(self._task, TextClassification):
+        if self._text is None:
             raise DataError("decode() turns token ids into text, but this data holds images.")
         ids = torch.as_tensor(tokens)
         if ids.ndim > 1:
             return [self.decode(row) for row in ids]
-        return self._task.vocabulary(self._corpus).decode(ids.reshape(-1).tolist())
+        return self._text.vocabulary(self._corpus).decode(ids.reshape(-1).tolist())
+
+    @property
+    def _text(self) -> TextClassification | None:
+        if isinstance(self._task, Captioning):
+            return self._task.captions
+        return self._task if isinstance(self._task, TextClassification) else None
 
     # Python's protocols.
 
@@ -603,6 +693,14 @@ class DataModule(CommonOptions, LightningDataModule):
 
 
 DataModule.__doc__ = documented(DataModule.__doc__ or "", fields(Options))
+
+
+def _assigning_method(data: DataModule) -> str | None:
+    """The name of the DataModule's own method that has called ``__setattr__``, if the caller is such a method."""
+    frame = sys._getframe(2)
+    if frame.f_code.co_argcount and frame.f_locals.get(frame.f_code.co_varnames[0]) is data:
+        return frame.f_code.co_name
+    return None
 
 
 def _followed_by_our_setup(theirs: Callable[..., None]) -> Callable[..., None]:

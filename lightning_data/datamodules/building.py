@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lightning_data.datamodules.declaring import defaults
-from lightning_data.datamodules.options import DecodeOptions, DetectionOptions, Options, TextOptions
+from lightning_data.datamodules.options import CaptionOptions, DecodeOptions, DetectionOptions, Options, TextOptions
 from lightning_data.errors import DataError, warn
 from lightning_data.recipes import Recipe
+from lightning_data.tasks.captions import Captioning
 from lightning_data.tasks.classification import Classification
 from lightning_data.tasks.detection.task import Detection
-from lightning_data.tasks.stacks import as_recipe, overridden
-from lightning_data.tasks.text import TextClassification
+from lightning_data.tasks.stacks import as_recipe, at_size, overridden
+from lightning_data.tasks.text import TEXT_FIELDS, TextClassification
 
 _Built = TypeVar("_Built")
 
@@ -25,16 +26,20 @@ def from_options(cls: Callable[..., _Built], options: Options, **others: Any) ->
 
 def classification(options: Options, usual: Recipe, image_shape: tuple[int, int, int] | None) -> Classification:
     """The task of images with a label each. `usual` is what ``recipe=None`` stands for."""
-    _warn_of_unused(options, "images with a label each", DetectionOptions, TextOptions)
     given = [side for side in ("train_transforms", "eval_transforms") if getattr(options, side) is not None]
-    return from_options(
-        Classification,
-        options,
-        **_for_pictures(options, usual),
-        returns=("image", "label") if options.returns is None else options.returns,
-        image_shape=image_shape,
-        lone_side=given[0] if len(given) == 1 else None,
-    )
+    arguments = {
+        **_for_pictures(options, usual if options.recipe is not None else at_size(usual, options.image_size)),
+        "image_shape": image_shape,
+        "lone_side": given[0] if len(given) == 1 else None,
+    }
+    if options.text_column is None and options.tokenizer is None:
+        _warn_of_unused(options, "images with a label each", DetectionOptions, TextOptions)
+        return from_options(Classification, options, **arguments, returns=options.returns or ("image", "label"))
+    _warn_of_unused(options, "images with captions", DetectionOptions)
+    options._check_text()
+    captions = from_options(TextClassification, options, returns=TEXT_FIELDS, text_column=options.text_column or "")
+    returns = options.returns or ("image", *TEXT_FIELDS)
+    return from_options(Captioning, options, **arguments, returns=returns, captions=captions)
 
 
 def detection(options: Options) -> Detection:
@@ -42,14 +47,17 @@ def detection(options: Options) -> Detection:
     options._check_detection()
     if options.returns is not None:
         raise ValueError("Batches with boxes are chosen with target_format, not returns. Leave out returns.")
-    _warn_of_unused(options, "images with boxes", TextOptions)
-    return from_options(Detection, options, **_for_pictures(options, Detection.usual_recipe(options.target_format)))
+    _warn_of_unused(options, "images with boxes", CaptionOptions)
+    if options.task is not None:
+        raise ValueError(f"task={options.task!r} is for a label on each row, and this data has boxes. Leave it out.")
+    usual = Detection.usual_recipe(options.target_format, options.image_size)
+    return from_options(Detection, options, **_for_pictures(options, usual))
 
 
 def text_classification(options: Options, counted: tuple[str, ...] = ("train",)) -> TextClassification:
     """The task of texts with a label each. The words of the `counted` splits make the vocabulary."""
     options._check_text()
-    for name in "recipe", "train_transforms", "eval_transforms":
+    for name in "recipe", "train_transforms", "eval_transforms", "image_size":
         if getattr(options, name) is not None:
             raise ValueError(
                 f"{name} is for images, and this data is text. Leave it out: text takes num_words, "
@@ -60,7 +68,7 @@ def text_classification(options: Options, counted: tuple[str, ...] = ("train",))
         warn("num_words has no effect beside a tokenizer, which has its own vocabulary.")
     usual = ("tokens", "label") if options.tokenizer is None else ("tokens", "attention_mask", "label")
     returns = usual if options.returns is None else options.returns
-    return from_options(TextClassification, options, returns=returns, counted=counted)
+    return from_options(TextClassification, options, returns=returns, counted=counted, text_column=None)
 
 
 def listed_classes(given: Any) -> Sequence[str] | None:
@@ -79,7 +87,7 @@ def listed_classes(given: Any) -> Sequence[str] | None:
 
 
 def _for_pictures(options: Options, usual: Recipe) -> Mapping[str, Any]:
-    recipe = usual if options.recipe is None else as_recipe(options.recipe)
+    recipe = usual if options.recipe is None else as_recipe(options.recipe, options.image_size)
     return {
         "recipe": overridden(recipe, options.train_transforms, options.eval_transforms),
         "decoding": options._decoding(),

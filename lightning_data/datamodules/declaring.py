@@ -30,7 +30,7 @@ _ELSEWHERE = {
     **dict.fromkeys(["transform", "transforms"], "Pass train_transforms and eval_transforms."),
     **dict.fromkeys(["val_transforms", "val_transform", "test_transforms", "test_transform"], "Pass eval_transforms."),
     **dict.fromkeys(["root", "path", "data_path"], "The folder is data_dir."),
-    **dict.fromkeys(["image_size", "img_size", "size"], "Pass it to the recipe, as in recipes.imagenet(128)."),
+    **dict.fromkeys(["img_size", "size", "input_size"], "Pass image_size."),
     **dict.fromkeys(["mean", "std", "normalize"], "Pass a recipe, or Normalize among the transforms."),
     **dict.fromkeys(["persistent_workers", "prefetch_factor", "sampler", "collate_fn"], "The loader sets it itself."),
     "workers": "Pass num_workers.",
@@ -42,9 +42,16 @@ _Function = TypeVar("_Function", bound=Callable[..., None])
 _Value = TypeVar("_Value")
 
 
-def option(default: Any, affects: Affects, help: str) -> Any:
-    """Declare a keyword-only field of a DataModule, or of a group of options."""
-    return field(default=default, kw_only=True, metadata={"affects": affects, "help": help})
+def option(default: Any, affects: Affects, help: str, *, added: bool = False) -> Any:
+    """Declare a keyword-only field of a DataModule, or of a group of options.
+
+    Args:
+        default: Its value unless it is given.
+        affects: What it changes.
+        help: What it means.
+        added: It came after the first release, so a user's subclass may have an attribute of its own by this name.
+    """
+    return field(default=default, kw_only=True, metadata={"affects": affects, "help": help, "added": added})
 
 
 def affected_by(declared: Field) -> Affects:
@@ -102,11 +109,13 @@ def _with_hints(constructor: _Function) -> _Function:
     known = list(inspect.signature(constructor).parameters)[1:]
 
     @wraps(constructor)
-    def construct(self: object, *args: Any, **options: Any) -> None:
+    def construct(self: Any, *args: Any, **options: Any) -> None:
         for name in options:
             if name not in known:
                 raise TypeError(f"{type(self).__name__} has no option {name}=.{hint_for(name, known)}")
+        attributes = {name: value for name, value in vars(self).items() if name not in options}
         constructor(self, *args, **options)
+        self._keep_own_attributes(attributes)
 
     return construct  # type: ignore[return-value]
 

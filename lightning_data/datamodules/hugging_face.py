@@ -72,11 +72,11 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
         self._check_text()
         self._check_detection()
 
-    def _check_task(self) -> None:
+    def _assumed_task(self) -> Task:
         if self._given([*_FOR_TEXT, *_FOR_IMAGES]):
-            super()._check_task()
-        else:  # only the data tells its kind, and most options that can be wrong are those of images
-            building.classification(replace(self._options, **defaults(TextOptions)), self._usual_recipe(), None)
+            return self._task
+        # Only the data tells its kind, and most options that can be wrong are those of images.
+        return building.classification(replace(self._options, **defaults(TextOptions)), self._usual_recipe(), None)
 
     def _given(self, options: Iterable[str]) -> Sequence[str]:
         return [option for option in options if getattr(self, option) is not None]

@@ -19,6 +19,7 @@ from lightning_data.errors import check_choice, check_count
 from lightning_data.files.storage import cache_folder
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.subsets import SubsetMethod
+from lightning_data.targets.target import LabelKind
 from lightning_data.tasks.detection.task import CategoryIds, TargetFormatName
 from lightning_data.transforms.base import Op, Transform
 
@@ -92,7 +93,20 @@ class CommonOptions(OptionGroup):
     num_folds: int | None = option(
         None, "splits", "Validate on one of this many stratified folds, in place of `val_split`."
     )
-    fold: int | None = option(None, "splits", "Which fold, from 0.")
+    fold: int | None = option(None, "splits", "Which fold to validate on: from 0, or a value of `fold_column`.")
+    fold_column: str | None = option(
+        None, "splits", "A column with your own fold for each training row, in place of `num_folds`.", added=True
+    )
+    split_column: str | None = option(
+        None, "splits", 'A column with your own split for each row: "train", "val", "test" or "predict".', added=True
+    )
+    test_split: Amount | None = option(
+        None,
+        "splits",
+        "The fraction or count of training rows to test on, where the data has no test split. They are held out before "
+        "the validation rows.",
+        added=True,
+    )
     train_subset: Amount | None = option(
         None, "splits", "The fraction or count of training rows to keep, after validation rows are held out."
     )
@@ -109,6 +123,19 @@ class CommonOptions(OptionGroup):
     drop_last: bool = option(True, "order", "Leave out the training rows that do not fill a batch.")
     balance_classes: bool = option(
         False, "order", "Train on every class equally often, by repeating rows of the rare ones."
+    )
+    sample_weights: Any = option(
+        None,
+        "data",
+        "How often each training row is served, relative to the others: the name of a column, or a value for each row "
+        "of the source. An epoch keeps its length.",
+        added=True,
+    )
+    image_size: int | None = option(
+        None,
+        "transforms",
+        "The side of the images that the recipe gives, in training and in evaluation; with boxes, the longest side.",
+        added=True,
     )
     recipe: str | Recipe | dict[str, Any] | None = option(
         None,
@@ -140,11 +167,13 @@ class CommonOptions(OptionGroup):
         "loading",
         "On several ranks or under SLURM, let a signal that preempts a fit wait until all ranks are between the "
         "same two batches.",
+        added=True,
     )
 
     def _check(self) -> None:
         super()._check()
         least = {"batch_size": 1, "global_batch_size": 1, "eval_batch_size": 1, "substeps": 1, "num_folds": 2}
+        least["image_size"] = 1
         for name, bound in (least | dict.fromkeys(["num_workers", "seed", "subset_seed", "fold"], 0)).items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), bound)
@@ -162,6 +191,10 @@ class CommonOptions(OptionGroup):
             )
         if self.substeps is not None and not self.drop_last:
             raise ValueError("substeps stacks batches of one size, so it needs drop_last=True.")
+        if self.sample_weights is not None and self.balance_classes:
+            raise ValueError("sample_weights and balance_classes both say how often rows are served. Leave one out.")
+        if self.image_size is not None and self.train_transforms is not None and self.eval_transforms is not None:
+            raise ValueError("image_size resizes the recipe, and both of its sides are replaced. Leave it out.")
         self._check_splits()
         names = list(self.returns.values()) if isinstance(self.returns, Mapping) else self.returns
         if names is not None and not (isinstance(names, list | tuple) and {type(name) for name in names} == {str}):
@@ -174,10 +207,18 @@ class CommonOptions(OptionGroup):
             if getattr(self, name) is not None:
                 _check_amount(name, getattr(self, name), whole=True)
         check_choice("subset_method", self.subset_method, get_args(SubsetMethod))
-        if self.num_folds is not None and self.val_split is not None:
-            raise ValueError("num_folds and val_split both choose the validation rows. Set one to None.")
-        if self.num_folds is None and self.fold is not None:
-            raise ValueError(f"fold={self.fold} needs num_folds.")
+        if self.test_split is not None:
+            _check_amount("test_split", self.test_split, whole=False)
+        for name in "fold_column", "split_column":
+            if not isinstance(getattr(self, name), str | None):
+                raise ValueError(f"{name}={getattr(self, name)!r} must be the name of a column.")
+        choosers = [name for name in ("num_folds", "fold_column", "val_split") if getattr(self, name) is not None]
+        if len(choosers) > 1:
+            raise ValueError(f"{choosers[0]} and {choosers[1]} both choose the validation rows. Set one to None.")
+        if self.num_folds is None and self.fold_column is None and self.fold is not None:
+            raise ValueError(f"fold={self.fold} needs num_folds, or fold_column.")
+        if self.fold_column is not None and self.fold is None:
+            raise ValueError(f"fold_column={self.fold_column!r} needs fold, to say which one to validate on.")
         if self.num_folds is not None and self.fold not in range(self.num_folds):
             raise ValueError(
                 f"num_folds={self.num_folds} needs a fold from 0 to {self.num_folds - 1}, not {self.fold}."
@@ -193,17 +234,29 @@ def _check_amount(option: str, value: object, whole: bool) -> None:
     count = isinstance(value, int) and not isinstance(value, bool) and value >= 1
     fraction = isinstance(value, float) and (0 < value < 1 or (whole and value == 1))
     if not (count or fraction):
-        others = "" if whole else ', 0 for none, or "test"'
+        others = "" if option != "val_split" else ', 0 for none, or "test"'
         raise ValueError(f"{option}={value!r} must be a fraction between 0 and 1, or a whole number of rows{others}.")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassOptions(OptionGroup):
-    """The option of data sets whose classes the user may name. `DataModule.classes` takes its value."""
+    """The options of data sets whose labels are the user's own. `DataModule.classes` takes the value of the first."""
 
     classes: Sequence[str] | PathLike | None = option(
         None, "data", "The names of the classes in label order, or a text file with one on each line."
     )
+    task: LabelKind | None = option(
+        None,
+        "data",
+        'What the labels are: ``"multiclass"``, ``"multilabel"`` (batches have N x classes floats) or '
+        '``"regression"``. By default whole numbers and names are classes, and anything else is served as it is.',
+        added=True,
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if self.task is not None:
+            check_choice("task", self.task, get_args(LabelKind))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -359,11 +412,33 @@ class TextOptions(OptionGroup):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Options(TextOptions, DetectionOptions, ClassOptions, DecodeOptions, CommonOptions):
+class CaptionOptions(TextOptions):
+    """The options of data sets whose images may have captions."""
+
+    text_column: str | None = option(
+        None,
+        "data",
+        "A column with a caption for each image. A batch is then ``(image, tokens, attention_mask)``. With a "
+        '`tokenizer` it is by default the column "caption" or "text".',
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Options(CaptionOptions, DetectionOptions, ClassOptions, DecodeOptions, CommonOptions):
     """The options of all tasks. Where a DataModule does not offer a group, the group's defaults stand in."""
 
 
+_GROUPS = (*Options.__bases__, TextOptions)
+
+
 def shared_options(cls: type) -> set[str]:
-    """The names of those `Options` that a class has inherited."""
-    groups = [group for group in Options.__bases__ if issubclass(cls, group)]
-    return {declared.name for group in groups for declared in fields(group)}
+    """The names of those `Options` that a class has inherited. A later option that it declares itself is its own."""
+    inherited = {declared.name for group in _GROUPS if issubclass(cls, group) for declared in fields(group)}
+    redeclared = {declared.name for declared in fields(cls) if not declared.metadata}
+    return inherited - (redeclared & added_options())
+
+
+def added_options(*groups: type) -> set[str]:
+    """The options that came after the first release, and those of some groups that a class has gained since."""
+    later = {declared.name for declared in fields(Options) if declared.metadata["added"]}
+    return later | {declared.name for group in groups for declared in fields(group)}

@@ -14,11 +14,14 @@ from lightning_data.explore.statistics import Statistics
 _COLOURS = {"train": "#3b6fb6", "val": "#e8912d", "test": "#3f9b6d", "predict": "#8d6bb8"}
 _MOST_NAMED = 24  # classes
 _MOST_DOTS = 5000
+_MOST_HISTOGRAMS = 3
 
 
 def plots(statistics: Statistics) -> Sheet:
     """A panel for each thing that the data has."""
     panels: list[Callable[[Axes], None]] = [partial(_classes, statistics)] if statistics.class_counts else []
+    for name, column in zip(statistics.classes[:_MOST_HISTOGRAMS], statistics.values.T, strict=False):
+        panels.append(partial(_values, f"Labels in {statistics.split}", name, column))
     for name, sizes in ("Image", statistics.image_sizes), ("Box", statistics.box_sizes):
         if len(sizes):
             panels.append(partial(_sizes, f"{name} sizes in {statistics.split}", sizes))
@@ -72,6 +75,14 @@ def _sizes(title: str, sizes: np.ndarray, axes: Axes) -> None:
         axes.annotate(text, (width, height), (-10, 0), textcoords="offset points", ha="right", va="center", size=8)
     limit = 0, 1.08 * max(sizes.max(), 1)
     axes.set(xlabel="width", ylabel="height", xlim=limit, ylim=limit)
+    axes.set_title(title, pad=18)
+
+
+def _values(title: str, name: str, values: np.ndarray, axes: Axes) -> None:
+    axes.hist(values, bins=min(40, len(np.unique(values))), color=_COLOURS["train"])
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.label.set(**lettered(name, 40))
+    axes.set_ylabel("rows")
     axes.set_title(title, pad=18)
 
 

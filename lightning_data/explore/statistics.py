@@ -30,6 +30,7 @@ class Statistics:
         image_sizes: (N, 2) height and width of each image.
         box_sizes: (M, 2) height and width of each box, in pixels.
         text_lengths: (N,) the words in each text.
+        values: For regression, (N, k) the labels, in the order of `classes`.
         unreadable: How many rows ``on_error="skip"`` left out.
     """
 
@@ -42,6 +43,7 @@ class Statistics:
     box_sizes: np.ndarray
     text_lengths: np.ndarray
     unreadable: int
+    values: np.ndarray
 
     def show(self) -> "Figure":
         """A matplotlib figure of the class counts and the sizes."""
@@ -60,6 +62,10 @@ class Statistics:
                 lines.append((name, f"{len(sizes):,}: height {_spread(sizes[:, 0])}; width {_spread(sizes[:, 1])}"))
         if len(self.text_lengths):
             lines.append(("texts", f"{len(self.text_lengths):,}: words {_spread(self.text_lengths)}"))
+        for name, column in zip(self.classes, self.values.T, strict=False):
+            least, median, most = np.percentile(column, [0, 50, 100])
+            spread = f"mean {column.mean():.4g}, std {column.std():.4g}"
+            lines.append(("labels", f"{name}: {least:.4g} to {most:.4g}, median {median:.4g}, {spread}"))
         if self.unreadable:
             lines.append(("unreadable", f"{self.unreadable:,} left out"))
         unit = "boxes" if len(self.box_sizes) else "rows"
@@ -108,6 +114,7 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
         box_sizes=(xyxy[:, 2:] - xyxy[:, :2])[:, ::-1],
         text_lengths=np.array(total.lengths, np.int64),
         unreadable=len(part.rows) - len(sizes) - len(total.lengths),
+        values=part.source.row_targets.measurements(part.rows),
     )
 
 

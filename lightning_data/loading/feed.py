@@ -17,6 +17,7 @@ from lightning_data.loading.placement import Placement
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.sampler import BatchSampler, Sampler
 from lightning_data.sampling.schedule import BatchSize, Position, Schedule, Step
+from lightning_data.sources.named_columns import sample_weights
 from lightning_data.splits.corpus import Corpus
 
 Start = Callable[[Schedule], tuple[Position, int | None] | None]
@@ -44,6 +45,7 @@ class BatchRules:
     shuffle: bool
     drop_last: bool
     balance_classes: bool
+    sample_weights: Any
     num_workers: int | None
     pin_memory: bool | None
     seed: int | None
@@ -136,7 +138,8 @@ class Feed:
             seed=seed,
             shuffle=self.rules.shuffle,
             drop_last=self.rules.drop_last,
-            balance=self._balanced_strata(dataset) if self.rules.balance_classes else None,
+            balance=self._balance_bins(split) if self.rules.balance_classes else None,
+            weights=self._weights(split),
             substeps=self.rules.substeps,
             paired=dataset.batcher.paired,
         )
@@ -149,6 +152,7 @@ class Feed:
             "data": Setting(train.source.fingerprint(), "splits", "the training data has changed"),
             **self.options,
             "rows": Setting(checksum([train.rows]), "splits", "groups or exclude has changed", is_symptom=True),
+            "sample_weights": Setting(self._weights_checksum(), "order", "sample_weights has changed", is_symptom=True),
             **self.task.settings(self.corpus, "train"),
         }
 
@@ -160,6 +164,8 @@ class Feed:
             rows = split.rows[self._served(name, name == "train", quietly)]
             total = checksum([rows], split.source.fingerprint() & 0xFFFFFFFF)
             description[f"the {name} split"] = f"{len(rows):,} rows with checksum {total:08x}"
+            if name == "train":
+                description["sample_weights"] = f"checksum {self._weights_checksum():08x}"
             for what, setting in self.task.settings(self.corpus, name).items():
                 description[f"the {name} {what}"] = f"checksum {setting.value:08x}"
         return description
@@ -175,11 +181,24 @@ class Feed:
             return self.failures[split].readable(dataset.batcher, dataset.rows, quietly)
         return np.arange(len(self.corpus.split(split).rows))
 
-    def _balanced_strata(self, dataset: SplitDataset) -> np.ndarray:
-        source = dataset.batcher.source
-        if not source.count_classes(dataset.rows).any():
-            warn("balance_classes has no effect: the labels of the training rows are not classes.")
-        return source.row_strata[dataset.rows]
+    def _balance_bins(self, name: str) -> np.ndarray:
+        split = self.corpus.split(name)
+        bins = split.source.row_targets.balance_bins(split.rows)
+        if bins is None:
+            warn("balance_classes has no effect: the labels are not classes. If they are tags or values, pass task=.")
+            return np.zeros(len(split.rows), np.int64)
+        return bins
+
+    def _weights(self, name: str) -> np.ndarray | None:
+        """The weights of a split's rows. Only the source of the training rows has any."""
+        split, train = self.corpus.split(name), self.corpus.splits.get("train")
+        if self.rules.sample_weights is None or train is None or split.source is not train.source:
+            return None
+        return sample_weights(self.rules.sample_weights, split.source, split.rows)
+
+    def _weights_checksum(self) -> int:
+        weights = self._weights("train")
+        return 0 if weights is None else checksum([weights])
 
 
 def step_at(schedule: Schedule, position: Position, split: str) -> Step:

@@ -79,6 +79,8 @@ def _warn_of_changes(before: Mapping[str, Any], now: Settings) -> None:
     """A setting that the state lacks, as one from an earlier release may, counts as unchanged."""
     changed = {name: setting for name, setting in now.items() if before.get(name, setting.value) != setting.value}
     explained = {setting.affects for setting in changed.values() if setting.change is None}
+    if "rows" in changed:
+        explained |= {"order"}  # the weights are those of the rows
     for name, setting in changed.items():
         if setting.is_symptom and ("data" in changed or setting.affects in explained):
             continue

@@ -1,6 +1,6 @@
 """Finding a model's input in a batch, whichever form ``returns`` gave it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,18 @@ def images_of(batch: Any, dims: Sequence[int]) -> Tensor:
         if isinstance(value, Tensor) and value.ndim > len(dims) and value.shape[-len(dims) :] == tuple(dims):
             return value
     raise ValueError(f"The batch has no images of the model's dims={tuple(dims)}. Check returns and the transforms.")
+
+
+def views_of(batch: Any, dims: Sequence[int]) -> Sequence[Tensor]:
+    """The views of a batch's images, which may differ in size. Without `Views` there is one."""
+    for field in batch.values() if isinstance(batch, Mapping) else batch:
+        if (
+            isinstance(field, tuple | list)
+            and field
+            and all(getattr(view, "ndim", 0) == len(dims) + 1 for view in field)
+        ):
+            return field
+    return [images_of(batch, dims)]
 
 
 def as_floats(images: Tensor, dtype: Any) -> Tensor:

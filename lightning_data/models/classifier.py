@@ -5,31 +5,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
-from torchmetrics import MeanMetric
 
 from lightning_data.errors import check_count
-from lightning_data.models.batches import as_floats, images_of
+from lightning_data.models.batches import as_floats, images_of, views_of
+from lightning_data.models.objectives import Supervised
+from lightning_data.targets.target import LabelKind
+from lightning_data.weights import is_timm_model
 
 _RISE = 0.2  # the share of the run over which the learning rate rises
 
 
-class Classifier(LightningModule):
-    """A small CNN for images, an MLP for flat rows, or any timm model. It trains with AdamW, in one cycle.
+class Classifier(Supervised):
+    """A small CNN for images, an MLP for flat rows, or a model of timm or transformers. It trains with AdamW.
 
     Batches are ``(image, label)``, or dicts with the key ``"label"``. Labels may be mixed. Substeps are joined.
+    In evaluation and prediction, the results for several `Views` of an image are averaged.
 
     Args:
-        num_classes: The number of classes. The command line takes it from the data.
+        num_classes: The number of classes, or of values to regress. The command line takes it from the data.
         dims: The shape of one input row. Likewise.
-        backbone: The name of a timm model, in place of the small network.
+        backbone: The name of a timm model, or ``"owner/name"`` of one on the Hugging Face hub, in place
+            of the small network.
         pretrained: Start from the backbone's published weights.
         width: The channels of the small CNN's first layer. The MLP has 16 times as many hidden units.
         learning_rate: At its peak.
         weight_decay: AdamW's.
+        task: ``"multiclass"``, ``"multilabel"`` or ``"regression"``. By default that of the Trainer's DataModule.
     """
 
     def __init__(
@@ -41,8 +44,13 @@ class Classifier(LightningModule):
         width: int = 16,
         learning_rate: float = 5e-3,
         weight_decay: float = 0.05,
+        task: LabelKind | None = None,
     ) -> None:
         super().__init__()
+        if num_classes == 0:
+            raise ValueError(
+                'num_classes=0 must be at least 1. If the labels are values, give the data task="regression".'
+            )
         check_count("num_classes", num_classes)
         check_count("width", width)
         if pretrained and backbone is None:
@@ -50,35 +58,36 @@ class Classifier(LightningModule):
         self.save_hyperparameters()
         self.dims, self.learning_rate, self.weight_decay = tuple(dims), learning_rate, weight_decay
         if backbone is not None:
-            self.network = _timm_model(backbone, pretrained, self.dims, num_classes)
+            self.network = _backbone(backbone, pretrained, self.dims, num_classes)
         else:
             self.network = (_cnn if len(dims) == 3 else _mlp)(self.dims, width, num_classes)
-        # Unlike logged numbers, metrics average exactly over devices that have different numbers of rows.
-        names = "val_loss", "val_accuracy", "test_loss", "test_accuracy"
-        self.means = nn.ModuleDict({name: MeanMetric(nan_strategy="disable") for name in names})
+        self._set_task(task, num_classes)
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, classes) logits."""
-        return self.network(as_floats(images, self.dtype).reshape(-1, *self.dims))
+        if images.ndim != len(self.dims) + 1:  # one image, or substeps
+            images = images.reshape(-1, *self.dims)
+        outputs = self.network(as_floats(images, self.dtype))
+        return getattr(outputs, "logits", outputs)
 
     def training_step(self, batch: Any) -> Tensor:
-        """The mean cross-entropy."""
-        logits, labels = self._logits_and_labels(batch)
-        loss = cross_entropy(logits, labels)
-        self.log("train_loss", loss, prog_bar=True, batch_size=len(labels))
+        """The mean loss."""
+        logits = self(images_of(batch, self.dims))
+        loss = self.objective.losses([logits], _labels(batch)).mean()
+        self.log("train_loss", loss, prog_bar=True, batch_size=len(logits))
         return loss
 
     def validation_step(self, batch: Any) -> None:
-        """Log ``val_loss`` and ``val_accuracy``."""
+        """Log ``val_loss``, and ``val_accuracy``, ``val_f1`` or ``val_mae``."""
         self._evaluate("val", batch)
 
     def test_step(self, batch: Any) -> None:
-        """Log ``test_loss`` and ``test_accuracy``."""
+        """Log the same for the test split."""
         self._evaluate("test", batch)
 
     def predict_step(self, batch: Any) -> Tensor:
-        """(N, classes) probabilities."""
-        return self(images_of(batch, self.dims)).softmax(1)
+        """(N, classes) probabilities, or values."""
+        return self.objective.predictions([self(view) for view in views_of(batch, self.dims)])
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         """AdamW. Its rate rises and then falls in straight lines, unless the run has no end."""
@@ -91,23 +100,17 @@ class Classifier(LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 
-    def _logits_and_labels(self, batch: Any) -> tuple[Tensor, Tensor]:
-        logits = self(images_of(batch, self.dims))
-        try:
-            labels = batch["label" if isinstance(batch, Mapping) else 1]
-        except LookupError:
-            raise ValueError(
-                'Classifier needs returns=("image", "label"), or a mapping with the key "label".'
-            ) from None
-        return logits, labels.reshape(logits.shape if labels.is_floating_point() else -1)
-
     def _evaluate(self, stage: str, batch: Any) -> None:
-        logits, labels = self._logits_and_labels(batch)
-        values = {"loss": cross_entropy(logits, labels, reduction="none"), "accuracy": logits.argmax(1) == labels}
-        for name, value in values.items():
-            mean: Any = self.means[f"{stage}_{name}"]
-            mean.update(value.float())
-            self.log(f"{stage}_{name}", mean, prog_bar=True, batch_size=len(labels))
+        views = [self(view) for view in views_of(batch, self.dims)]
+        for name, metric in self.objective.evaluate(stage, views, _labels(batch)).items():
+            self.log(name, metric, prog_bar=True, batch_size=len(views[0]))
+
+
+def _labels(batch: Any) -> Tensor:
+    try:
+        return batch["label" if isinstance(batch, Mapping) else 1]
+    except LookupError:
+        raise ValueError('Classifier needs returns=("image", "label"), or a mapping with the key "label".') from None
 
 
 def _cnn(dims: Sequence[int], width: int, num_classes: int) -> nn.Module:
@@ -124,6 +127,24 @@ def _cnn(dims: Sequence[int], width: int, num_classes: int) -> nn.Module:
 def _mlp(dims: Sequence[int], width: int, num_classes: int) -> nn.Module:
     hidden = 16 * width
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(dims), hidden), nn.ReLU(), nn.Linear(hidden, num_classes))
+
+
+def _backbone(name: str, pretrained: bool, dims: Sequence[int], num_classes: int) -> nn.Module:
+    repository = name.removeprefix("hf-hub:")
+    if "/" not in name or name.startswith(("timm/", "local-dir:", "hf_hub:")) or "@" in name:
+        return _timm_model(name, pretrained, dims, num_classes)
+    if is_timm_model(repository, None):
+        return _timm_model(f"hf-hub:{repository}", pretrained, dims, num_classes)
+    try:
+        from transformers import AutoConfig, AutoModelForImageClassification
+    except ImportError:
+        raise ValueError(f'backbone={name!r} needs transformers: pip install ".[transformers]".') from None
+    config = AutoConfig.from_pretrained(repository, num_labels=num_classes)
+    if not pretrained:
+        return AutoModelForImageClassification.from_config(config)
+    return AutoModelForImageClassification.from_pretrained(
+        repository, config=config, ignore_mismatched_sizes=True
+    ).train()
 
 
 def _timm_model(name: str, pretrained: bool, dims: Sequence[int], num_classes: int) -> nn.Module:

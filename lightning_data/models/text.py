@@ -1,27 +1,40 @@
 """A small classifier of token ids."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
-from torch.nn import functional
-from torchmetrics.classification import MulticlassAccuracy
+from torchmetrics import MeanMetric
+
+from lightning_data.models.objectives import Supervised
+from lightning_data.targets.target import LabelKind
+
+_STAGES = "train", "val", "test"
 
 
-class TextClassifier(LightningModule):
+class TextClassifier(Supervised):
     """Embeds tokens, convolves them and takes each feature's maximum over the text, as Kim (2014) does.
 
-    It takes batches of ``(tokens, label)`` or ``(tokens, attention_mask, label)``, and logs the loss and accuracy.
+    It takes batches of ``(tokens, label)`` or ``(tokens, attention_mask, label)``, and logs the loss, and
+    for classes the accuracy.
 
     Args:
         num_classes: The number of classes.
         vocab_size: Every token id is below this: the DataModule's ``vocab_size``.
         width: The size of an embedding, and the number of filters.
         lr: AdamW's learning rate.
+        task: ``"multiclass"``, ``"multilabel"`` or ``"regression"``. By default that of the Trainer's DataModule.
     """
 
-    def __init__(self, num_classes: int = 2, vocab_size: int = 20000, width: int = 64, lr: float = 3e-3) -> None:
+    def __init__(
+        self,
+        num_classes: int = 2,
+        vocab_size: int = 20000,
+        width: int = 64,
+        lr: float = 3e-3,
+        task: LabelKind | None = None,
+    ) -> None:
         super().__init__()
         self.save_hyperparameters()
         self.lr = lr
@@ -29,9 +42,8 @@ class TextClassifier(LightningModule):
         nn.init.normal_(self.embedding.weight, std=0.02)  # the default of 1 drowns what rare words learn
         self.convolution = nn.Conv1d(width, width, kernel_size=3, padding=1)
         self.head = nn.Sequential(nn.Dropout(0.5), nn.Linear(width, num_classes))
-        self.accuracy = nn.ModuleDict(
-            {f"{stage}_acc": MulticlassAccuracy(num_classes, average="micro") for stage in ("train", "val", "test")}
-        )
+        self.accuracy = nn.ModuleDict({f"{stage}_acc": MeanMetric(nan_strategy="disable") for stage in _STAGES})
+        self._set_task(task, num_classes)
 
     def forward(self, tokens: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """(N, classes) logits of (N, length) ids, whatever their padding. Without a mask, the id 0 is padding."""
@@ -49,8 +61,9 @@ class TextClassifier(LightningModule):
         return self._step("test", batch)
 
     def predict_step(self, batch: Sequence[Tensor]) -> Tensor:
-        """(N, classes) probabilities."""
-        return self(*(field for field in batch if field.ndim == 2)).softmax(1)
+        """(N, classes) probabilities, or values."""
+        inputs = [field for field in batch if field.ndim == 2 and not field.is_floating_point()]
+        return self.objective.predictions([self(*inputs)])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), self.lr)
@@ -58,9 +71,14 @@ class TextClassifier(LightningModule):
     def _step(self, stage: str, batch: Sequence[Tensor]) -> Tensor:
         *inputs, labels = batch
         logits = self(*inputs)
-        loss = functional.cross_entropy(logits, labels)
-        accuracy = self.accuracy[f"{stage}_acc"]
-        accuracy(logits, labels)
-        self.log(f"{stage}_loss", loss, prog_bar=True, batch_size=len(labels), sync_dist=stage != "train")
-        self.log(f"{stage}_acc", accuracy, prog_bar=True, batch_size=len(labels))  # type: ignore[arg-type]
+        loss = self.objective.losses([logits], labels).mean()
+        if self.task in (None, "multiclass"):
+            accuracy: Any = self.accuracy[f"{stage}_acc"]
+            accuracy((logits.argmax(1) == labels).float())
+            logged = {f"{stage}_loss": loss, f"{stage}_acc": accuracy}
+        elif stage == "train":
+            logged = {"train_loss": loss}
+        else:
+            logged = self.objective.evaluate(stage, [logits], labels)
+        self.log_dict(logged, prog_bar=True, batch_size=len(labels), sync_dist=stage != "train")
         return loss

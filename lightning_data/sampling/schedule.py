@@ -107,6 +107,7 @@ class Schedule:
         shuffle: Draw a new order for each epoch.
         drop_last: Leave out the rows that do not fill a batch.
         balance: (N,) classes that are to be served equally often.
+        weights: (N,) how often each place is to be served, relative to the others.
         substeps: Serve stacks of this many batches.
         paired: Keep rows 2i and 2i + 1 on one rank, for ops that mix them.
         frozen: Serve the first cycle of the first epoch every time.
@@ -119,6 +120,7 @@ class Schedule:
     shuffle: bool = False
     drop_last: bool = False
     balance: np.ndarray | None = None
+    weights: np.ndarray | None = None
     substeps: int | None = None
     paired: bool = False
     frozen: bool = False
@@ -225,11 +227,26 @@ class Schedule:
         order = self.indices
         if self.balance is not None:
             order = order[_balanced(self.balance, purpose)]
+        if self.weights is not None:
+            order = order[_weighted(self.weights, purpose)]
         if self.shuffle:
             order = order[np.argsort(keyed(places, "order", *purpose))]
         keys = keyed(places, "sample", *purpose)
         self._orders[round_] = order, keys
         return order, keys
+
+
+def _weighted(weights: np.ndarray, purpose: tuple[int | str, ...]) -> np.ndarray:
+    """As many places as there are rows, ascending. A row comes as often as its weight says, rounded up or down.
+
+    This is systematic sampling: evenly spaced marks from a random start, over the rows laid end to end in random order.
+    """
+    places = np.arange(len(weights))
+    shuffled = np.argsort(keyed(places, "weighted", *purpose))
+    ends = np.cumsum(weights[shuffled])
+    start = (keyed(places[:1], "start", *purpose) >> 11) * 2.0**-53
+    marks = np.minimum((places + start) * (ends[-1] / len(places)), np.nextafter(ends[-1], 0))
+    return np.sort(shuffled[np.searchsorted(ends, marks, side="right")])
 
 
 def _balanced(classes: np.ndarray, purpose: tuple[int | str, ...]) -> np.ndarray:

@@ -32,3 +32,14 @@ def share(amount: int | float, total: int) -> int:
     if isinstance(amount, int):
         return min(total, amount)
     return min(total, max(1, round(amount * total)))
+
+
+def rarest_classes(rows: np.ndarray, classes: np.ndarray, row_count: int, class_count: int) -> np.ndarray:
+    """(N,) of each row's classes the one that the fewest rows have, or -1. `rows` and `classes` are (M,) pairs."""
+    pairs = np.sort(rows * class_count + classes)
+    is_new = np.diff(pairs, prepend=-1) > 0  # np.unique is several times slower
+    rows, classes = np.divmod(pairs[is_new], max(class_count, 1))
+    by_rarity = np.argsort(np.bincount(classes, minlength=class_count), kind="stable")
+    rarest = np.full(row_count, class_count)
+    np.minimum.at(rarest, rows, np.argsort(by_rarity)[classes])
+    return np.append(by_rarity, -1)[rarest]

@@ -11,6 +11,7 @@ from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.partition import partition
 from lightning_data.splits.split import Split, SplitRules
+from lightning_data.targets.target import LabelKind
 
 MAX_CLASSES = 10**7
 """Labels without names are numbered from 0 up to the greatest, which must be below this."""
@@ -79,6 +80,12 @@ class Corpus:
         """The name of the training split, else of the first that there is."""
         return next(iter(self.splits), "train")
 
+    @property
+    def label_kind(self) -> LabelKind | None:
+        """The kind of the labels, as the option ``task`` names it; `None` if it has no name for them."""
+        targets = [source.row_targets for source in self.sources.values()]
+        return next((target.kind for target in targets if target.kind and target.labelled().any()), None)
+
     def origin(self, source: Source) -> str:
         """The split that the data set itself puts a source in: ``"train"`` for the source of a holdout."""
         return next(name for name, own in self.sources.items() if own is source)
@@ -109,5 +116,5 @@ class Corpus:
 
 
 def _class_names(source: Source) -> list[str] | None:
-    names = source.classes if source.classes is not None else source.row_targets.class_names()
+    names = source.row_targets.class_names() or source.classes
     return None if names is None else list(names)

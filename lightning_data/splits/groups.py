@@ -51,8 +51,8 @@ def warn_of_shared_groups(groups: str, splits: Mapping[str, Split]) -> None:
     for name in "val", "test":
         if name not in splits or not {groups, "path"} & splits[name].source.checked_columns.keys():
             continue
-        source = splits[name].source
-        shared = np.flatnonzero(np.isin(group_identities(group_names(groups, source)), training))
+        source, rows = splits[name].source, splits[name].rows
+        shared = rows[np.isin(group_identities(group_names(groups, source)[rows]), training)]
         if len(shared):
             warn(
                 f"{len(shared)} rows of the data set's own {name} split, such as {source.describe(shared[0])}, are "

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from lightning_data.errors import DataError, listed, warn
+from lightning_data.sampling import multilabel
 from lightning_data.sampling.splits import holdout, k_fold
-from lightning_data.sampling.subsets import subset
+from lightning_data.sampling.subsets import SubsetMethod, subset
 from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
+from lightning_data.splits.assigned import by_split_column, in_fold
 from lightning_data.splits.exclusions import excluded_rows
 from lightning_data.splits.groups import group_identities, group_names, warn_of_shared_groups
 from lightning_data.splits.split import Split, SplitRules
@@ -24,11 +26,14 @@ _Splits = dict[str, Split]
 def partition(sources: Mapping[str, Source], rules: SplitRules, classes: Sequence[str]) -> _Splits:
     """The splits that have rows. `classes` are for messages."""
     whole = {name: Split.of(source) for name, source in sources.items() if len(source)}
+    if rules.split_column is not None and whole:
+        whole = by_split_column(whole, rules.split_column)
     _warn_of_idle_rules(whole, rules)
     splits = _labelled_only(whole) if rules.needs_labels else whole
+    splits = _with_test(splits, rules)
     splits = _with_validation(splits, rules, classes)
     splits = _with_subsets(splits, rules, classes)
-    if "train" in splits and (rules.num_folds or rules.groups is not None):
+    if "train" in splits and (rules.fold is not None or rules.groups is not None):
         splits["train"] = _noting_lost_classes(splits["train"], whole["train"].rows, classes, "The training split")
     if "predict" not in splits:
         splits = splits | _prediction_split(whole, splits, rules)
@@ -43,7 +48,7 @@ def _warn_of_idle_rules(whole: _Splits, rules: SplitRules) -> None:
     """Say so if an option divides a training split that the data does not have."""
     if "train" in whole:
         return
-    given = {"num_folds": rules.num_folds, "groups": rules.groups, "train_subset": rules.train_subset}
+    given = {name: getattr(rules, name) for name in ("fold", "groups", "test_split", "train_subset")}
     if rules.val_split not in (0, "test"):
         given["val_split"] = rules.val_split
     for option, value in given.items():
@@ -56,11 +61,28 @@ def _labelled_only(whole: _Splits) -> _Splits:
     splits = {}
     for name, split in whole.items():
         if name != "predict":
-            rows = np.flatnonzero(split.source.row_targets.labelled())
-            split = Split.of(split.source, rows).noting("rows without a label", len(split.rows) - len(rows))
+            rows = split.rows[split.source.row_targets.labelled()[split.rows]]
+            split = _only(split, rows).noting("rows without a label", len(split.rows) - len(rows))
         if len(split.rows):
             splits[name] = split
     return splits
+
+
+def _only(split: Split, rows: np.ndarray) -> Split:
+    """Some of a split's rows as a whole split, with its notes."""
+    return replace(split, rows=rows, full_size=len(rows))
+
+
+def _with_test(splits: _Splits, rules: SplitRules) -> _Splits:
+    if rules.test_split is None or "train" not in splits:
+        return splits
+    if "test" in splits:
+        raise DataError(f"test_split={rules.test_split} is given, but the data has a test split. Leave it out.")
+    train = splits["train"]
+    held = _held_out(train, "test_split", rules.test_split, rules)
+    if not held.any():
+        raise DataError("test_split finds nothing to hold out: no class has a second row or group.")
+    return splits | {"train": _only(train, train.rows[~held]), "test": Split.of(train.source, train.rows[held])}
 
 
 def _with_validation(splits: _Splits, rules: SplitRules, classes: Sequence[str]) -> _Splits:
@@ -73,20 +95,22 @@ def _with_validation(splits: _Splits, rules: SplitRules, classes: Sequence[str])
         return _as_they_are(others, rules)
     if "train" not in splits:
         return splits
-    if rules.val_split is None and rules.num_folds is None and "val" in splits:
+    if rules.val_split is None and rules.fold is None and "val" in splits:
         return _as_they_are(splits, rules)
 
     train = splits["train"]
     if isinstance(rules.groups, str):
         warn_of_shared_groups(rules.groups, others)
-    held = _held_out(train, rules)
-    kept = replace(Split.of(train.source, train.rows[~held]), notes=train.notes)
+    held = _validation_rows(train, rules)
+    kept = _only(train, train.rows[~held])
     if "val" in splits:
         kept = kept.noting("rows of the data set's own validation split, unused", len(splits["val"].rows))
     if not held.any():
         warn("There is no validation split: no class has a second row or group to hold out. Pass val_split=0.")
         return others | {"train": kept}
     val = Split.of(train.source, train.rows[held])
+    if rules.fold_column is not None and rules.groups is not None:
+        _warn_of_divided_groups(kept, val, rules)
     val = val.noting(NOT_VALIDATED, listed(_lost_classes(val, train.rows, classes), 100))
     return others | {"train": kept, "val": val}
 
@@ -96,25 +120,52 @@ def _as_they_are(splits: _Splits, rules: SplitRules) -> _Splits:
     if rules.groups is not None and "train" in splits:
         if isinstance(rules.groups, str):
             warn_of_shared_groups(rules.groups, splits)
-        else:
+        elif rules.test_split is None:
             group_names(rules.groups, splits["train"].source)  # refuses an array of the wrong length
             warn("groups has no effect, since no training rows are held out. Pass val_split or num_folds with it.")
     return splits
 
 
-def _held_out(train: Split, rules: SplitRules) -> np.ndarray:
+def _validation_rows(train: Split, rules: SplitRules) -> np.ndarray:
     """(N,) which training rows are for validation."""
+    if rules.fold is None:
+        assert not isinstance(rules.val_split, str)
+        return _held_out(train, "val_split", rules.val_split or _USUAL_HOLDOUT, rules)
+    if rules.fold_column is not None:
+        return in_fold(train, rules.fold_column, rules.fold)
+    assert rules.num_folds is not None
     source, rows = train.source, train.rows
-    strata = source.row_strata[rows]
+    if (memberships := source.row_targets.memberships(rows)) is not None:
+        return multilabel.folds(memberships, _identities(train, rules), rules.num_folds, rules.split_seed) == rules.fold
     groups = None if rules.groups is None else group_names(rules.groups, source)[rows]
-    if rules.num_folds is not None and rules.fold is not None:
-        return k_fold(strata, groups, rules.num_folds, rules.fold, rules.split_seed)
-    amount = rules.val_split or _USUAL_HOLDOUT
-    assert not isinstance(amount, str)
+    return k_fold(source.row_strata[rows], groups, rules.num_folds, rules.fold, rules.split_seed)
+
+
+def _held_out(train: Split, option: str, amount: int | float, rules: SplitRules) -> np.ndarray:
+    """(N,) a stratified share of the training rows."""
+    source, rows = train.source, train.rows
     if isinstance(amount, int) and amount >= len(rows):
-        raise ValueError(f"val_split={amount} leaves none of the {len(rows)} training rows. Hold out fewer.")
-    identities = source.row_identities[rows] if groups is None else group_identities(groups)
-    return holdout(strata, identities, amount, rules.split_seed)
+        raise ValueError(f"{option}={amount} leaves none of the {len(rows)} training rows. Hold out fewer.")
+    identities = _identities(train, rules)
+    if (memberships := source.row_targets.memberships(rows)) is not None:
+        return multilabel.portion(memberships, identities, amount, rules.split_seed, is_kept=False)
+    return holdout(source.row_strata[rows], identities, amount, rules.split_seed)
+
+
+def _identities(split: Split, rules: SplitRules) -> np.ndarray:
+    """(N,) a number that is the same for rows that must stay together."""
+    if rules.groups is None:
+        return split.source.row_identities[split.rows]
+    return group_identities(group_names(rules.groups, split.source)[split.rows])
+
+
+def _warn_of_divided_groups(train: Split, val: Split, rules: SplitRules) -> None:
+    shared = val.rows[np.isin(_identities(val, rules), _identities(train, rules))]
+    if len(shared):
+        warn(
+            f"fold_column={rules.fold_column!r} divides groups: {len(shared):,} validation rows, such as "
+            f"{val.source.describe(shared[0])}, are in a group that also has training rows. Pass num_folds instead."
+        )
 
 
 def _with_subsets(splits: _Splits, rules: SplitRules, classes: Sequence[str]) -> _Splits:
@@ -124,24 +175,36 @@ def _with_subsets(splits: _Splits, rules: SplitRules, classes: Sequence[str]) ->
     for name, split in splits.items():
         if (amount := amounts.get(name)) is None:
             continue
-        source, rows, method = split.source, split.rows, rules.subset_method
-        if method == "stratified" and source.row_targets.has_rare_strata:
-            method = "nested"  # scikit-learn rounds a rare class down to nothing
-        places = subset(source.row_strata[rows], source.row_identities[rows], amount, method, seed)
-        subsets[name] = _noting_lost_classes(replace(split, rows=rows[places]), rows, classes, f"The {name} subset")
+        kept = replace(split, rows=split.rows[_subset(split, amount, rules.subset_method, seed)])
+        subsets[name] = _noting_lost_classes(kept, split.rows, classes, f"The {name} subset")
     return splits | subsets
+
+
+def _subset(split: Split, amount: int | float, method: SubsetMethod, seed: int) -> np.ndarray:
+    """The places of the rows that a subset keeps."""
+    source, rows = split.source, split.rows
+    identities = source.row_identities[rows]
+    if method == "stratified":
+        if (memberships := source.row_targets.memberships(rows)) is not None:
+            return np.flatnonzero(multilabel.portion(memberships, identities, amount, seed, is_kept=True))
+        if source.row_targets.has_rare_strata:
+            method = "nested"  # scikit-learn rounds a rare class down to nothing
+    return subset(source.row_strata[rows], identities, amount, method, seed)
 
 
 def _prediction_split(whole: _Splits, splits: _Splits, rules: SplitRules) -> _Splits:
     """An evaluation split that has unlabelled rows, whole; else the test or validation split; else unlabelled rows."""
     unlabelled = []
     if rules.needs_labels:
-        unlabelled = [split for split in whole.values() if not split.source.row_targets.labelled().all()]
-    training = whole["train"].source if "train" in whole else None
-    preferred = [split for split in unlabelled if split.source is not training]
+        unlabelled = [split for split in whole.values() if not split.source.row_targets.labelled()[split.rows].all()]
+    preferred = [split for split in unlabelled if not _is_training(split, whole.get("train"))]
     evaluated = [splits[name] for name in ("val", "test") if name in splits]
     candidates = preferred or evaluated or unlabelled
     return {"predict": candidates[-1]} if candidates else {}
+
+
+def _is_training(split: Split, train: Split | None) -> bool:
+    return train is not None and split.source is train.source and np.array_equal(split.rows, train.rows)
 
 
 def _lost_classes(split: Split, before: np.ndarray, classes: Sequence[str]) -> list[str]:

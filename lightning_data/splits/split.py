@@ -58,6 +58,9 @@ class SplitRules:
     subset_seed: int | None
     groups: Any
     val_split: int | float | Literal["test"] | None
+    test_split: int | float | None
+    split_column: str | None
+    fold_column: str | None
     num_folds: int | None
     fold: int | None
     train_subset: int | float | None

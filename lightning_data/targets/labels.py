@@ -31,6 +31,8 @@ class ClassLabels(Target):
 
     numbers: np.ndarray
 
+    kind = "multiclass"
+
     def __len__(self) -> int:
         return len(self.numbers)
 
@@ -49,6 +51,17 @@ class ClassLabels(Target):
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.numbers[rows]
 
+    def mixable(self, rows: np.ndarray) -> np.ndarray:
+        return self.numbers[rows]
+
+    def like(self, labels: np.ndarray) -> "ClassLabels":
+        return ClassLabels(labels.argmax(1) if labels.ndim == 2 else labels.astype(np.int64, copy=False))
+
+    def loss_weights(self, rows: np.ndarray, class_total: int) -> np.ndarray:
+        """scikit-learn's "balanced" weights, and 0 for a class without rows."""
+        counts = np.bincount(self.numbers[rows] + 1, minlength=class_total + 1)[1:]
+        return np.where(counts > 0, counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)), 0.0)
+
     def codes(self, rows: np.ndarray) -> np.ndarray:
         return self.numbers[rows]
 
@@ -56,6 +69,11 @@ class ClassLabels(Target):
         if self.numbers[row] == UNLABELLED:
             return None
         return classes[self.numbers[row]]
+
+    def mixed_caption(self, label: np.ndarray, classes: Sequence[str]) -> list[str]:
+        """The one or two classes that have more than label smoothing gives to all."""
+        floor = label.min() if len(label) > 2 else 0.0
+        return [f"{label[n]:.0%} {classes[n]}" for n in np.argsort(-label)[:2] if label[n] > floor + 0.005]
 
     def fingerprinted(self) -> list[np.ndarray]:
         return [self.numbers]
@@ -76,6 +94,9 @@ class Values(Target):
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.values[rows]
+
+    def like(self, labels: np.ndarray) -> "Values":
+        return Values(labels)
 
     def caption(self, row: int, classes: Sequence[str]) -> str:
         return np.array2string(np.asarray(self.values[row]), precision=3, threshold=8)

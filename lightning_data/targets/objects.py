@@ -11,8 +11,9 @@ import numpy as np
 from lightning_data.columns import Strings
 from lightning_data.errors import DataError, check_choice
 from lightning_data.sampling.keyed import digest
+from lightning_data.sampling.strata import rarest_classes
 from lightning_data.targets.class_numbers import class_numbers
-from lightning_data.targets.target import Target
+from lightning_data.targets.target import Target, items_of
 
 Id = int | str
 
@@ -127,19 +128,12 @@ class Objects(Target):
 
     def boxes_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the boxes on some images, and for each the place of its image in `rows`."""
-        starts, counts = self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows]
-        places = np.repeat(np.arange(len(rows)), counts)
-        return np.arange(len(places)) + (starts - (np.cumsum(counts) - counts))[places], places
+        return items_of(self.offsets, rows)
 
     def strata(self) -> np.ndarray:
         """(N,) of each image's classes, the one that the fewest images have; -1 if it has none."""
-        images, classes = len(self.image_ids), len(self.category_ids)
-        pairs = np.sort(self.boxes_of(np.arange(images))[1] * classes + self.labels)
-        owners, labels = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], classes)  # np.unique is several times slower
-        by_rarity = np.argsort(np.bincount(labels, minlength=classes), kind="stable")
-        rarest = np.full(images, classes)
-        np.minimum.at(rarest, owners, np.argsort(by_rarity)[labels])
-        return np.append(by_rarity, -1)[rarest]
+        _, images = self.boxes_of(np.arange(len(self)))
+        return rarest_classes(images, self.labels, len(self), len(self.category_ids))
 
     def class_count(self) -> int:
         return len(self.category_ids)

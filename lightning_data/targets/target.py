@@ -2,12 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
+from lightning_data.errors import DataError
+
 UNLABELLED = -1
 """The class number of a row that has no label."""
+
+LabelKind = Literal["multiclass", "multilabel", "regression"]
 
 
 class Target(ABC):
@@ -16,9 +20,11 @@ class Target(ABC):
     The defaults are those of rows that have no classes and no geometry. A new kind overrides what it has.
 
     Attributes:
+        kind: The value of the option ``task`` that stands for this kind, if one does.
         has_rare_strata: Many strata have few rows, so a subset must take care to keep one of each.
     """
 
+    kind: ClassVar[LabelKind | None] = None
     has_rare_strata: ClassVar[bool] = False
 
     @abstractmethod
@@ -30,8 +36,20 @@ class Target(ABC):
         return np.ones(len(self), bool)
 
     def strata(self) -> np.ndarray:
-        """(N,) int64: the group by which each row is stratified and balanced."""
+        """(N,) int64: the group by which each row is stratified."""
         return np.zeros(len(self), np.int64)
+
+    def memberships(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """(M,) places in `rows` and a class that each has, if splits are to stratify by all of a row's classes."""
+        return None
+
+    def balance_bins(self, rows: np.ndarray) -> np.ndarray | None:
+        """The group of each of some rows, where ``balance_classes`` can serve groups equally often."""
+        return self.strata()[rows] if self.counts(rows).any() else None
+
+    def loss_weights(self, rows: np.ndarray, class_total: int) -> np.ndarray:
+        """(classes,) the weights that make every class of some rows count alike in a loss."""
+        raise DataError("Class weights need a class, or a set of classes, for each row, and the labels are neither.")
 
     def class_count(self) -> int:
         """How many classes there must be, at least, for every label to have one."""
@@ -53,6 +71,18 @@ class Target(ABC):
         """The field ``label`` of a batch of these rows."""
         return np.full(len(rows), UNLABELLED)
 
+    def mixable(self, rows: np.ndarray) -> np.ndarray | None:
+        """The labels of some rows for MixUp: (N,) class numbers, or (N, k) floats; `None` if they cannot be mixed."""
+        return None
+
+    def like(self, labels: np.ndarray) -> "Target":
+        """A target of the same kind for other rows, from their part of the column ``"label"``."""
+        raise NotImplementedError
+
+    def measurements(self, rows: np.ndarray) -> np.ndarray:
+        """(N, k) the numbers to regress on those of some rows that have them; empty for other kinds."""
+        return np.zeros((0, 0))
+
     def codes(self, rows: np.ndarray) -> np.ndarray:
         """int64 numbers that differ where the labels of these rows contradict each other; -1 contradicts none."""
         return np.full(len(rows), UNLABELLED)
@@ -60,6 +90,10 @@ class Target(ABC):
     def caption(self, row: int, classes: Sequence[str]) -> str | None:
         """A row's label in words."""
         return None
+
+    def mixed_caption(self, label: np.ndarray, classes: Sequence[str]) -> list[str]:
+        """Lines for a sample whose (k,) label has been mixed with another's."""
+        return []
 
     def fingerprinted(self) -> list[np.ndarray]:
         """The arrays that go into the source's fingerprint. Checkpoints store that, so this list must not change."""
@@ -84,3 +118,17 @@ class Target(ABC):
     def remarks(self) -> Mapping[str, int | str]:
         """What `DataModule.info` should tell, such as how many boxes were clipped."""
         return {}
+
+
+def items_of(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the items that some rows have, and for each the place of its row in `rows`.
+
+    Args:
+        offsets: (N + 1,) where each row's items begin.
+        rows: In any order.
+    """
+    starts = offsets[rows]
+    counts = offsets[rows + 1] - starts
+    places = np.repeat(np.arange(len(rows)), counts)
+    first_of_row = np.cumsum(counts) - counts
+    return np.arange(len(places)) + (starts - first_of_row)[places], places

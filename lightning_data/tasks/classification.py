@@ -1,6 +1,6 @@
 """Images with a label each: a class, values, or nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,13 +19,12 @@ from lightning_data.sampling.schedule import Step
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.items import ItemSource
 from lightning_data.splits.corpus import Corpus
-from lightning_data.targets.labels import ClassLabels, Values
-from lightning_data.targets.target import UNLABELLED, Target
+from lightning_data.targets.target import Target
 from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
 from lightning_data.tasks.pictures import PictureBatcher, PictureTask, in_precision, read_seeded
 from lightning_data.tasks.task import ModelInput, Preview
 from lightning_data.tasks.viewing import viewable_pixels
-from lightning_data.transforms.foreign import borrowed_generators
+from lightning_data.transforms.foreign import borrowed_generators, members
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.moving import name_of_moving_op
 from lightning_data.transforms.rendering import Pictures
@@ -58,26 +57,25 @@ class Classification(PictureTask):
 
     def __post_init__(self) -> None:
         for training in True, False:
-            Stack(self.ops(training))  # refuses ops in an order that cannot run
+            self.stack(training)  # refuses ops in an order that cannot run
 
     @property
     def needs_labels(self) -> bool:
         return "label" in field_names(self.returns)
 
     def check(self, corpus: Corpus) -> None:
+        smoothing = [getattr(op, "label_smoothing", 0) for held in self.stack(True).ops for op in members(held)]
+        if corpus.label_kind == "regression" and any(smoothing):
+            raise ValueError('label_smoothing is for classes, and task="regression" has none. Leave it out.')
         for split in corpus.splits:
-            op = name_of_moving_op(Stack(self.ops(split == "train")).ops)
+            op = name_of_moving_op(self.stack(split == "train").ops)
             if op is not None:
                 for name in field_names(self.returns):
                     self._check_not_spatial(corpus, split, name, op)
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> "ClassificationBatcher":
-        if self.lone_side and not training and "train" in corpus.splits and split not in self._compared:
-            self._compared.add(split)
-            self._warn_of_other_sizes(corpus, split)
-        stack = Stack(self.ops(training))
-        num_classes = len(corpus.classes) if stack.mixes else 0
-        return ClassificationBatcher(self.reader(corpus, split), stack, self.returns, num_classes)
+        fields = Fields(self.returns, corpus.split(split).source, IMAGE_FIELDS)
+        return ClassificationBatcher(*self._batcher_arguments(corpus, split, training), fields)
 
     def settings(self, corpus: Corpus, split: str) -> Settings:
         return {**super().settings(corpus, split), **column_settings(self.returns, corpus.split(split).source)}
@@ -86,7 +84,7 @@ class Classification(PictureTask):
         if self.image_shape is None:
             return None
         blank = PictureReader(ArraySource(np.zeros((1, *self.image_shape), np.uint8)), Decoding())
-        return ClassificationBatcher(blank, Stack(self.recipe.train), ["image"], 0).input(0)
+        return ClassificationBatcher(blank, self.stack(True), 0, Fields(["image"], blank.source, IMAGE_FIELDS)).input(0)
 
     def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
         batcher = self.batcher(corpus, split, split == "train")
@@ -95,19 +93,28 @@ class Classification(PictureTask):
         pictures, item_labels = batcher.read(rows, step)
         target, rows = batcher.targets(rows, item_labels)
         started = stack.start(pictures, step.draws())
-        if stack.mixes and (target.codes(rows) != UNLABELLED).all():
-            labels = torch.from_numpy(target.codes(rows))
-            started = [started[0]._replace(labels=labels, num_classes=len(corpus.classes))]
+        if stack.mixes and target.labelled()[rows].all() and (labels := target.mixable(rows)) is not None:
+            started = [started[0]._replace(labels=torch.from_numpy(labels), num_classes=len(corpus.classes))]
         finished = stack.finish(started, step.draws())
         previews = []
         for place, row in enumerate(rows.tolist()):
-            caption = _mixture(finished[0].labels, place, corpus.classes) or [target.caption(row, corpus.classes) or ""]
+            caption = [target.caption(row, corpus.classes) or ""]
+            if (mixed := finished[0].labels) is not None and mixed.ndim == 2:
+                caption = target.mixed_caption(mixed[place].numpy(), corpus.classes) or caption
             views = viewable_pixels(stack, started, finished, place, pictures[place].shape)
             if len(views) == 1:
                 previews.append([Preview(views[0], caption)])
             else:
                 previews.append([Preview(pixels, [*caption, f"view {n}"]) for n, pixels in enumerate(views, 1)])
         return previews
+
+    def _batcher_arguments(self, corpus: Corpus, split: str, training: bool) -> tuple[PictureReader, Stack, int]:
+        """A split's reader, its stack, and the number of classes if labels are mixed."""
+        if self.lone_side and not training and "train" in corpus.splits and split not in self._compared:
+            self._compared.add(split)
+            self._warn_of_other_sizes(corpus, split)
+        stack = self.stack(training)
+        return self.reader(corpus, split), stack, len(corpus.classes) if stack.mixes else 0
 
     def _check_not_spatial(self, corpus: Corpus, split: str, name: str, op: str) -> None:
         """Refuse a field that is a mask or an image for each row, since `op` would move the pixels away from it."""
@@ -144,9 +151,9 @@ class Classification(PictureTask):
 class ClassificationBatcher(PictureBatcher):
     """Gives the fields ``image`` and ``augmented``, and mixed labels."""
 
-    def __init__(self, reader: PictureReader, stack: Stack, returns: Returns, num_classes: int) -> None:
+    def __init__(self, reader: PictureReader, stack: Stack, num_classes: int, fields: Fields) -> None:
         super().__init__(reader, stack)
-        self.fields = Fields(returns, self.source, IMAGE_FIELDS)
+        self.fields = fields
         self.num_classes = num_classes
 
     def read(self, rows: np.ndarray, step: Step) -> tuple[Pictures, np.ndarray | None]:
@@ -160,8 +167,11 @@ class ClassificationBatcher(PictureBatcher):
         """The target that holds the labels of a batch, and the batch's rows in it."""
         if item_labels is None:
             return self.source.row_targets, rows
-        kind = ClassLabels if isinstance(self.source.row_targets, ClassLabels) else Values
-        return kind(item_labels), np.arange(len(rows))
+        return self.source.row_targets.like(item_labels), np.arange(len(rows))
+
+    def further_fields(self, rows: np.ndarray, step: Step) -> Mapping[str, np.ndarray]:
+        """Fields that a subclass adds to the batch."""
+        return {}
 
     def assemble(self, rows: np.ndarray, step: Step) -> _Payload:
         draws = step.draws()
@@ -181,17 +191,26 @@ class ClassificationBatcher(PictureBatcher):
         target, target_rows = self.targets(rows, item_labels)
         draws = step.draws()
         if self.paired and "label" in self.fields.names:
-            views = [views[0]._replace(labels=to.tensor(target.codes(target_rows)), num_classes=self.num_classes)]
+            labels = target.mixable(target_rows)
+            if labels is None:
+                raise ValueError(
+                    "MixUp and CutMix mix class labels, and this data has none. For tags or values, pass "
+                    'task="multilabel" or task="regression"; else leave "label" out of returns.'
+                )
+            views = [views[0]._replace(labels=to.tensor(labels), num_classes=self.num_classes)]
         views = self.stack.finish(views, draws)
         pixels = tuple(in_precision(view.pixels, to) for view in views)
         own = {
+            **self.further_fields(rows, step),
             "image": pixels if self.stack.has_views else pixels[0],
             "augmented": (augmented | draws.augmented).view(np.uint8),
         }
         if views[0].labels is not None:
             own["label"] = in_precision(views[0].labels, to)
+            if target.kind == "regression":  # one value for each row has no axis of its own
+                own["label"] = own["label"].reshape(target.take(target_rows).shape)
         elif item_labels is not None:
-            own["label"] = item_labels
+            own["label"] = target.take(target_rows)
         return self.fields.pack(own, rows, step, to)
 
     def input(self, row: int) -> ModelInput:
@@ -208,12 +227,3 @@ def _first_of_each_shape(images: list[Any]) -> dict[str, int]:
         if isinstance(image, Tensor) and image.ndim == 3:
             shapes.setdefault(" x ".join(map(str, image.shape)), place)
     return shapes
-
-
-def _mixture(labels: Tensor | None, place: int, classes: Sequence[str]) -> list[str]:
-    """The one or two classes that have more than label smoothing gives to all."""
-    if labels is None or labels.ndim == 1:
-        return []
-    weights = labels[place].numpy()
-    floor = weights.min() if len(weights) > 2 else 0.0
-    return [f"{weights[n]:.0%} {classes[n]}" for n in np.argsort(-weights)[:2] if weights[n] > floor + 0.005]

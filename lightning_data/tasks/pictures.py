@@ -50,6 +50,10 @@ class PictureTask(Task):
         """One side of the recipe."""
         return self.recipe.train if training else self.recipe.eval
 
+    def stack(self, training: bool) -> Stack:
+        """The ops of one side, ready to run."""
+        return Stack(self.ops(training))
+
     def described_ops(self) -> Mapping[str, Sequence[str]]:
         return {"train": described(self.recipe.train), "eval": described(self.recipe.eval)}
 
@@ -59,6 +63,12 @@ class PictureTask(Task):
 
     def raw_reader(self, source: Source) -> PictureReader:
         return PictureReader(source, getattr(source, "fixed_decoding", self.decoding))
+
+    def channels(self, corpus: Corpus) -> int:
+        """How many channels the data's pictures have before any op."""
+        split = corpus.split(corpus.first_split)
+        with borrowed_generators():  # the source may draw
+            return self.raw_reader(split.source).read(split.rows[:1])[0].shape[2]
 
     def reader(self, corpus: Corpus, split: str) -> PictureReader:
         """The reader of a split. Splits of one source share one, so that its cache is opened once."""

@@ -2,21 +2,24 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from lightning_data import recipes
 from lightning_data.errors import check_choice, warn
 from lightning_data.recipes import Recipe
-from lightning_data.transforms import Flatten, Transform
+from lightning_data.transforms import CenterCrop, Flatten, LargeScaleJitter, RandomResizedCrop, Resize, Transform
 from lightning_data.transforms.foreign import Foreign, members
 from lightning_data.transforms.specs import from_spec
 from lightning_data.transforms.stack import Ops, Stack
 
 
-def as_recipe(value: str | Mapping[str, Any] | Recipe) -> Recipe:
-    """A recipe from any form that the option takes."""
+def as_recipe(value: str | Mapping[str, Any] | Recipe, image_size: int | None = None) -> Recipe:
+    """A recipe from any form that the option takes, at `image_size` if that is given."""
     if isinstance(value, Recipe):
-        return value
+        return at_size(value, image_size)
     if not isinstance(value, str | Mapping):
         hint = f" Call it: recipe={value.__name__}()." if inspect.isfunction(value) else ""
         raise ValueError(
@@ -24,7 +27,7 @@ def as_recipe(value: str | Mapping[str, Any] | Recipe) -> Recipe:
         )
     arguments: dict[str, Any] = {"name": value} if isinstance(value, str) else dict(value)
     if arguments.keys() == {"train", "eval"}:
-        return Recipe(**{side: from_spec(ops) for side, ops in arguments.items()})
+        return at_size(Recipe(**{side: from_spec(ops) for side, ops in arguments.items()}), image_size)
     if "class_path" in arguments:  # as LightningCLI writes any other call
         arguments = {"name": arguments["class_path"].rpartition(".")[2], **arguments.get("init_args", {})}
     name = arguments.pop("name", "")
@@ -36,7 +39,52 @@ def as_recipe(value: str | Mapping[str, Any] | Recipe) -> Recipe:
     for argument, parameter in parameters.items():
         if parameter.default is parameter.empty and argument not in arguments:
             raise ValueError(f'recipe {name} needs an argument: recipe={{"name": "{name}", "{argument}": ...}}.')
+    size_argument = next((argument for argument in ("image_size", "max_size") if argument in parameters), None)
+    if image_size is None or size_argument is None:
+        return at_size(function(**arguments), image_size)
+    if arguments.setdefault(size_argument, image_size) != image_size:
+        raise ValueError(f"image_size={image_size}, but the recipe has {size_argument}={arguments[size_argument]}.")
     return function(**arguments)
+
+
+def at_size(recipe: Recipe, image_size: int | None) -> Recipe:
+    """A recipe whose images have another size.
+
+    If training ends in a random resized crop, that and evaluation's resize and crop grow alike. A recipe that resizes
+    nothing gets a `Resize` before its scaling.
+    """
+    if image_size is None:
+        return recipe
+    if isinstance(recipe.train, Sequence) and isinstance(recipe.eval, Sequence):
+        sides = list(recipe.train), list(recipe.eval)
+        resizing = [[op for op in Stack(side).ops if _resizes(op)] for side in sides]
+        crops = [op for op in sides[0] if isinstance(op, RandomResizedCrop)]
+        if not any(resizing):
+            return Recipe(*(_with_resize(side, image_size) for side in sides))
+        if (
+            len(crops) == 1
+            and resizing[0] == crops
+            and all(op in sides[1] and type(op) is Resize for op in resizing[1])
+        ):
+            before = int(np.max(crops[0].size))
+            return Recipe(*([_grown(op, before, image_size) for op in side] for side in sides))
+    raise ValueError(f"image_size={image_size} cannot tell how to resize this recipe. Give its own ops that size.")
+
+
+def _resizes(op: Any) -> bool:
+    """Whether an op may change the scale of an image. A callable may do anything."""
+    return any(hasattr(member, "antialias") or isinstance(member, Foreign | LargeScaleJitter) for member in members(op))
+
+
+def _with_resize(ops: list[Any], side: int) -> list[Any]:
+    at = next((place for place, op in enumerate(ops) if op.scales or op.mixes or isinstance(op, Flatten)), len(ops))
+    return [*ops[:at], Resize((side, side)), *ops[at:]]
+
+
+def _grown(op: Any, before: int, after: int) -> Any:
+    if not isinstance(op, RandomResizedCrop | Resize | CenterCrop):
+        return op
+    return replace(op, size=(np.asarray(op.size) * after // before).tolist())
 
 
 def overridden(recipe: Recipe, train: Ops | None, evaluation: Ops | None) -> Recipe:

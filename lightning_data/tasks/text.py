@@ -18,13 +18,14 @@ from fsspec.utils import infer_compression
 from torch import Tensor
 from tqdm import tqdm
 
-from lightning_data.columns import checksum
+from lightning_data.columns import Strings, checksum
 from lightning_data.errors import DataError
 from lightning_data.files.credentials import without_credentials
 from lightning_data.files.trees import read_file
 from lightning_data.loading.batcher import Batcher, Destination
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.schedule import Step
+from lightning_data.sources.named_columns import named_column
 from lightning_data.sources.source import Source
 from lightning_data.splits.corpus import Corpus
 from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
@@ -34,6 +35,7 @@ from lightning_data.transforms.text import Padding, TokenizerVocabulary, Vocabul
 TEXT_FIELDS = ("tokens", "attention_mask")
 """The fields that this task makes, beside those of every source."""
 
+_USUAL_COLUMNS = "caption", "text"
 _READ_TOGETHER = 1024
 
 
@@ -63,6 +65,7 @@ class TextClassification(Task):
 
     Attributes:
         counted: The data set's own splits whose words are counted. No holdout changes these, or so the ids.
+        text_column: Holds the texts; "" stands for a usual one. By default the source reads them.
     """
 
     returns: Returns
@@ -72,6 +75,7 @@ class TextClassification(Task):
     tokenizer: Any
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     counted: tuple[str, ...] = ("train",)
+    text_column: str | None = None
     _vocabularies: dict[Corpus, Vocabulary] = field(default_factory=dict, init=False, repr=False)
     _tokenised: dict[str, Tokens] = field(default_factory=dict, init=False, repr=False)
 
@@ -127,19 +131,30 @@ class TextClassification(Task):
                 self._vocabularies[corpus] = WordVocabulary(self._ranks(corpus), self.num_words, self.sequence_length)
         return self._vocabularies[corpus]
 
+    def column_of(self, source: Source) -> Strings:
+        """A source's `text_column`."""
+        usual = next((name for name in _USUAL_COLUMNS if name in source.checked_columns), _USUAL_COLUMNS[0])
+        column = named_column(source, self.text_column or usual, "text_column")
+        if not isinstance(column, Strings):
+            raise DataError(f"text_column={self.text_column!r} holds numbers, not text.")
+        return column
+
+    def _texts(self, source: Source) -> Iterator[str]:
+        return _read_texts(source) if self.text_column is None else iter(self.column_of(source))
+
     def _ranks(self, corpus: Corpus) -> dict[str, int]:
         if self.word_index is not None:
             return _read_ranks(self.word_index, self.storage_options)
         if "train" not in corpus.sources:
             raise DataError("There is no training split whose words could be counted. Pass word_index= or tokenizer=.")
         sources = [corpus.sources[name] for name in self.counted if name in corpus.sources]
-        return frequency_ranks(text for source in sources for text in _texts(source))
+        return frequency_ranks(text for source in sources for text in self._texts(source))
 
     def _tokens(self, corpus: Corpus, split: str) -> Tokens:
         source = corpus.split(split).source
         origin = corpus.origin(source)
         if origin not in self._tokenised:
-            texts = tqdm(_texts(source), f"Tokenising {origin}", len(source), unit=" texts", delay=2)
+            texts = tqdm(self._texts(source), f"Tokenising {origin}", len(source), unit=" texts", delay=2)
             ids, offsets, losses = array("i"), array("q", [0]), Counter[str]()
             for row in self.vocabulary(corpus).encode(texts, losses):
                 ids.extend(row)
@@ -189,7 +204,7 @@ class TextBatcher(Batcher):
         return (self.padding.length,), "int64"
 
 
-def _texts(source: Source) -> Iterator[str]:
+def _read_texts(source: Source) -> Iterator[str]:
     """The text of every row, in order."""
     for start in range(0, len(source), _READ_TOGETHER):
         rows = np.arange(start, min(start + _READ_TOGETHER, len(source)))

@@ -17,18 +17,24 @@ from lightning_data.transforms import Transform
 from lightning_data.transforms.specs import to_spec
 
 _MARK = "<not saved>"
+_NEEDED_WITH_THE_DATA = "labels_file", "groups", "sample_weights"  # so that `preprocess` works without them
 
 
 def record(data: LightningDataModule) -> None:
     """Set ``hparams``, from within ``__post_init__``. What is not plain data, such as an array, leaves a mark."""
     arguments = internals.config_of_cli() or _arguments(data)
+    require({name: value for name, value in arguments.items() if name not in _NEEDED_WITH_THE_DATA})
+    saved = {name: _saved(name, value) for name, value in arguments.items() if name != "storage_options"}
+    internals.set_hyperparameters(data, saved, initial=True)
+
+
+def require(arguments: Mapping[str, Any]) -> None:
+    """Raise a `ValueError` if any of these arguments comes from a checkpoint that could not keep it."""
     if missing := [f"{name}=..." for name, value in arguments.items() if _is_mark(value)]:
         raise ValueError(
             "A checkpoint holds plain options, not data or foreign callables. Pass them again: "
             f"load_from_checkpoint(path, {', '.join(missing)})."
         )
-    saved = {name: _saved(name, value) for name, value in arguments.items() if name != "storage_options"}
-    internals.set_hyperparameters(data, saved, initial=True)
 
 
 def update(data: LightningDataModule, name: str, value: Any) -> None:

@@ -36,6 +36,7 @@ class Run:
         inherited_seed: The seed that the fit began with, or that of the checkpoint.
         world_size: The number of data-parallel ranks.
         classes: The names of the labels that the model has learnt, if they are known.
+        label_kind: Likewise their kind.
         trainer: Runs the fit, or has run it.
         loaded: The state that was loaded outside a fit.
     """
@@ -44,6 +45,7 @@ class Run:
     inherited_seed: int | None = None
     world_size: int = 1
     classes: Sequence[str] | None = None
+    label_kind: str | None = None
     trainer: Trainer | None = None
     loaded: Mapping[str, Any] = field(default_factory=dict)
     _thread: int = field(default_factory=threading.get_ident, init=False)
@@ -58,7 +60,14 @@ class Run:
     @classmethod
     def of_state(cls, saved: Mapping[str, Any], chosen_seed: int | None) -> "Run":
         """The run that has saved a state. An empty state is that of no run."""
-        return cls(chosen_seed, saved.get("seed"), saved.get("world_size", 1), saved.get("classes"), loaded=saved)
+        return cls(
+            chosen_seed,
+            saved.get("seed"),
+            saved.get("world_size", 1),
+            saved.get("classes"),
+            saved.get("task"),
+            loaded=saved,
+        )
 
     @property
     def seed(self) -> int:
@@ -116,7 +125,7 @@ class Run:
             schedule, settings = self._served
             batch_size, cycled = schedule.global_batch_size, position.is_cycled(self.trainer, schedule)
         saved = state.save(position.settled(self.trainer), self.seed, batch_size, self.world_size, settings)
-        return saved | {"classes": list(self.classes or ()), "cycled": cycled}
+        return saved | {"classes": list(self.classes or ()), "task": self.label_kind, "cycled": cycled}
 
     def resume(self, saved: Mapping[str, Any]) -> None:
         """Make the Trainer go on from the state in the checkpoint that it is loading."""

@@ -42,7 +42,7 @@ def test_the_counters_have_the_stages_of_epochs_and_batches_and_can_be_edited():
     assert counters[internals.VALIDATION_BATCHES].keys() == {"total", "current", "is_last_batch"}
     assert counters[internals.EPOCH_LOOP] == {internals.LOGGER_STEP: 7}
     with internals.editing_counters(fit) as counters:
-        counters[internals.EPOCHS]["current"]["processed"] = 9
+        counters[internals.EPOCHS]["current"]["completed"] = 9
     assert fit.current_epoch == 9
 
 

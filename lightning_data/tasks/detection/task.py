@@ -21,7 +21,7 @@ from lightning_data.tasks.detection.layouts.torchvision import TorchvisionFormat
 from lightning_data.tasks.pictures import PictureTask
 from lightning_data.tasks.task import Preview
 from lightning_data.tasks.viewing import viewable_pixels
-from lightning_data.transforms import RandomHorizontalFlip, ToRange
+from lightning_data.transforms import RandomHorizontalFlip, Resize, ToRange
 from lightning_data.transforms.foreign import members
 from lightning_data.transforms.moving import leaves_boxes_behind
 from lightning_data.transforms.stack import Stack
@@ -63,11 +63,12 @@ class Detection(PictureTask):
             )
 
     @staticmethod
-    def usual_recipe(target_format: str) -> Recipe:
+    def usual_recipe(target_format: str, image_size: int | None) -> Recipe:
         """What ``recipe=None`` stands for. torchvision's detectors resize and normalise by themselves."""
-        if target_format == "torchvision":
-            return Recipe(train=[RandomHorizontalFlip(), ToRange(0, 1)], eval=[ToRange(0, 1)])
-        return recipes.detr()
+        if target_format != "torchvision":
+            return recipes.detr() if image_size is None else recipes.detr(image_size)
+        fit = [] if image_size is None else [Resize(image_size, max_size=image_size)]
+        return Recipe(train=[*fit, RandomHorizontalFlip(), ToRange(0, 1)], eval=[*fit, ToRange(0, 1)])
 
     @property
     def needs_labels(self) -> bool:
@@ -89,7 +90,6 @@ class Detection(PictureTask):
         return PaddedFormat(side=int(side), max_boxes=self.max_boxes or _USUAL_MAX_BOXES)
 
     def stack(self, training: bool) -> Stack:
-        """The ops of one side, ready to run."""
         return Stack(self.ops(training), detection=True)
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> DetectionBatcher:

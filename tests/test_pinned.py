@@ -50,6 +50,23 @@ def test_validation_rows_have_not_moved(options, rows):
 
 
 @pytest.mark.parametrize(
+    ("labels", "options", "rows"),
+    [
+        (np.arange(40)[:, None] % [2, 5, 13] == 0, {"task": "multilabel", "val_split": 6}, [11, 15, 16, 32, 38, 39]),
+        (
+            np.arange(40)[:, None] % [2, 5, 13] == 0,
+            {"task": "multilabel", "num_folds": 8, "fold": 1},
+            [2, 22, 33, 35, 39],
+        ),
+        (np.arange(40) ** 2 % 17, {"task": "regression", "val_split": 6}, [11, 24, 26, 32, 33, 39]),
+        (np.arange(40) % 3, {"test_split": 6}, [7, 11, 39]),
+    ],
+)
+def test_validation_rows_of_other_tasks_have_not_moved(labels, options, rows):
+    assert ld.ArrayDataModule((IMAGES, labels), **options).indices("val").tolist() == rows
+
+
+@pytest.mark.parametrize(
     ("method", "rows"),
     [
         ("stratified", [29, 38, 18, 22, 9, 37]),
@@ -66,6 +83,7 @@ def test_subsets_have_not_moved(method, rows):
     [
         ({}, [32, 17, 11, 13]),
         ({"balance_classes": True}, [12, 15, 30, 37]),
+        ({"sample_weights": np.arange(40)}, [36, 27, 21, 23]),
         ({"substeps": 3}, [[25, 15, 26, 37], [4, 14, 9, 21], [36, 30, 5, 2]]),
     ],
 )

@@ -1,5 +1,6 @@
 """A figure of samples as the model gets them."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from lightning_data.loading.feed import Feed, step_at
 from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Position, Step
 from lightning_data.tasks.task import Preview, Task
+
+_LINE, _MOST_LINES = 21, 5  # letters and lines of a caption, which may be a sentence or many tags
 
 
 def show(
@@ -73,4 +76,9 @@ def _repeated(index: int, dataset: SplitDataset, count: int, seed: int) -> Step:
 
 def _tile(view: Preview, classes: Sequence[str]) -> Tile:
     assert isinstance(view.content, np.ndarray)
-    return Tile.of(view.content, view.caption, named_boxes(view.xyxy, view.classes, classes))
+    lines = [
+        part
+        for line in view.caption
+        for part in textwrap.wrap(line, _LINE, max_lines=_MOST_LINES, break_long_words=False, placeholder=" …") or [""]
+    ]
+    return Tile.of(view.content, lines, named_boxes(view.xyxy, view.classes, classes))

@@ -111,7 +111,7 @@ def _with_validation(splits: _Splits, rules: SplitRules, classes: Sequence[str])
     val = Split.of(train.source, train.rows[held])
     if rules.fold_column is not None and rules.groups is not None:
         _warn_of_divided_groups(kept, val, rules)
-    val = val.noting(NOT_VALIDATED, listed(_lost_classes(val, train.rows, classes), 100))
+    val = val.noting(NOT_VALIDATED, listed(_lost_classes(val, train.rows, classes), 20))
     return others | {"train": kept, "val": val}
 
 

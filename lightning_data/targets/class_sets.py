@@ -11,6 +11,7 @@ from lightning_data.sampling.strata import rarest_classes
 from lightning_data.targets.target import UNLABELLED, Target, items_of
 
 _MOST_NAMED = 4  # classes in the caption of a mixed sample
+_LEAST_NAMED = 0.05  # the weight that a class must have there, which is more than smoothing gives to all
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,8 @@ class ClassSets(Target):
         return ", ".join(classes[number] for number in numbers) or "no class"
 
     def mixed_caption(self, label: np.ndarray, classes: Sequence[str]) -> list[str]:
-        floor = label.min() if label.min() < 0.5 else 0.0  # what smoothing gives every class
         heaviest = np.argsort(-label, kind="stable")[:_MOST_NAMED]
-        return [f"{label[number]:.0%} {classes[number]}" for number in heaviest if label[number] > floor + 0.005]
+        return [f"{label[number]:.0%} {classes[number]}" for number in heaviest if label[number] > _LEAST_NAMED]
 
     def fingerprinted(self) -> list[np.ndarray]:
         return [self.offsets, self.numbers, self.known]

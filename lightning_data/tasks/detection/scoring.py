@@ -22,7 +22,7 @@ from lightning_data.tasks.detection.task import Detection
 _TRANSFORMED = "xyxy_transformed"
 
 
-class _Image(NamedTuple):
+class _ScoredImage(NamedTuple):
     """An image of a batch: its place there, its place in its split, and its row in its source's objects."""
 
     slot: int
@@ -126,7 +126,9 @@ class Scorer:
         categories = [{"id": own, "name": name} for own, name in named]
         return {"info": {}, "images": images, "annotations": annotations, "categories": categories}
 
-    def _original_boxes(self, images: Sequence[_Image], boxes: Any, box_format: str | None) -> Iterator[np.ndarray]:
+    def _original_boxes(
+        self, images: Sequence[_ScoredImage], boxes: Any, box_format: str | None
+    ) -> Iterator[np.ndarray]:
         if box_format is not None:
             check_choice("box_format", box_format, [*BOX_FORMATS, _TRANSFORMED])
         stack = self.task.stack(training=False)
@@ -143,7 +145,7 @@ class Scorer:
             frame = Frame.after(stack, shape, Step.of(np.array([image.place])))
             yield frame.original(checked_xyxy(own, in_frame, frame.size, image.name))
 
-    def _find(self, image_ids: Any, split: str | None, **others: Any) -> list[_Image]:
+    def _find(self, image_ids: Any, split: str | None, **others: Any) -> list[_ScoredImage]:
         """The images of a batch that are not filler. Each of `others` must have an item for each id."""
         ids = [own.item() if hasattr(own, "item") else own for own in image_ids]
         for name, values in others.items():
@@ -157,7 +159,7 @@ class Scorer:
             raise ValueError(f"{'No split has' if split is None else f'The {split} split lacks'} the image ids {ids}.")
         name = self._likeliest(holders) if slots else holders[0]
         rows, objects = self.corpus.split(name).rows, objects_of(self.corpus.split(name).source)
-        return [_Image(slot, at, int(rows[at]), objects) for slot, at in zip(slots, found[name], strict=True)]
+        return [_ScoredImage(slot, at, int(rows[at]), objects) for slot, at in zip(slots, found[name], strict=True)]
 
     def _likeliest(self, holders: list[str]) -> str:
         """Of the splits that have some ids, the one that they came from. Roboflow numbers each split from 0."""

@@ -40,7 +40,7 @@ def labelled_by_table(
     noted = _noting_absent(splits[first], table, index, labels, (image_column, class_column), skip)
     result = _labelled({**splits, first: noted}, labels, name)
     if unused := other_columns(table, image_column, class_column):
-        result[first] = result[first].noting("columns not used", listed([table.heading(n) for n in unused], 20))
+        result[first] = result[first].noting("columns not used", listed([table.headings[n] for n in unused], 20))
     found = {name for images in result.values() for name in images.names}
     return result, list(classes or sorted(found, key=natural_key if all(map(str.isdecimal, found)) else None))
 

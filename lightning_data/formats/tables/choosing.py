@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_data.errors import DataError, listed, warn
-from lightning_data.formats.tables.delimited import DELIMITERS, first_lines, read_delimited
+from lightning_data.formats.tables.delimited import DELIMITERS, as_utf8, first_lines, read_delimited
 from lightning_data.formats.tables.headings import is_label_heading
 from lightning_data.formats.tables.image_index import NOT_FOUND, ImageIndex
 from lightning_data.formats.tables.text_table import Line, TextTable
@@ -23,6 +23,7 @@ def read_image_table(
     content: bytes, name: str, index: ImageIndex, is_image: Callable[[str], bool]
 ) -> tuple[TextTable, int]:
     """A CSV file as a table, and its column of images: the one that names the most images of `index`."""
+    content = as_utf8(content, name)
     for count in _LINES_TRIED, _MOST_LINES_TRIED:
         heads = {delimiter: first_lines(content, name, delimiter, count) for delimiter in DELIMITERS}
         if not any(heads.values()):
@@ -64,7 +65,7 @@ def label_column(table: TextTable, images: int, class_folders: Collection[str]) 
     if len(chosen) != 1:
         raise DataError(
             f"{table.name} must have a column of file names and one of classes, but beside the first it has "
-            f'{listed([table.heading(column) for column in others]) or "none"}. Head one column "label".'
+            f'{listed([table.headings[column] for column in others]) or "none"}. Head one column "label".'
         )
     if chosen[0] == len(table.header.cells) - 1 and others[-1] > chosen[0]:
         warn(

@@ -7,6 +7,9 @@ from lightning_data.errors import listed, warn
 
 _WORDS = re.compile(r"na|n/a|n\.a\.|-?nan|null|none|nil|<na>|\\n|#(n/a|na|nv|value!|ref!|div/0!|name\?)", re.IGNORECASE)
 _MARKS = ("-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".")  # among names, these are ordinary classes
+MISSING_NUMBER = f"(?i:{_WORDS.pattern})|{'|'.join(map(re.escape, _MARKS))}|"
+"""A pattern for whatever stands in place of a number, the empty cell among it."""
+
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import lightning_data
@@ -58,3 +59,12 @@ def test_importing_the_package_loads_no_heavy_library_that_lightning_does_not():
     )
     assert "lightning_data" in loaded
     assert not loaded & {"datasets", "sklearn", "matplotlib", "numba", "pyarrow", "timm", "transformers", "pandas"}
+
+
+def test_no_modules_import_each_other_even_within_functions():
+    modules = {".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts): file for file in PACKAGE.rglob("*.py")}
+    graph = {
+        name: {target for parts in imports(file) for target in (".".join(parts), ".".join(parts[:-1]))} & modules.keys()
+        for name, file in modules.items()
+    }
+    assert len(list(TopologicalSorter(graph).static_order())) == len(modules)

@@ -52,7 +52,7 @@ def _audit(argv: Sequence[str]) -> int:
     parser.add_argument("--allow", action="append", default=[], metavar="KIND", help=about)
     given, data = parse(parser, argv)
 
-    from lightning_data.explore.report import KINDS
+    from lightning_data.explore.findings import KINDS
 
     for kind in given.allow:
         check_choice("--allow", kind, list(KINDS))

@@ -8,10 +8,11 @@ from itertools import compress
 import numpy as np
 
 from lightning_data.errors import DataError
+from lightning_data.explore.findings import Copies, Finding, Item, ScarceClass
 from lightning_data.explore.likeness import SIGNATURE, alike, signature
 from lightning_data.explore.matching import groups_of_copies
 from lightning_data.explore.parts import Part, in_chunks, parts_of
-from lightning_data.explore.report import Copies, Finding, Item, Report, ScarceClass
+from lightning_data.explore.report import Report
 from lightning_data.explore.statistics import class_counts
 from lightning_data.explore.tiles import Tile, original
 from lightning_data.splits.corpus import Corpus

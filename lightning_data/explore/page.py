@@ -2,17 +2,16 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from lightning_data.explore.report import KINDS, Finding, Item, Report
+from lightning_data.explore.findings import KINDS, Finding, Item
 from lightning_data.explore.summaries import NO_MATH, html
 from lightning_data.explore.tiles import Tile
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_FINDINGS = 100  # of a kind, on a page
 _MOST_ITEMS = 6  # of a finding
 _SIDE = 240
 _MOST_LETTERS = 300
@@ -40,28 +39,28 @@ _STYLE = """
 """
 
 
-def page(report: Report, title: str) -> str:
-    """A whole document."""
+def page(title: str, body: str) -> str:
+    """A whole document around some HTML."""
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">'
         f"<title>{html(title)}</title></head>"
         '<body style="max-width: 1200px; margin: 2em auto; padding: 0 1em; font-family: system-ui, sans-serif">'
         f'<h1 style="font-size: 24px; overflow-wrap: anywhere">{html(title)}</h1>'
-        f"{fragment(report, _MOST_FINDINGS)}</body></html>\n"
+        f"{body}</body></html>\n"
     )
 
 
-def fragment(report: Report, most: int) -> str:
-    """The verdict, then up to `most` findings of each kind."""
+def fragment(verdict: str, found: Mapping[str, Sequence[Finding]], picture: Callable[[Item], Tile], most: int) -> str:
+    """The verdict, then up to `most` findings of each kind, with the `picture` of each of their rows."""
     links, sections = [], []
-    for kind, findings in report.findings.items():
-        cards = "".join(_card(report, finding) for finding in findings[:most])
+    for kind, findings in found.items():
+        cards = "".join(_card(finding, picture) for finding in findings[:most])
         links.append(f'<a href="#{kind}">{KINDS[kind]} <b>{len(findings):,}</b></a>')
         body = f'<div class="findings">{cards}</div>{_more(findings, most)}'
         sections.append(f'<section><h2 id="{kind}">{KINDS[kind]}</h2>{body}</section>')
     return (
-        f'<div class="ld-audit {NO_MATH}"><style>{_STYLE}</style><p>{html(report._verdict)}</p>'
+        f'<div class="ld-audit {NO_MATH}"><style>{_STYLE}</style><p>{html(verdict)}</p>'
         f'<nav>{"".join(links)}</nav><div class="sections">{"".join(sections)}</div></div>'
     )
 
@@ -73,8 +72,8 @@ def figure_tag(figure: "Figure") -> str:
     return f'<img alt="plots" style="max-width: 100%" src="{_address(file, "png")}">'
 
 
-def _card(report: Report, finding: Finding) -> str:
-    items = "".join(_figure(item, report._picture(item)) for item in finding.items[:_MOST_ITEMS])
+def _card(finding: Finding, picture: Callable[[Item], Tile]) -> str:
+    items = "".join(_figure(item, picture(item)) for item in finding.items[:_MOST_ITEMS])
     body = f'<div class="items">{items}{_more(finding.items, _MOST_ITEMS)}</div>' if items else ""
     return f'<div class="finding"><p>{html(finding.reason)}</p>{body}</div>'
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lightning_data.explore.figures import FAINT, WIDTH, Sheet
 from lightning_data.explore.lettering import lettered
-from lightning_data.explore.statistics import Statistics
+from lightning_data.explore.measurements import Measurements
 
 _COLOURS = {"train": "#3b6fb6", "val": "#e8912d", "test": "#3f9b6d", "predict": "#8d6bb8"}
 _MOST_NAMED = 24  # classes
@@ -17,7 +17,7 @@ _MOST_DOTS = 5000
 _MOST_HISTOGRAMS = 3
 
 
-def plots(statistics: Statistics) -> Sheet:
+def plots(statistics: Measurements) -> Sheet:
     """A panel for each thing that the data has."""
     panels: list[Callable[[Axes], None]] = [partial(_classes, statistics)] if statistics.class_counts else []
     for name, column in zip(statistics.classes[:_MOST_HISTOGRAMS], statistics.values.T, strict=False):
@@ -40,7 +40,7 @@ def plots(statistics: Statistics) -> Sheet:
     return sheet
 
 
-def _classes(statistics: Statistics, axes: Axes) -> None:
+def _classes(statistics: Measurements, axes: Axes) -> None:
     counts, unit = statistics.class_counts, "boxes" if len(statistics.box_sizes) else "rows"
     order = np.argsort(-next(iter(counts.values())), kind="stable")
     places, start = np.arange(len(order)), np.zeros(len(order))

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lightning_data.errors import check_choice, check_count, printable
+from lightning_data.explore.findings import KINDS, Copies, Finding, Item, ScarceClass
+from lightning_data.explore.page import fragment, page
 from lightning_data.explore.tiles import Tile
 from lightning_data.splits.exclusions import REPORT_VERSION
 
@@ -13,92 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-KINDS = {
-    "layout": "Labels or files that are not read",
-    "unreadable": "Unreadable files",
-    "leaks": "Copies across splits",
-    "conflicts": "Copies with different labels",
-    "duplicates": "Copies within a split",
-    "missing_classes": "Missing classes",
-    "rare_classes": "Rare classes",
-    "tiny": "Tiny images",
-    "blank": "Blank images or texts",
-    "boxes": "Faulty boxes",
-}
-"""The attributes of a `Report` that hold findings, gravest first, and their titles."""
-
 _PRINTED = 5  # findings of a kind, and rows of a finding
 _COLUMNS = 6
-
-
-@dataclass(frozen=True)
-class Item:
-    """A row that a finding is about.
-
-    Attributes:
-        split: The one that serves it.
-        row: Its number in the source, as in `DataModule.indices`.
-        name: Its path within the data, else ``"row 7"``.
-        label: Its class name.
-        size: An image's height and width.
-        excluded: ``exclude=report`` leaves it out.
-    """
-
-    split: str
-    row: int
-    name: str
-    label: str | None
-    size: tuple[int, int] | None
-    excluded: bool
-
-    @property
-    def facts(self) -> list[str]:
-        """Its split, its label, and its width by its height, as text."""
-        return [fact for fact in (self.split, self.label, self.size and "{1} x {0}".format(*self.size)) if fact]
-
-    @property
-    def fate(self) -> str:
-        """What ``exclude=report`` does with it."""
-        return "excluded" if self.excluded else "kept"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing that is wrong.
-
-    Attributes:
-        reason: What it is, in words.
-        items: The rows concerned.
-    """
-
-    reason: str
-    items: tuple[Item, ...]
-
-
-@dataclass(frozen=True)
-class Copies(Finding):
-    """Rows that hold the same picture or text. One that is kept comes first.
-
-    Attributes:
-        exact: All are equal in every pixel or letter.
-    """
-
-    exact: bool
-
-
-@dataclass(frozen=True)
-class ScarceClass(Finding):
-    """A class that a split has too little of.
-
-    Attributes:
-        name: Of the class.
-        split: Which split.
-        count: Its rows there, or its boxes.
-    """
-
-    name: str
-    split: str
-    count: int
+_MOST_ON_PAGE, _MOST_IN_NOTEBOOK = 100, 8  # findings of a kind
 
 
 @dataclass(frozen=True, repr=False)
@@ -171,9 +90,7 @@ class Report:
 
     def to_html(self, title: str = "Audit") -> str:
         """One page that holds its pictures, and needs no script or network."""
-        from lightning_data.explore.page import page
-
-        return page(self, title)
+        return page(title, self._fragment(_MOST_ON_PAGE))
 
     @property
     def _verdict(self) -> str:
@@ -195,9 +112,10 @@ class Report:
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
-        from lightning_data.explore.page import fragment
+        return self._fragment(_MOST_IN_NOTEBOOK)
 
-        return fragment(self, most=8)
+    def _fragment(self, most: int) -> str:
+        return fragment(self._verdict, self.findings, self._picture, most)
 
 
 def _more(printed: Sequence[Any], indent: str) -> list[str]:

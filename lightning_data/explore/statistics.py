@@ -1,6 +1,6 @@
 """Exact statistics of the data, from one pass over the training split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +9,8 @@ import numpy as np
 
 from lightning_data.errors import DataError
 from lightning_data.explore import summaries
+from lightning_data.explore.measurements import Measurements
+from lightning_data.explore.page import figure_tag
 from lightning_data.explore.parts import Part, in_chunks
 
 if TYPE_CHECKING:
@@ -18,32 +20,8 @@ _BLOCK = 2**16  # pixels that are turned into float64 at a time
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Statistics:
-    """What `DataModule.statistics` returns. ``Normalize(stats.mean, stats.std)`` standardises the training pixels.
-
-    Attributes:
-        split: The one that was read: ``"train"``, unless the data has none.
-        mean: Of each channel, over all pixels, on a scale of 0..1. Empty for text.
-        std: Their standard deviation.
-        classes: The name of each label.
-        class_counts: For each split that has labels, (classes,) its rows, or its boxes, in each class.
-        image_sizes: (N, 2) height and width of each image.
-        box_sizes: (M, 2) height and width of each box, in pixels.
-        text_lengths: (N,) the words in each text.
-        values: For regression, (N, k) the labels, in the order of `classes`.
-        unreadable: How many rows ``on_error="skip"`` left out.
-    """
-
-    split: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    classes: Sequence[str]
-    class_counts: Mapping[str, np.ndarray]
-    image_sizes: np.ndarray
-    box_sizes: np.ndarray
-    text_lengths: np.ndarray
-    unreadable: int
-    values: np.ndarray
+class Statistics(Measurements):
+    """What `DataModule.statistics` returns. ``Normalize(stats.mean, stats.std)`` standardises the training pixels."""
 
     def show(self) -> "Figure":
         """A matplotlib figure of the class counts and the sizes."""
@@ -75,8 +53,6 @@ class Statistics:
         return summaries.as_text(f"Statistics of {self.split}", self._lines())
 
     def _repr_html_(self) -> str:
-        from lightning_data.explore.page import figure_tag
-
         return summaries.as_html(f"Statistics of {self.split}", self._lines()) + figure_tag(self.show())
 
 

@@ -1,0 +1,35 @@
+"""The numbers that `DataModule.statistics` finds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Measurements:
+    """What one pass over a split has found.
+
+    Attributes:
+        split: The one that was read: ``"train"``, unless the data has none.
+        mean: Of each channel, over all pixels, on a scale of 0..1. Empty for text.
+        std: Their standard deviation.
+        classes: The name of each label.
+        class_counts: For each split that has labels, (classes,) its rows, or its boxes, in each class.
+        image_sizes: (N, 2) height and width of each image.
+        box_sizes: (M, 2) height and width of each box, in pixels.
+        text_lengths: (N,) the words in each text.
+        values: For regression, (N, k) the labels, in the order of `classes`.
+        unreadable: How many rows ``on_error="skip"`` left out.
+    """
+
+    split: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    classes: Sequence[str]
+    class_counts: Mapping[str, np.ndarray]
+    image_sizes: np.ndarray
+    box_sizes: np.ndarray
+    text_lengths: np.ndarray
+    unreadable: int
+    values: np.ndarray

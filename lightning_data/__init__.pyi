@@ -18,6 +18,9 @@ from .datamodules.torch_dataset import TorchDatasetDataModule as TorchDatasetDat
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .recipes import Recipe as Recipe
+from .results.new_images import NewImages as NewImages
+from .results.prediction_file import PredictionFile as PredictionFile
+from .results.report import EvaluationReport as EvaluationReport
 from .sources.source import Source as Source
 from .targets.objects import Objects as Objects
 

@@ -23,7 +23,7 @@ LAYERS = [
     ["explore"],
     ["trainer"],
     ["datamodules"],
-    ["models"],
+    ["models", "results"],
     ["cli"],
     ["__init__", "__main__"],
 ]

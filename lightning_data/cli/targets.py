@@ -76,7 +76,7 @@ def _class_for(location: str, overrides: Sequence[str]) -> str:
     if access := [word for word in overrides if "storage_options" in word.partition("=")[0]]:
         probe = build_data({"class_path": _IMAGE_FOLDER, "init_args": {"data_dir": location}}, access)
         storage_options = getattr(probe, "storage_options", None)
-    return _COCO if _has_coco_file(open_tree(location, storage_options)) else _IMAGE_FOLDER
+    return _COCO if has_coco_file(open_tree(location, storage_options)) else _IMAGE_FOLDER
 
 
 def _is_coco_file(path: Path) -> bool:
@@ -86,7 +86,7 @@ def _is_coco_file(path: Path) -> bool:
     return path.is_file() and lists_images(open_tree(path.parent, None), path.name)
 
 
-def _has_coco_file(tree: "Tree") -> bool:
+def has_coco_file(tree: "Tree") -> bool:
     """Every layout has its annotations at the top, or one folder down."""
     from lightning_data.files.trees import join
     from lightning_data.formats.coco.layouts import lists_images

@@ -1,25 +1,41 @@
 """``fit``, ``validate``, ``test`` and ``predict``: a LightningCLI that knows our data sets, models and configs."""
 
+import argparse
 import importlib
+import json
 import pkgutil
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
-from lightning.pytorch import __version__
+from lightning.pytorch import Callback, __version__
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from lightning_data import datamodules, models
+from lightning_data.cli.checkpoints import Checkpoint
 from lightning_data.cli.configs import find_config
+from lightning_data.cli.new_data import NewData
 from lightning_data.cli.parsing import Parser, constructors_errors
+from lightning_data.datamodules.base import DataModule
+from lightning_data.results.new_images import CARRIED_OPTIONS
+from lightning_data.results.prediction_file import PredictionFile
+from lightning_data.results.report import EvaluationReport
 from lightning_data.trainer.internals import SavesOnlyTakenLinks
 from lightning_data.trainer.saved_config import censored_config
 
 _CONFIG_FLAGS = "--config", "-c"
 _EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class, such as CIFAR10DataModule."
+_RESULT_HELP = {
+    "validate": "--report FILE.html writes a page of scores and mistakes. ",
+    "test": "--report FILE.html writes a page of scores and mistakes. ",
+    "predict": "-o FILE.csv (.json for boxes) writes named predictions; with --data.data_dir, of all its images. ",
+}
+_DATA_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w+)")
 _CONFIG_HEADER = [f"lightning.pytorch=={__version__}", "lightning_data config format 1"]
 
 
@@ -28,13 +44,44 @@ class _SaveConfigWithoutCredentials(SaveConfigCallback):
         super().__init__(parser, censored_config(config), **options)
 
 
+@dataclass(frozen=True)
+class _Job:
+    """What a command line asks for.
+
+    Attributes:
+        arguments: Those for LightningCLI.
+        writer: The callback of ``-o`` or ``--report``.
+        new_data: Builds the DataModule, if the model is to predict on new images.
+        has_model_options: The arguments hold the checkpoint's hyperparameters already.
+    """
+
+    arguments: list[str]
+    writer: PredictionFile | EvaluationReport | None = None
+    new_data: NewData | None = None
+    has_model_options: bool = False
+
+
 class _CLI(SavesOnlyTakenLinks, LightningCLI):
+    def __init__(self, job: _Job, **options: Any) -> None:
+        self._job = job
+        self._withheld: dict[str, Any] = {}
+        super().__init__(**options)
+
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for name in "num_classes", "dims", "vocab_size":  # a link is ignored where either side lacks the name
             parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)  # without Lightning's warning that sys.argv is ignored: these are from it
+        if self._job.has_model_options:  # Lightning would read them again, and cannot parse those that a script saved
+            key = f"{self.config.subcommand}.ckpt_path"
+            self._withheld[key] = self.config.pop(key)
+
+    def before_instantiate_classes(self) -> None:
+        for key, value in self._withheld.items():
+            self.config[key] = value
+        if self._job.new_data is not None:
+            self.parser.add_instantiator(self._job.new_data, DataModule, prepend=True)
 
     def instantiate_classes(self) -> None:
         with constructors_errors():
@@ -42,6 +89,8 @@ class _CLI(SavesOnlyTakenLinks, LightningCLI):
 
     def predict(self, **arguments: Any) -> None:
         """Save what each device predicts, which LightningCLI would throw away."""
+        if self._job.writer is not None and arguments.get("return_predictions") is None:
+            arguments["return_predictions"] = False
         outputs = self.trainer.predict(**arguments)
         if outputs is not None:
             path = f"{self.trainer.log_dir}/predictions_{self.trainer.global_rank}.pt"
@@ -54,34 +103,92 @@ def main(command: str, argv: Sequence[str]) -> int:
     datamodules.define_all()
     for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):  # likewise, for their short names
         importlib.import_module(module.name)
+    job = _job(command, argv)
+    callbacks: list[Callback] = [] if job.writer is None else [job.writer]
+    subcommand = {"epilog": _RESULT_HELP.get(command, "") + _EPILOG, "dump_header": _CONFIG_HEADER}
     try:
-        _CLI(
-            args=[command, *_with_config_files(argv)],
-            save_config_callback=_SaveConfigWithoutCredentials,
+        cli = _CLI(
+            job,
+            args=[command, *job.arguments],
+            save_config_callback=None if isinstance(job.writer, PredictionFile) else _SaveConfigWithoutCredentials,
+            trainer_defaults={"callbacks": callbacks},
             seed_everything_default=0,
             parser_class=Parser,
-            parser_kwargs={"prog": "lightning-data", command: {"epilog": _EPILOG, "dump_header": _CONFIG_HEADER}},
+            parser_kwargs={"prog": "lightning-data", command: subcommand},
         )
     except (MisconfigurationException, FileNotFoundError) as error:  # a wrong option of the Trainer, or --ckpt_path
         raise ValueError(str(error)) from error
+    if job.writer is not None and cli.trainer.is_global_zero:
+        print(f"Wrote {job.writer.path}")
     return 0
 
 
-def _with_config_files(argv: Sequence[str]) -> list[str]:
-    """The arguments in their order, with each config's name replaced by its path. There is always a config."""
-    flags = tuple(f"{flag}=" for flag in (*_CONFIG_FLAGS, "--ckpt_path"))
-    words = [part for word in argv for part in (word.split("=", 1) if word.startswith(flags) else [word])]
-    pairs = list(zip(["", *words], words, strict=False))
-    if set(words).isdisjoint(_CONFIG_FLAGS):
-        return ["--config", str(_usual_config(dict(pairs).get("--ckpt_path"))), *words]
-    return [str(find_config(word)) if flag in _CONFIG_FLAGS else word for flag, word in pairs]
+def _job(command: str, argv: Sequence[str]) -> _Job:
+    """Take our own flags out of the arguments, and give them a config."""
+    writer, words = _with_writer(command, argv)
+    words = _with_config_files(words)
+    checkpoint_path, _ = _taken(words, "--ckpt_path")
+    has_config = not set(words).isdisjoint(_CONFIG_FLAGS)
+    if checkpoint_path is None:
+        if isinstance(writer, PredictionFile):
+            raise ValueError("-o needs --ckpt_path, or the predictions would be those of an untrained model.")
+        return _Job(words if has_config else ["--config", str(find_config("digits")), *words], writer)
 
+    checkpoint, location = Checkpoint(checkpoint_path), None
+    if isinstance(writer, PredictionFile):
+        location, words = _taken(words, "--data.data_dir", "--data.init_args.data_dir")
+        words = ["--trainer.logger=false", *words]  # the file is all that this run leaves
+    typed = {flag[1] for flag in map(_DATA_FLAG.match, words) if flag}
+    new_data = None if location is None else NewData(location, checkpoint, typed)
+    if has_config:
+        return _Job(words, writer, new_data)
 
-def _usual_config(checkpoint: str | None) -> Path:
-    """The one that was saved with the checkpoint, else the digits."""
-    if checkpoint is None:
-        return find_config("digits")
-    saved = Path(checkpoint).absolute().parent.parent / "config.yaml"
+    # Only the saved config has the Trainer's options. -o needs none, and a moved checkpoint may lie near another run's.
+    saved = Path(checkpoint_path).absolute().parent.parent / "config.yaml"
+    if command != "fit" and (isinstance(writer, PredictionFile) or not saved.is_file()):
+        config = checkpoint.config()
+        if config is not None:
+            lost = checkpoint.unsaved_options() - typed
+            for name in sorted(lost if new_data is None else lost & CARRIED_OPTIONS):
+                raise ValueError(
+                    f"{checkpoint_path} could not save the data's {name}. Pass --data.{name}, or --config."
+                )
+            arguments = ["--config", json.dumps(config, ensure_ascii=False), *words]
+            return _Job(arguments, writer, new_data, has_model_options=True)
     if not saved.is_file():
-        raise ValueError(f"--ckpt_path {checkpoint} needs --config: there is no {saved} from its run.")
-    return saved
+        raise ValueError(f"--ckpt_path {checkpoint_path} needs --config: there is no {saved} from its run.")
+    return _Job(["--config", str(saved), *words], writer, new_data)
+
+
+def _with_writer(command: str, argv: Sequence[str]) -> tuple[PredictionFile | EvaluationReport | None, list[str]]:
+    """The callback that ``-o`` or ``--report`` asks for, and the other arguments."""
+    output, words = _taken(argv, "-o", "--output")
+    report, words = _taken(words, "--report")
+    if output is not None and command != "predict":
+        raise ValueError(f"-o is for predict, not for {command}. validate and test take --report FILE.html.")
+    if report is not None and command not in ("validate", "test"):
+        raise ValueError(f"--report is for validate and test, not for {command}. predict takes -o FILE.csv.")
+    if output is not None:
+        return PredictionFile(output), words
+    if report is not None:
+        return EvaluationReport(report), words
+    return None, words
+
+
+def _taken(argv: Sequence[str], *flags: str) -> tuple[str | None, list[str]]:
+    """The last value of a flag, and the arguments without it."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument(*flags, dest="value")
+    try:
+        found, others = parser.parse_known_args(argv)
+    except argparse.ArgumentError as error:
+        raise ValueError(str(error)) from None
+    return found.value, others
+
+
+def _with_config_files(argv: Sequence[str]) -> list[str]:
+    """The arguments in their order, with each config's name replaced by its path."""
+    flags = tuple(f"{flag}=" for flag in _CONFIG_FLAGS)
+    words = [part for word in argv for part in (word.split("=", 1) if word.startswith(flags) else [word])]
+    pairs = zip(["", *words], words, strict=False)
+    return [str(find_config(word)) if flag in _CONFIG_FLAGS else word for flag, word in pairs]

@@ -435,7 +435,7 @@ class DataModule(CommonOptions, LightningDataModule):
             check_classes(saved.get("classes"), self._classes, scoring=False)
             self._run.resume(saved)
         elif self._run.trainer is not None and self._run.trainer is self._running_trainer:
-            self._run.classes = saved.get("classes")  # that Trainer keeps its own counters
+            self._run.take_labels(saved)  # that Trainer keeps its own counters
         else:
             self._run = Run.of_state(saved, self.seed)
 
@@ -450,6 +450,7 @@ class DataModule(CommonOptions, LightningDataModule):
                 trainer, self._options.hold_signals, has_global_batch_size=self.global_batch_size is not None
             )
             self._run = Run(self.seed, seed, placement_of(trainer).world_size, self._classes, self._label_kind, trainer)
+            self._run.categories = self._categories
 
     def _description(self, trainer: Trainer) -> dict[str, Any]:
         """What the ranks of a Trainer must have in common."""
@@ -624,6 +625,11 @@ class DataModule(CommonOptions, LightningDataModule):
         The data's own file may not do: pycocotools needs ``iscrowd`` and ``area``, and never matches the id 0.
         """
         return self._scorer.coco_ground_truth(split)
+
+    @property
+    def _categories(self) -> list[dict[str, Any]]:
+        """With boxes, the data's own id and the name of each class."""
+        return self._scorer.categories(self._corpus.first_split) if isinstance(self._task, Detection) else []
 
     @property
     def _scorer(self) -> Scorer:

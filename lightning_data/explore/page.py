@@ -17,7 +17,7 @@ _SIDE = 240
 _MOST_LETTERS = 300
 
 # Colours are translucent or inherited, so that they suit a dark notebook as well as a light one.
-_STYLE = """
+STYLE = """
 .ld-audit { font: 14px/1.45 system-ui, sans-serif; }
 .ld-audit h2 { font-size: 17px; margin: 1.5em 0 .5em; }
 .ld-audit nav a { display: inline-block; margin: 0 6px 6px 0; padding: 2px 11px; border-radius: 99px;
@@ -60,7 +60,7 @@ def fragment(verdict: str, found: Mapping[str, Sequence[Finding]], picture: Call
         body = f'<div class="findings">{cards}</div>{_more(findings, most)}'
         sections.append(f'<section><h2 id="{kind}">{KINDS[kind]}</h2>{body}</section>')
     return (
-        f'<div class="ld-audit {NO_MATH}"><style>{_STYLE}</style><p>{html(verdict)}</p>'
+        f'<div class="ld-audit {NO_MATH}"><style>{STYLE}</style><p>{html(verdict)}</p>'
         f'<nav>{"".join(links)}</nav><div class="sections">{"".join(sections)}</div></div>'
     )
 
@@ -80,10 +80,11 @@ def _card(finding: Finding, picture: Callable[[Item], Tile]) -> str:
 
 def _figure(item: Item, tile: Tile) -> str:
     facts = f'<span class="facts">{html(" · ".join(item.facts))}</span> <span class="{item.fate}">{item.fate}</span>'
-    return f"<figure>{_picture(tile)}<figcaption>{html(item.name)}<br>{facts}</figcaption></figure>"
+    return f"<figure>{picture_tag(tile)}<figcaption>{html(item.name)}<br>{facts}</figcaption></figure>"
 
 
-def _picture(tile: Tile) -> str:
+def picture_tag(tile: Tile) -> str:
+    """A tile's picture with its boxes, or its text, as an element."""
     if isinstance(tile.content, str):
         return f'<div class="picture">{html(" ".join(tile.content[:_MOST_LETTERS].split()))}</div>'
     (width, height), image, file = tile.content.size, tile.content.copy(), io.BytesIO()

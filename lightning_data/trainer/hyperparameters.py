@@ -30,7 +30,7 @@ def record(data: LightningDataModule) -> None:
 
 def require(arguments: Mapping[str, Any]) -> None:
     """Raise a `ValueError` if any of these arguments comes from a checkpoint that could not keep it."""
-    if missing := [f"{name}=..." for name, value in arguments.items() if _is_mark(value)]:
+    if missing := [f"{name}=..." for name, value in arguments.items() if is_mark(value)]:
         raise ValueError(
             "A checkpoint holds plain options, not data or foreign callables. Pass them again: "
             f"load_from_checkpoint(path, {', '.join(missing)})."
@@ -48,7 +48,7 @@ def detach(data: LightningDataModule) -> None:
     internals.set_hyperparameters(data, copy.deepcopy(dict(data.hparams)))
 
 
-def _is_mark(value: object) -> bool:
+def is_mark(value: object) -> bool:
     """Whether a value stands for an argument that a checkpoint could not keep."""
     return isinstance(value, str) and value == _MARK
 

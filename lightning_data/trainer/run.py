@@ -39,6 +39,7 @@ class Run:
         label_kind: Likewise their kind.
         trainer: Runs the fit, or has run it.
         loaded: The state that was loaded outside a fit.
+        categories: With boxes, the COCO id and name of each class that the model has learnt.
     """
 
     chosen_seed: int | None = None
@@ -48,6 +49,7 @@ class Run:
     label_kind: str | None = None
     trainer: Trainer | None = None
     loaded: Mapping[str, Any] = field(default_factory=dict)
+    categories: Sequence[Mapping[str, Any]] = ()
     _thread: int = field(default_factory=threading.get_ident, init=False)
     _served: tuple[Schedule, Settings] | None = field(default=None, init=False)  # of the Trainer's own loader
     _resuming: Mapping[str, Any] | None = field(default=None, init=False)  # a state that no loader has met yet
@@ -67,6 +69,7 @@ class Run:
             saved.get("classes"),
             saved.get("task"),
             loaded=saved,
+            categories=saved.get("categories", ()),
         )
 
     @property
@@ -125,7 +128,14 @@ class Run:
             schedule, settings = self._served
             batch_size, cycled = schedule.global_batch_size, position.is_cycled(self.trainer, schedule)
         saved = state.save(position.settled(self.trainer), self.seed, batch_size, self.world_size, settings)
+        if self.categories:
+            saved["categories"] = list(self.categories)
         return saved | {"classes": list(self.classes or ()), "task": self.label_kind, "cycled": cycled}
+
+    def take_labels(self, saved: Mapping[str, Any]) -> None:
+        """Take over only what a checkpoint's model has learnt."""
+        self.classes, self.label_kind = saved.get("classes"), saved.get("task")
+        self.categories = saved.get("categories", ())
 
     def resume(self, saved: Mapping[str, Any]) -> None:
         """Make the Trainer go on from the state in the checkpoint that it is loading."""

@@ -122,9 +122,12 @@ class Scorer:
                     "iscrowd": int(objects.crowd[number]),
                 }
             )
-        named = zip(objects.category_ids, self.corpus.classes, strict=True)
-        categories = [{"id": own, "name": name} for own, name in named]
-        return {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+        return {"info": {}, "images": images, "annotations": annotations, "categories": self.categories(split)}
+
+    def categories(self, split: str) -> list[dict[str, Any]]:
+        """The id that a split's own file gives each class, and its name."""
+        named = zip(objects_of(self.corpus.split(split).source).category_ids, self.corpus.classes, strict=True)
+        return [{"id": own, "name": name} for own, name in named]
 
     def _original_boxes(
         self, images: Sequence[_ScoredImage], boxes: Any, box_format: str | None

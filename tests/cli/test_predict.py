@@ -1,0 +1,227 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+import lightning_data as ld
+from lightning_data.cli import main
+from lightning_data.models import Classifier, Detector
+from tests.released.data import CLASSES, picture, write_coco, write_photos, write_reviews
+from tests.results.pages import headline, tables
+from tests.trainers import trainer
+
+QUIET = ["--trainer.accelerator=cpu", "--trainer.enable_progress_bar=false", "--trainer.enable_model_summary=false"]
+SHORT = [
+    *QUIET,
+    "--trainer.max_steps=2",
+    "--trainer.limit_val_batches=0",
+    "--data.batch_size=4",
+    "--data.num_workers=0",
+]
+FOLDER = ["--data=ImageFolderDataModule", "--data.data_dir=photos", "--data.recipe={name: imagenet, image_size: 16}"]
+NEW = ["a.png", "cat/1.png", "test/zebra/deep/2.png", "train/3.png"]
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number, name in enumerate(NEW):
+        Path("new", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture(40 + number)).save(f"new/{name}")
+
+
+def fit(*arguments):
+    """Train, and leave only the checkpoint, as best.ckpt."""
+    assert main(["fit", "--config=digits", *arguments, *SHORT]) == 0
+    shutil.move(next(Path("lightning_logs").glob("*/checkpoints/*.ckpt")), "best.ckpt")
+    shutil.rmtree("lightning_logs")
+
+
+def predict(*arguments, output="out.csv"):
+    return main(["predict", "--ckpt_path=best.ckpt", "-o", output, *QUIET, *arguments])
+
+
+def write_table():
+    paths = sorted(path.relative_to("photos").as_posix() for path in Path(write_photos()).glob("*/*.png"))
+    kinds = [path.partition("/")[0] for path in paths]
+    pd.DataFrame({"file": paths, "kind": kinds}).to_csv("photos/labels.csv", index=False)
+    return paths
+
+
+def by_hand(module):
+    """The probabilities of the new images, from the checkpoint's network on the training data's pixels."""
+    model = Classifier.load_from_checkpoint("best.ckpt").eval()
+    with torch.no_grad():
+        return model(module.preprocess([f"new/{name}" for name in NEW])).softmax(1).numpy()
+
+
+def as_released():
+    checkpoint = torch.load("best.ckpt")
+    state = next(value for key, value in checkpoint.items() if key.endswith("DataModule"))
+    for key in "classes", "task", "categories":
+        state.pop(key, None)
+    torch.save(checkpoint, "best.ckpt")
+
+
+def test_a_moved_checkpoint_predicts_on_every_new_image_without_the_training_data(capsys):
+    paths, names = write_table(), CLASSES[::-1]
+    Path("classes.txt").write_text("\n".join(names))
+    fit(
+        *FOLDER,
+        *["--data.labels_file=labels.csv", "--data.classes=classes.txt", r"--data.groups=/(\d+)_", "--data.fold=0"],
+        *["--data.num_folds=2", "--data.train_subset=0.9", "--data.eval_subset=3", f"--data.exclude=[{paths[0]}]"],
+        *["--data.cache=cache", "--data.cache_max_side=64", "--data.returns=[image,label,path]"],
+    )
+    expected = by_hand(ld.ImageFolderDataModule("photos", recipe=ld.recipes.imagenet(16)))
+    shutil.rmtree("photos"), shutil.rmtree("cache", ignore_errors=True), Path("classes.txt").unlink()
+    for place in "new", shutil.make_archive("new", "zip", "new"):
+        assert predict("--data.data_dir", place) == 0
+        table = pd.read_csv("out.csv")
+        assert list(table) == ["path", "prediction", *(f"p_{name}" for name in names)]
+        assert table["path"].tolist() == NEW
+        assert table["prediction"].tolist() == [names[label] for label in expected.argmax(1)]
+        np.testing.assert_allclose(table.iloc[:, 2:], expected, atol=1e-6)
+    assert sorted(path.name for path in Path().iterdir()) == ["best.ckpt", "new", "new.zip", "out.csv"]
+    assert predict("--data.data_dir=new", "--data.eval_subset=2") == 2
+    assert "--data.eval_subset has no effect" in capsys.readouterr().err
+
+
+def test_without_a_folder_the_flat_test_folder_is_predicted_on_and_a_report_is_written():
+    write_photos("photos/train")
+    shutil.copytree("new/cat", "photos/test")
+    fit(*FOLDER, "--data.val_split=6")
+    assert predict() == 0
+    assert pd.read_csv("out.csv")["path"].tolist() == ["test/1.png"]
+    assert main(["validate", "--ckpt_path", "best.ckpt", "--report", "r.html", *QUIET]) == 0
+    classes = tables(Path("r.html").read_text("utf-8"))[0]
+    assert [(line[0], line[-1]) for line in classes[1:]] == [(name, "2") for name in CLASSES]
+
+
+def test_a_checkpoint_of_a_script_works_on_the_command_line_and_in_python(capsys):
+    data = ld.ImageFolderDataModule(
+        write_photos(), recipe=ld.recipes.imagenet(16), groups=np.arange(25), batch_size=4, num_workers=0
+    )
+    fitter = trainer(max_steps=2, limit_val_batches=0)
+    fitter.fit(Classifier(3, data.dims, width=2), data)
+    fitter.save_checkpoint("best.ckpt")
+    assert predict() == 2
+    assert "Pass --data.groups" in capsys.readouterr().err
+    shutil.rmtree("photos")
+    assert predict("--data.data_dir=new") == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 2:], by_hand(data), atol=1e-6)
+    new = ld.NewImages("new", like=ld.ImageFolderDataModule.load_from_checkpoint("best.ckpt"))
+    trainer(callbacks=[ld.PredictionFile("python.csv")]).predict(Classifier.load_from_checkpoint("best.ckpt"), new)
+    assert Path("python.csv").read_bytes() == Path("out.csv").read_bytes()
+
+
+def test_a_checkpoint_without_names_takes_them_from_the_data_or_says_what_to_pass(capsys):
+    write_photos()
+    fit(*FOLDER)
+    as_released()
+    assert predict("--data.data_dir=new") == 0
+    assert list(pd.read_csv("out.csv"))[2:] == ["p_ant", "p_bee", "p_cat"]
+    shutil.rmtree("photos")
+    assert predict("--data.data_dir=new") == 2
+    assert "--data.classes=[cat,dog]" in capsys.readouterr().err
+    assert predict("--data.data_dir=new", "--data.classes=[no,007,c]") == 0
+    assert list(pd.read_csv("out.csv"))[2:] == ["p_no", "p_007", "p_c"]
+
+
+def test_texts_are_predicted_on_from_another_copy_of_their_data():
+    options = ["--data.data_dir=reviews", "--data.download=false", "--data.num_words=12"]
+    write_reviews()
+    fit("--config=imdb", *options)
+    Path("reviews").rename("moved")
+    assert predict("--data.data_dir=moved") == 0
+    table = pd.read_csv("out.csv")
+    assert len(table) == 10
+    assert table["prediction"].tolist() == [name[2:] for name in table.iloc[:, 2:].idxmax(axis=1)]
+
+
+class Oracle(Detector):
+    """It finds each true box, a little to the right, and one false box of the last class in every image."""
+
+    def __init__(self, num_classes: int):
+        super(Detector, self).__init__()
+        self.save_hyperparameters()
+        self.weight, self._seen = torch.nn.Parameter(torch.zeros(())), []
+        self.last_label = num_classes - 1
+
+    def setup(self, stage):
+        pass
+
+    def training_step(self, batch):
+        return self.weight * 1
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 1.0)
+
+    def _detect(self, samples):
+        return [
+            {
+                "boxes": torch.tensor([*(one.xyxy + np.array([1, 0, 1, 0])).tolist(), [1.0, 2.0, 4.0, 6.0]]),
+                "scores": torch.linspace(0.9, 0.5, len(one.labels) + 1) - one.image_id % 7 / 100,
+                "labels": torch.tensor([*one.labels.tolist(), self.last_label]),
+            }
+            for one in samples
+        ]
+
+
+def fit_oracle(*arguments):
+    config = {"model": f"{__name__}.Oracle", "data": {"class_path": "CocoDataModule"}}
+    Path("oracle.yaml").write_text(json.dumps(config))
+    fit("--config=oracle.yaml", f"--data.data_dir={write_coco()}", "--data.val_split=0.5", *arguments)
+
+
+@pytest.mark.filterwarnings("default::lightning_data.errors.DataWarning")
+@pytest.mark.parametrize("ids", ["contiguous", "original"])
+def test_boxes_on_plain_images_name_their_files_and_have_the_trained_category_ids(ids, capsys):
+    fit_oracle(f"--data.category_ids={ids}")
+    shutil.rmtree("coco")
+    Path("new/b.png").write_text("no image")
+    assert predict("--data.data_dir=new", "--data.on_error=skip", output="out.json") == 0
+    assert re.search("no records for 1 unreadable images: .*b.png", capsys.readouterr().err)
+    records = json.loads(Path("out.json").read_text())
+    assert [(record["image_id"], record["file_name"]) for record in records] == list(
+        zip([1, 3, 4, 5], NEW, strict=True)
+    )
+    assert {(r["category_id"], r["category_name"], *r["bbox"]) for r in records} == {(9, "cat", 1, 2, 3, 4)}
+
+
+def test_a_report_on_boxes_has_pycocotools_precision_for_each_class():
+    fit_oracle()
+    assert predict(output="out.json") == 0
+    assert main(["validate", "--ckpt_path=best.ckpt", "--report=r.html", *QUIET]) == 0
+    page, truth = Path("r.html").read_text("utf-8"), COCO("coco/train/_annotations.coco.json")
+    found = truth.loadRes("out.json")
+    for categories, shown in zip([[2], [5], [9]], tables(page)[0][1:], strict=True):
+        scorer = COCOeval(truth, found, "bbox")
+        scorer.params.catIds, scorer.params.imgIds = categories, list(found.imgToAnns)
+        scorer.evaluate(), scorer.accumulate(), scorer.summarize()
+        np.testing.assert_allclose(np.array(shown[1:4], float), scorer.stats[:3], atol=6e-5)
+    assert 0 < headline(page)["mAP"] < 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["predict", "-o", "out.csv"], "-o needs --ckpt_path"),
+        (["predict", "-o"], "expected one argument"),
+        (["predict", "-o", "out.csv", "--ckpt_path=none.ckpt"], "is not a file"),
+        (["predict", "-o", "out.csv", "--ckpt_path=new/a.png"], "cannot be read as a checkpoint"),
+        (["test", "-o", "out.csv"], "-o is for predict"),
+        (["fit", "--report", "r.html"], "--report is for validate and test"),
+        (["test", "--report", "r.pdf"], "ends in .html"),
+    ],
+)
+def test_a_wrong_command_gets_one_clear_line(arguments, message, capsys):
+    assert main(arguments) == 2
+    assert message in capsys.readouterr().err

@@ -1,7 +1,6 @@
 """The DataModule. It holds options, has Lightning's hooks, and delegates to a corpus, a task, a feed and a run."""
 
 import copy
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial, wraps
@@ -23,23 +22,14 @@ from lightning_data.datamodules.declaring import (
     CORPUS_DEPENDS_ON,
     FEED_DEPENDS_ON,
     TASK_DEPENDS_ON,
-    Affects,
-    affected_by,
     defaults,
     derived,
     documented,
-    hint_for,
     still_valid,
     takes,
 )
-from lightning_data.datamodules.options import (
-    CaptionOptions,
-    CommonOptions,
-    DetectionOptions,
-    Options,
-    added_options,
-    shared_options,
-)
+from lightning_data.datamodules.offered import OfferedOptions, assigning_method
+from lightning_data.datamodules.options import CommonOptions, Options
 from lightning_data.errors import DataError, as_count, check_choice, warn
 from lightning_data.explore.info import Info, summarise
 from lightning_data.explore.parts import parts_of
@@ -111,8 +101,7 @@ class DataModule(CommonOptions, LightningDataModule):
         **options: Any,
     ) -> None:
         vars(self).update(defaults(Options), train=train, val=val, test=test, predict=predict, **options)
-        self._shared = set(defaults(Options))
-        self._own = dict.fromkeys(SPLITS, "data")
+        self._offered = OfferedOptions.of_own_sources()
         self.__post_init__()
 
     # What a data set overrides.
@@ -170,16 +159,12 @@ class DataModule(CommonOptions, LightningDataModule):
             cls.setup = _followed_by_our_setup(cls.setup)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
-        gained = self._gained_groups if vars(self).get("_own") is None else (CaptionOptions, DetectionOptions)
-        self._added = added_options(*gained)
+        offered = vars(self).pop("_offered", None) or OfferedOptions.of_class(type(self), self._gained_groups)
         LightningDataModule.__init__(self)
-        self._shared = vars(self).get("_shared") or shared_options(type(self))
-        declared = {field.name: affected_by(field) for field in fields(type(self))}
-        shared = {field.name: affected_by(field) for field in fields(Options) if field.name in self._shared}
         hyperparameters.record(self)
         self._derived: dict[str, Any] = {}
         self._run = Run()
-        self._affects: dict[str, Affects] = vars(self).pop("_own", {}) | declared | shared
+        self._offered = offered  # from here on, assignments are looked at
         self._accept_options()
 
     def _accept_options(self) -> None:
@@ -198,29 +183,27 @@ class DataModule(CommonOptions, LightningDataModule):
         """An option that is set later, as in a notebook, counts as if the constructor had been given it."""
         if name == "trainer":
             refuse_other_trainer(value)
-        if name in vars(self).get("_added", ()) and (method := _assigning_method(self)) is not None:
+        if "_offered" not in vars(self):
+            return super().__setattr__(name, value)
+        if name in self._offered.added and (method := assigning_method(self)) is not None:
             self._keep_own_attributes({name: value})
-            if name not in self._affects and method not in ("__init__", "__post_init__"):
+            if name not in self._offered.affects and method not in ("__init__", "__post_init__"):
                 warn(
                     f"self.{name} in {method}() is taken for the subclass's own attribute, and changes no batch. If "
                     f"the option {name} is meant, also pass it to the constructor."
                 )
-        if name in vars(self).get("_affects", ()):
-            self._set_option(name, value)
-            return
-        if "_affects" in vars(self) and not name.startswith("_"):
-            self._warn_if_meant_as_option(name)
-        super().__setattr__(name, value)
+        if name in self._offered.affects:
+            return self._set_option(name, value)
+        self._offered.warn_if_meant(self, name)
+        return super().__setattr__(name, value)
 
     def _keep_own_attributes(self, attributes: Mapping[str, Any]) -> None:
         """Leave to a user's subclass the attributes that it sets and that are named like later options.
 
         Its ``self.image_size`` or ``self.task`` may be older than the options. One that was passed to us stays ours.
         """
-        unset = {name for name, default in defaults(Options).items() if vars(self).get(name) is default}
-        own = {name: value for name, value in attributes.items() if name in self._added & unset}
-        vars(self).update(own, _shared=self._shared - own.keys(), _added=self._added - own.keys())
-        self._affects = {name: affects for name, affects in self._affects.items() if name not in own}
+        own = {name: attributes[name] for name in attributes.keys() & self._offered.unused(vars(self))}
+        vars(self).update(own, _offered=self._offered.without(own))
 
     def _set_option(self, name: str, value: Any) -> None:
         if self._run.keeps_its_loaders:
@@ -233,10 +216,10 @@ class DataModule(CommonOptions, LightningDataModule):
             changes["batch_size"] = None
         before = dict(vars(self))
         try:
-            vars(self).update(changes, _derived=still_valid(self._derived, self._affects[name]))
+            vars(self).update(changes, _derived=still_valid(self._derived, self._offered.affects[name]))
             for changed, new in changes.items():
                 hyperparameters.update(self, changed, new)
-            if self._affects[name] in CORPUS_DEPENDS_ON:
+            if self._offered.affects[name] in CORPUS_DEPENDS_ON:
                 vars(self).pop("val_dataloader", None)
             self._accept_options()
         except BaseException:
@@ -244,23 +227,9 @@ class DataModule(CommonOptions, LightningDataModule):
             vars(self).update(before)
             raise
 
-    def _warn_if_meant_as_option(self, name: str) -> None:
-        """Warn of a new attribute that looks like an option. A user's own subclass may well have a use for it."""
-        is_new = name == "classes" or not (name in vars(self) or hasattr(type(self), name))
-        if not is_new or not type(self).__module__.startswith("lightning_data."):
-            return
-        hint = "" if name in defaults(Options) else hint_for(name, self._affects)
-        if hint or name in defaults(Options):
-            warn(f"{type(self).__name__} has no option {name}, so setting it changes no batch.{hint}")
-
-    def _options_that_affect(self, effects: Sequence[Affects]) -> dict[str, Any]:
-        """The values of some options, as plain data."""
-        names = [name for name, affects in self._affects.items() if affects in effects]
-        return {name: np.asarray(vars(self)[name]).tolist() for name in names}
-
     @property
     def _options(self) -> Options:
-        return Options(**{name: vars(self)[name] for name in self._shared})
+        return self._offered.values(vars(self))
 
     @property
     def _given_splits(self) -> dict[str, Any]:
@@ -279,7 +248,7 @@ class DataModule(CommonOptions, LightningDataModule):
 
     @derived(CORPUS_DEPENDS_ON)
     def _corpus(self) -> Corpus:
-        hyperparameters.require({name: vars(self).get(name) for name in self._affects})
+        hyperparameters.require({name: vars(self).get(name) for name in self._offered.affects})
         self._download()
         sources, root = self._read_sources(), str(getattr(self, "data_dir", ""))
         if (kind := self._options.task) is not None:
@@ -294,8 +263,8 @@ class DataModule(CommonOptions, LightningDataModule):
     @derived(FEED_DEPENDS_ON)
     def _feed(self) -> Feed:
         self._task.check(self._corpus)
-        compared = self._options_that_affect(COMPARED_ON_RESUME)
-        options = {name: state.Setting(value, self._affects[name]) for name, value in compared.items()}
+        compared = self._offered.affecting(COMPARED_ON_RESUME, vars(self))
+        options = {name: state.Setting(value, self._offered.affects[name]) for name, value in compared.items()}
         return Feed(self._corpus, self._task, building.from_options(BatchRules, self._options), options, self._failures)
 
     @derived(TASK_DEPENDS_ON)
@@ -454,7 +423,7 @@ class DataModule(CommonOptions, LightningDataModule):
 
     def _description(self, trainer: Trainer) -> dict[str, Any]:
         """What the ranks of a Trainer must have in common."""
-        options = self._options_that_affect(COMPARED_BY_RANKS)
+        options = self._offered.affecting(COMPARED_BY_RANKS, vars(self))
         return options | joining.describe(trainer, self._feed, self._classes, self._task.described_ops())
 
     @property
@@ -699,14 +668,6 @@ class DataModule(CommonOptions, LightningDataModule):
 
 
 DataModule.__doc__ = documented(DataModule.__doc__ or "", fields(Options))
-
-
-def _assigning_method(data: DataModule) -> str | None:
-    """The name of the DataModule's own method that has called ``__setattr__``, if the caller is such a method."""
-    frame = sys._getframe(2)
-    if frame.f_code.co_argcount and frame.f_locals.get(frame.f_code.co_varnames[0]) is data:
-        return frame.f_code.co_name
-    return None
 
 
 def _followed_by_our_setup(theirs: Callable[..., None]) -> Callable[..., None]:

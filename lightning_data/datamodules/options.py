@@ -426,19 +426,3 @@ class CaptionOptions(TextOptions):
 @dataclass(kw_only=True, eq=False, repr=False)
 class Options(CaptionOptions, DetectionOptions, ClassOptions, DecodeOptions, CommonOptions):
     """The options of all tasks. Where a DataModule does not offer a group, the group's defaults stand in."""
-
-
-_GROUPS = (*Options.__bases__, TextOptions)
-
-
-def shared_options(cls: type) -> set[str]:
-    """The names of those `Options` that a class has inherited. A later option that it declares itself is its own."""
-    inherited = {declared.name for group in _GROUPS if issubclass(cls, group) for declared in fields(group)}
-    redeclared = {declared.name for declared in fields(cls) if not declared.metadata}
-    return inherited - (redeclared & added_options())
-
-
-def added_options(*groups: type) -> set[str]:
-    """The options that came after the first release, and those of some groups that a class has gained since."""
-    later = {declared.name for declared in fields(Options) if declared.metadata["added"]}
-    return later | {declared.name for group in groups for declared in fields(group)}

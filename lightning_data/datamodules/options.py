@@ -357,10 +357,15 @@ class DetectionOptions(OptionGroup):
         "transforms",
         'The side that ``"padded"`` pads images to. By default the longest that the transforms can give.',
     )
+    masks: bool = option(False, "data", "Serve the mask of each object too, for instance segmentation.", added=True)
+    keypoints: bool = option(False, "data", "Serve the keypoints of each object too, for poses.", added=True)
 
     def _check_detection(self) -> None:
         check_choice("target_format", self.target_format, get_args(TargetFormatName))
         check_choice("category_ids", self.category_ids, get_args(CategoryIds))
+        for name in "masks", "keypoints":
+            if not isinstance(getattr(self, name), bool):
+                raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         for name in "max_boxes", "pad_to":
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from lightning_data.errors import DataError, check_choice
 from lightning_data.sampling.keyed import digest
 from lightning_data.sampling.strata import rarest_classes
 from lightning_data.targets.class_numbers import class_numbers
+from lightning_data.targets.instance_masks import InstanceMasks
+from lightning_data.targets.keypoints import Keypoints
 from lightning_data.targets.target import Target, items_of
 
 Id = int | str
@@ -22,6 +24,9 @@ BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "xyxy_normalized", "xywh_normalized", "
 
 SLIGHT_OVERHANG = 1.0
 """A box that sticks out of its image by fewer pixels has only been rounded. It is clipped, but is not at fault."""
+
+MASKLESS = "objects dropped for having no mask"
+"""The note, and the fault, of objects that have only a box among others that have masks."""
 
 _CLIPPED = "boxes clipped to their image"
 _MOST_DIGITS = 18  # that always fit an int64
@@ -50,6 +55,8 @@ class Objects(Target):
         notes: How many boxes were clipped or dropped, and the like.
         names: Of the classes, where the source does not have them.
         placeholders: The classes that are only the parents of others.
+        masks: Of the M objects, if masks were read. Every object then has one.
+        keypoints: Of the M objects, if keypoints were read.
     """
 
     offsets: np.ndarray
@@ -67,6 +74,8 @@ class Objects(Target):
     notes: Mapping[str, int | str] = field(default_factory=dict)
     names: Sequence[str] | None = None
     placeholders: Sequence[int] = ()
+    masks: InstanceMasks | None = None
+    keypoints: Keypoints | None = None
 
     has_rare_strata = True
 
@@ -80,6 +89,11 @@ class Objects(Target):
         box_format: str = "xyxy",
         image_ids: Sequence[Id] | None = None,
         crowd: Sequence[Any] | None = None,
+        masks: Sequence[Any] | None = None,
+        keypoints: Sequence[Any] | None = None,
+        keypoint_names: Sequence[str] | None = None,
+        skeleton: Sequence[Sequence[int]] | None = None,
+        mirror: Sequence[int] | None = None,
     ) -> "Objects":
         """The objects on N images, for `Source.box_annotations`. Boxes are clipped, and empty ones dropped and counted.
 
@@ -91,6 +105,13 @@ class Objects(Target):
             box_format: ``"xyxy"``, ``"xywh"`` or ``"cxcywh"``, in pixels, or one of these with ``"_normalized"``.
             image_ids: What COCO records call each image. By default its row.
             crowd: For each image, which of its boxes are around crowds. By default none is.
+            masks: For each image, the mask of each box: a list of polygons in pixels, an RLE as in COCO, or an (H, W)
+                array. They are served with ``masks=True``.
+            keypoints: For each image, (M, K, 3) x and y in pixels and COCO's visibility, or (M, K, 2). They are served
+                with ``keypoints=True``.
+            keypoint_names: The names of the K points. A mirror swaps those that differ in left and right.
+            skeleton: The pairs of points, counted from 0, that a drawing joins.
+            mirror: For each point, the one on the other side, where the names do not tell.
         """
         check_choice("box_format", box_format, BOX_FORMATS)
         sizes = np.asarray(sizes)
@@ -107,6 +128,13 @@ class Objects(Target):
             numbers = class_numbers(numbers.tolist(), classes, "A box")
         elif (numbers % 1).any():
             raise DataError("labels holds fractions. A label is the name of a class, or its place in classes.")
+        if keypoints is None and any(given is not None for given in (keypoint_names, skeleton, mirror)):
+            raise DataError("keypoint_names, skeleton and mirror describe keypoints. Pass keypoints too.")
+
+        def describe(box: int) -> str:
+            return f"A box of row {rows[box]}"
+
+        points = None if keypoints is None else _joined_points(keypoints, counts, keypoint_names)
         objects = annotate(
             image_ids=ids,
             sizes=sizes,
@@ -115,7 +143,9 @@ class Objects(Target):
             xyxy=as_xyxy(_joined("boxes", boxes, counts, (4,)), box_format, sizes[rows]),
             labels=numbers,
             crowd=None if crowd is None else _joined("crowd", crowd, counts, ()),
-            describe=lambda box: f"A box of row {rows[box]}",
+            masks=None if masks is None else InstanceMasks.of(_each_mask(masks, counts), describe),
+            keypoints=None if points is None else Keypoints.of(points, keypoint_names, skeleton, mirror, "Objects.of"),
+            describe=describe,
         )
         return replace(objects, names=[str(name) for name in classes])
 
@@ -148,7 +178,12 @@ class Objects(Target):
         return np.bincount(self.outlines(rows)[1])
 
     def fingerprinted(self) -> list[np.ndarray]:
-        return [self.offsets, self.xyxy, self.labels]
+        arrays = [self.offsets, self.xyxy, self.labels]
+        if self.masks is not None:
+            arrays += self.masks.fingerprinted()
+        if self.keypoints is not None:
+            arrays.append(self.keypoints.points)
+        return arrays
 
     def sizes(self) -> np.ndarray:
         return self.image_sizes
@@ -199,6 +234,25 @@ def _joined(name: str, per_image: Sequence[Any], counts: Sequence[int], shape: t
     return np.concatenate(parts) if parts else np.zeros((0, *shape), np.int64)
 
 
+def _each_mask(per_image: Sequence[Any], counts: Sequence[int]) -> Iterator[Any]:
+    """The masks of all boxes, from those of each image. An image's are not asked for before their turn."""
+    if len(per_image) != len(counts):
+        raise DataError(f"masks has {len(per_image)} items, but there are boxes for {len(counts)} images.")
+    for row, (masks, count) in enumerate(zip(per_image, counts, strict=True)):
+        if len(masks) != count:
+            raise DataError(f"Row {row} has {len(masks)} masks, but {count} boxes. Give one mask for each box.")
+        yield from masks
+
+
+def _joined_points(per_image: Sequence[Any], counts: Sequence[int], names: Sequence[str] | None) -> np.ndarray:
+    """(M, K, 2 or 3): the keypoints of all boxes, from those of each image."""
+    shapes = (np.shape(own)[1:] for own in per_image if len(own))
+    shape = next(shapes, (0 if names is None else len(names), 3))
+    if len(shape) != 2 or shape[1] not in (2, 3):
+        raise DataError(f"The keypoints of a box have the shape {shape}, but should have (K, 3) or (K, 2).")
+    return _joined("keypoints", per_image, counts, shape)
+
+
 def id_number(own: Id) -> int:
     """The int64 of at least 0 that stands for an id in a batch: the number that it spells, else a hash."""
     if isinstance(own, int) and 0 <= own < 2**63:
@@ -227,6 +281,8 @@ def annotate(
     area: np.ndarray | None = None,
     crowd: np.ndarray | None = None,
     ids: np.ndarray | None = None,
+    masks: InstanceMasks | None = None,
+    keypoints: Keypoints | None = None,
     describe: Callable[[int], str] = "box {}".format,
 ) -> Objects:
     """Objects from raw columns, with boxes clipped and the empty ones dropped. Their `notes` count these.
@@ -241,6 +297,8 @@ def annotate(
         area: (M,) square pixels. Where it is missing or not a positive number, it is the clipped box's.
         crowd: (M,) by default none is.
         ids: (M,) by default from 1.
+        masks: Of the M objects. An object that has none is dropped.
+        keypoints: Of the M objects. A point outside its image becomes unlabelled.
         describe: What a message calls the box at a place in these columns.
     """
     if len(wrong := np.flatnonzero(~np.isfinite(xyxy).all(1))):
@@ -255,7 +313,6 @@ def annotate(
     sizes = np.asarray(sizes, np.int64).reshape(-1, 2)
     clipped = xyxy.clip(0.0, sizes[:, [1, 0, 1, 0]][rows])
     whole = (clipped[:, 2:] - clipped[:, :2] >= _ROUNDING).all(1)
-    kept = np.flatnonzero(whole)[np.argsort(rows[whole], kind="stable")]
     box_area = (clipped[:, 2:] - clipped[:, :2]).prod(1)
     numbers = [id_number(own) for own in image_ids]
     overhangs = np.abs(clipped - xyxy).max(1)
@@ -263,6 +320,15 @@ def annotate(
         _CLIPPED: rows[whole & (overhangs >= SLIGHT_OVERHANG)],
         "boxes dropped for having no width or height in their image": rows[~whole],
     }
+    if masks is not None:
+        masks, owners = masks.checked(sizes[rows], describe)
+        faults["polygons dropped for having under three points"] = rows[owners]
+        faults[MASKLESS] = rows[whole & ~masks.present()]
+        whole &= masks.present()
+    if keypoints is not None:
+        keypoints, owners = keypoints.checked(sizes[rows], describe)
+        faults["keypoints unlabelled for lying outside their image"] = rows[owners]
+    kept = np.flatnonzero(whole)[np.argsort(rows[whole], kind="stable")]
     annotations = Objects(
         offsets=np.searchsorted(rows[kept], np.arange(len(sizes) + 1)),
         image_ids=np.array(numbers, np.int64),
@@ -275,6 +341,8 @@ def annotate(
         category_ids=list(category_ids),
         spelled_ids=None if numbers == list(image_ids) else Strings.of(map(json.dumps, image_ids)),
         faults={what: images for what, images in faults.items() if len(images)},
+        masks=None if masks is None else masks[kept],
+        keypoints=None if keypoints is None else keypoints[kept],
     )
     counts = {
         **{what: len(images) for what, images in faults.items()},
@@ -283,5 +351,7 @@ def annotate(
         "image ids that batches give as hashes": sum(not str(own).isdecimal() for own in image_ids),
         "images without boxes": (np.diff(annotations.offsets) == 0).sum(),
     }
+    if annotations.keypoints is not None:
+        counts["objects with no labelled keypoint"] = (~annotations.keypoints.labelled.any(1)).sum()
     notes: dict[str, int | str] = {what: int(count) for what, count in counts.items() if count}
     return replace(annotations, notes=notes)

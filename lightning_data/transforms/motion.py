@@ -37,6 +37,10 @@ class Motion(ABC):
     def inverse(self) -> np.ndarray:
         """(N, 3, 3) matrices that take a column (x, y, 1) in each new image back to the old one."""
 
+    def forward(self) -> np.ndarray:
+        """(N, 3, 3) matrices that take a column (x, y, 1) in each old image to the new one."""
+        return np.linalg.inv(self.inverse())
+
 
 class Overlay(ABC):
     """The targets of one batch that follow its pixels."""

@@ -17,6 +17,7 @@ from lightning_data.tasks.detection.layouts.base import TargetFormat, Targets
 from lightning_data.tasks.pictures import PictureBatcher, in_precision
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images, Scaling
+from lightning_data.transforms.shapes import Shapes
 from lightning_data.transforms.stack import Stack
 
 Payload = tuple[Tensor, Scaling, Targets]
@@ -38,23 +39,39 @@ class DetectionBatcher(PictureBatcher):
         target_format: Lays out the batch.
         labels: (classes,) the label that a batch gives each of the source's classes.
         training: Crowd boxes are left out, unless the format trains on them.
+        masks: Serve the objects' masks.
+        keypoints: Serve their keypoints.
     """
 
     def __init__(
-        self, reader: PictureReader, stack: Stack, target_format: TargetFormat, labels: np.ndarray, training: bool
+        self,
+        reader: PictureReader,
+        stack: Stack,
+        target_format: TargetFormat,
+        labels: np.ndarray,
+        training: bool,
+        masks: bool = False,
+        keypoints: bool = False,
     ) -> None:
         super().__init__(reader, stack)
         self.objects, self.format, self.labels = objects_of(self.source), target_format, labels
         self.keeps_crowds = target_format.trains_on_crowds or not training
+        self.training = training
+        self.masks = self.objects.masks if masks else None
+        self.keypoints = self.objects.keypoints if keypoints else None
 
     def boxes(self, rows: np.ndarray) -> Boxes:
         """The boxes on some rows, before any transform."""
         known = self.objects
         chosen, places = known.boxes_of(rows)
+        if not self.keeps_crowds:
+            single = ~known.crowd[chosen]
+            chosen, places = chosen[single], places[single]
         crowd = known.crowd[chosen]
         fields = {"labels": self.labels[known.labels[chosen]], "iscrowd": crowd.astype(int), "id": known.ids[chosen]}
-        boxes = Boxes(known.xyxy[chosen], places, known.area[chosen], fields)
-        return boxes if self.keeps_crowds else boxes[~crowd]
+        masks = None if self.masks is None else Shapes.of(self.masks[chosen], known.image_sizes[rows[places]])
+        keypoints = None if self.keypoints is None else self.keypoints[chosen]
+        return Boxes(known.xyxy[chosen], places, known.area[chosen], fields, masks, keypoints)
 
     def assemble(self, rows: np.ndarray, step: Step) -> Payload:
         pictures, original_sizes = self.pictures(rows, step), self.objects.image_sizes[rows]

@@ -41,6 +41,8 @@ class Detection(PictureTask):
     max_boxes: int | None
     pad_to: int | None
     substeps: int | None
+    masks: bool = False
+    keypoints: bool = False
 
     screenful = 6
     augmentations = 5
@@ -94,7 +96,8 @@ class Detection(PictureTask):
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> DetectionBatcher:
         reader = self.reader(corpus, split)
-        return DetectionBatcher(reader, self.stack(training), self.layout, self.labels(corpus), training)
+        stack, labels = self.stack(training), self.labels(corpus)
+        return DetectionBatcher(reader, stack, self.layout, labels, training, self.masks, self.keypoints)
 
     def check(self, corpus: Corpus) -> None:
         self.labels(corpus)

@@ -70,7 +70,7 @@ def _class_for(location: str, overrides: Sequence[str]) -> str:
     """The DataModule for a folder, archive or URL: COCO's if it holds such a file and no table of labels is given."""
     from lightning_data.files.trees import open_tree
 
-    if any("labels_file" in word.partition("=")[0] for word in overrides):
+    if any(option in word.partition("=")[0] for word in overrides for option in ("labels_file", "label_column")):
         return _IMAGE_FOLDER
     storage_options = None
     if access := [word for word in overrides if "storage_options" in word.partition("=")[0]]:

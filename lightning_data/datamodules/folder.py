@@ -3,18 +3,22 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import get_args
+from typing import Any, ClassVar, get_args
 
 from lightning_data import recipes
 from lightning_data.datamodules.base import DataModule
-from lightning_data.datamodules.declaring import datamodule, option
-from lightning_data.datamodules.options import ClassOptions, DecodeOptions, OptionGroup, PathLike
+from lightning_data.datamodules.declaring import datamodule, defaults, option
+from lightning_data.datamodules.options import CaptionOptions, ClassOptions, DecodeOptions, OptionGroup, PathLike
+from lightning_data.datamodules.table_options import TableOptions
 from lightning_data.errors import check_choice
 from lightning_data.formats.folders.classes import UntrainedClass
 from lightning_data.formats.folders.images import FolderRule, MissingImages
 from lightning_data.formats.folders.reading import read_image_folder
+from lightning_data.formats.folders.table_files import check_labels_file
+from lightning_data.formats.tables.rules import TableRules
 from lightning_data.recipes import Recipe
 from lightning_data.sources.source import Source
+from lightning_data.tasks.fields import field_names
 
 # ImageNet's statistics, weighted as the colours are in grey.
 _GREY_MEAN, _GREY_STD = (0.459,), (0.226,)
@@ -52,18 +56,30 @@ def photo_recipe(channels: int) -> Recipe:
 
 
 @datamodule
-class ImageFolderDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptions):  # type: ignore[misc]
+class ImageFolderDataModule(DataModule, FolderOptions, TableOptions, ClassOptions, DecodeOptions, CaptionOptions):  # type: ignore[misc]
     """Images in ``<class>/`` folders, in ``{train,val,test}/<class>/`` folders, or in a flat folder.
 
     Args:
         data_dir: A folder, a ``.zip`` or uncompressed ``.tar``, or an fsspec URL.
-        labels_file: A CSV file of file names and classes, in place of class folders. A relative path is looked for
-            in `data_dir`, then in the working folder.
+        labels_file: A table of file names and labels, in place of class folders: CSV, Excel, JSON Lines, Parquet,
+            "path label" lines or a DataFrame; or a dict from splits to tables. A relative path is looked for in
+            `data_dir`, then in the working folder, then in the folder of each split.
     """
 
     data_dir: PathLike
     _: KW_ONLY
-    labels_file: PathLike | None = None
+    labels_file: Any = None
+
+    _gained_groups: ClassVar[tuple[type, ...]] = CaptionOptions, TableOptions
+
+    def _check(self) -> None:
+        super()._check()
+        if self.labels_file is not None:
+            check_labels_file(self.labels_file)
+            return
+        for name, value in vars(self._table_options()).items():
+            if value is not None:
+                raise ValueError(f"{name} is about a table. Pass that as labels_file, or leave {name} out.")
 
     def _usual_recipe(self) -> Recipe:
         return photo_recipe(self.channels)
@@ -82,7 +98,33 @@ class ImageFolderDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptio
             labels_file=self.labels_file,
             classes=self._known_classes(),
             rule=self.folder_rule,
-            skip_missing=self.on_error == "skip",
+            table_rules=self._table_rules(),
             wants_labels=self._task.needs_labels,
             storage_options=self.storage_options,
+        )
+
+    def _table_options(self) -> TableOptions:
+        """Without those whose names a subclass has taken for attributes of its own."""
+        names = defaults(TableOptions).keys() & self._offered.affects.keys()
+        return TableOptions(**{name: getattr(self, name) for name in names})
+
+    def _table_rules(self) -> TableRules:
+        options, table = self._options, self._table_options()
+        named = [options.groups, options.sample_weights, options.split_column, options.fold_column, options.text_column]
+        named += field_names(options.returns or ())
+        if options.tokenizer is not None and options.text_column is None:
+            named += ["caption", "text"]
+        arrays = [name for name in ("groups", "sample_weights") if not isinstance(getattr(options, name), str | None)]
+        if isinstance(options.exclude, list) and any(isinstance(name, int) for name in options.exclude):
+            arrays.append("exclude")
+        return TableRules(
+            image_column=table.image_column,
+            label_columns=table._label_columns,
+            label_separator=table.label_separator,
+            task=options.task,
+            split_column=options.split_column,
+            fold_column=options.fold_column,
+            used_columns={name for name in named if isinstance(name, str)} - {"label"},
+            row_arrays=arrays,
+            skip_missing=self.on_error == "skip",
         )

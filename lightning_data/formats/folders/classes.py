@@ -77,7 +77,7 @@ def file_sources(tree: Tree, splits: Mapping[str, FolderImages], classes: Sequen
             warn(f"Leaving out {len(found.paths) - len(images.paths):,} images of {what}")
         numbers = class_numbers(images.names, classes, tree.describe(found.top))
         column = np.append(numbers, UNLABELLED)[images.codes]  # the code -1 takes the last
-        source = FileSource(tree, images.paths, {"label": column}, classes or None)
+        source = FileSource(tree, images.paths, {"label": column, **images.columns}, classes or None)
         sources[split] = source
         empty = [name for name, count in found.counts().items() if not count]
         if empty:

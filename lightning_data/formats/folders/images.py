@@ -39,6 +39,7 @@ class FolderImages:
         codes: (N,) int64: each row's place in `names`, or -1.
         notes: What was left out, for `Source.notes`.
         doubts: Signs that the data is not read as it was meant, for `Source.doubts`.
+        columns: Those of a table, with a value for each row.
     """
 
     top: str
@@ -47,6 +48,7 @@ class FolderImages:
     codes: np.ndarray
     notes: Mapping[str, int | str] = field(default_factory=dict)
     doubts: Sequence[str] = ()
+    columns: Mapping[str, np.ndarray | Strings] = field(default_factory=dict)
 
     @classmethod
     def below(cls, top: str, listings: Mapping[str, Listing], rule: FolderRule) -> "FolderImages":
@@ -112,7 +114,12 @@ class FolderImages:
         if keep.all():
             return self
         paths = Strings.of(compress(self.paths, keep))
-        return replace(self, paths=paths, codes=self.codes[keep]).noting(note, len(keep) - len(paths))
+        columns = {
+            name: Strings.of(compress(column, keep)) if isinstance(column, Strings) else column[keep]
+            for name, column in self.columns.items()
+        }
+        kept = replace(self, paths=paths, codes=self.codes[keep], columns=columns)
+        return kept.noting(note, len(keep) - len(paths))
 
     def noting(self, note: str, value: int | str) -> "FolderImages":
         """With one more note of what was left out."""

@@ -75,11 +75,17 @@ def _unread_table(tree: Tree, listings: Mapping[str, Listing], images: FolderIma
     lists = _files_in(listings, ["", images.top], (".txt",))
     for path in _opened([*tables, *lists], (*_TEXT_TABLES, ".txt")):
         if _rows_named(_head(tree, path), images):
-            return f'{path} lists the images. Pass labels_file="{path}" to take the classes from it.'
+            return f'{path} lists the images. Pass labels_file="{_as_option(path)}" to take the classes from it.'
     for path in tables:
         if path.lower().endswith(_OTHER_TABLES):
-            return f'{path} may list the images. Save it as "CSV UTF-8", and pass that as labels_file=.'
+            return f'{path} may list the images. If so, pass labels_file="{_as_option(path)}".'
     return None
+
+
+def _as_option(path: str) -> str:
+    """A table's path, or its bare name if by custom every split has one of that name."""
+    name = posixpath.basename(path)
+    return name if name == "_classes.csv" or name.startswith("metadata.") else path
 
 
 def _contradicting_table(tree: Tree, listings: Mapping[str, Listing], images: FolderImages) -> str | None:

@@ -4,23 +4,24 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lightning_data.errors import DataError, listed, warn
-from lightning_data.files.credentials import without_credentials
-from lightning_data.files.trees import Listing, Tree, is_url, join, open_tree
+from lightning_data.errors import listed, warn
+from lightning_data.files.trees import Listing, Tree, join, open_tree
 from lightning_data.formats.folders.classes import file_sources, usual_classes, without_loose_images
 from lightning_data.formats.folders.images import FolderImages, FolderRule
 from lightning_data.formats.folders.other_layouts import doubt_about_layout, tables_beside
 from lightning_data.formats.folders.splits import find_images
+from lightning_data.formats.folders.table_files import find_tables
+from lightning_data.formats.tables.rules import TableRules
 from lightning_data.sources.files import FileSource
 
 
 def read_image_folder(
     data_dir: str | os.PathLike,
     *,
-    labels_file: str | os.PathLike | None = None,
+    labels_file: Any = None,
     classes: Sequence[str] | None = None,
     rule: FolderRule = "torchvision",
-    skip_missing: bool = False,
+    table_rules: TableRules | None = None,
     wants_labels: bool = True,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dict[str, FileSource]:
@@ -28,11 +29,11 @@ def read_image_folder(
 
     Args:
         data_dir: Where the images are.
-        labels_file: A table of file names and classes, in `data_dir` or elsewhere.
+        labels_file: A table's path, in `data_dir` or elsewhere; a DataFrame; or a mapping from splits to those.
         classes: The classes, in the order of their labels. By default, those that are found.
         rule: Says which folder is an image's class, and the order of the rows.
-        skip_missing: Pass over the table's lines whose images are not there.
-        wants_labels: Warn of a table that seems to hold the labels, and is not `labels_file`.
+        table_rules: How to read `labels_file`.
+        wants_labels: Whether batches are to have labels. If not, no table needs any.
         storage_options: For fsspec.
     """
     tree = open_tree(data_dir, storage_options)
@@ -48,15 +49,15 @@ def read_image_folder(
         splits = {split: without_loose_images(tree, images) for split, images in splits.items()}
         first = next(iter(splits))
         splits[first] = _noting_layout(tree, listings, splits[first], classes or (), wants_labels)
-        classes = classes or usual_classes(tree, splits, rule)
+        sources = file_sources(tree, splits, classes or usual_classes(tree, splits, rule))
     else:
-        from lightning_data.formats.folders.labels_file import labelled_by_table  # which loads pyarrow
+        from lightning_data.formats.folders.labels_file import sources_from_tables  # which loads pyarrow
 
-        place, path = _locate(tree, os.fspath(data_dir), os.fspath(labels_file), storage_options)
-        splits, classes = labelled_by_table(splits, place.read([path])[0], place.describe(path), classes, skip_missing)
+        tops = {split: images.top for split, images in splits.items()}
+        files = find_tables(labels_file, tree, os.fspath(data_dir), tops, storage_options)
+        sources = sources_from_tables(tree, splits, files, table_rules or TableRules(), classes, wants_labels, rule)
 
-    sources = file_sources(tree, splits, classes)
-    if list(splits) == ["train"] and not any(splits["train"].counts().values()):
+    if list(sources) == ["train"] and not sources["train"].row_targets.labelled().any():
         sources["predict"] = sources["train"]
     return sources
 
@@ -81,15 +82,3 @@ def _noting_layout(
         warn(f"{tree.describe(images.top)}: {doubt}")
         images = images.doubting(doubt)
     return images
-
-
-def _locate(tree: Tree, data_dir: str, path: str, storage_options: Mapping[str, Any] | None) -> tuple[Tree, str]:
-    """The tree that holds `labels_file`, and its path there. A relative path is looked for in the data first."""
-    inside = path.removeprefix(f"{data_dir}/")
-    if not os.path.isabs(path) and not is_url(path) and tree.is_file(inside):
-        return tree, inside
-    folder, name = os.path.split(path)
-    place = open_tree(folder or ".", storage_options)
-    if not place.is_file(name):
-        raise DataError(f"labels_file={without_credentials(path)!r} is neither a file nor in {tree.location}.")
-    return place, name

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightning_data.formats.tables.text_table import TEXT, as_mask
+
 NOT_FOUND, SEVERAL = -1, -2
 
-_TEXT = pa.large_string()
 _EXTENSION = re.compile(r"\.\w+$")
 
 
@@ -33,7 +34,7 @@ class ImageIndex:
         all_paths: list[pa.Array] = []
         bare_names: list[pa.Array] = []
         for folder, texts in splits.items():
-            paths = pa.array(map(_comparable, texts), _TEXT)
+            paths = pa.array(map(_comparable, texts), TEXT)
             keys = list(_ends(paths, first=sum(map(len, all_paths))))
             self._deepest = max(self._deepest, len(keys) // 2 - 1)
             bare = pa.concat_arrays([names.filter(pc.invert(pc.match_substring(names, "/"))) for names, _ in keys])
@@ -46,8 +47,11 @@ class ImageIndex:
             all_paths.append(paths)
         self.paths = pa.concat_arrays(all_paths)
 
-    def find(self, cells: pa.Array) -> np.ndarray:
-        """(N,) the position of the image that each cell names, or `NOT_FOUND`, or `SEVERAL`."""
+    def find(self, cells: pa.Array, folder: str | None = None) -> np.ndarray:
+        """(N,) the position of the image that each cell names, or `NOT_FOUND`, or `SEVERAL`.
+
+        Among several, a cell means the one whose path it is from `folder`, if that is given.
+        """
         encoded = _normalised(cells).dictionary_encode()
         names = encoded.dictionary
         keys = pa.chunked_array([keys for keys, _ in self._keys])
@@ -56,13 +60,17 @@ class ImageIndex:
         found = np.full(len(names), NOT_FOUND)
         found[named[is_named]] = np.concatenate([positions for _, positions in self._keys])[is_named]
         found[np.bincount(named[is_named], minlength=len(names)) > 1] = SEVERAL
+        if folder is not None and len(unclear := np.flatnonzero(found == SEVERAL)):
+            prefix = _comparable(f"{folder}/".lstrip("/")).decode()
+            whole = pc.utf8_replace_slice(names.take(unclear), 0, 0, prefix)
+            found[unclear] = pc.index_in(whole, self.paths).fill_null(SEVERAL).to_numpy()
         self._find_longer_paths(names, found)
         return found[encoded.indices.to_numpy()]
 
     def _find_longer_paths(self, names: pa.Array, found: np.ndarray) -> None:
         """Fill in the names that end in an image's whole path, as those from another machine do."""
         for depth in range(self._deepest, -1, -1):
-            open_rows = np.flatnonzero((found == NOT_FOUND) & _mask(pc.match_substring(names, "/")))
+            open_rows = np.flatnonzero((found == NOT_FOUND) & as_mask(pc.match_substring(names, "/")))
             if not len(open_rows):
                 return
             ends = pc.extract_regex(names.take(open_rows), f"/(?P<end>(?:[^/]*/){{{depth}}}[^/]*)$").flatten()[0]
@@ -98,11 +106,7 @@ def _ends(paths: pa.Array, first: int) -> Iterator[tuple[pa.Array, np.ndarray]]:
 
 
 def _where(keep: pa.Array, names: pa.Array, positions: np.ndarray) -> tuple[pa.Array, np.ndarray]:
-    return names.filter(keep), positions[_mask(keep)]
-
-
-def _mask(booleans: pa.Array) -> np.ndarray:
-    return booleans.to_numpy(zero_copy_only=False)
+    return names.filter(keep), positions[as_mask(keep)]
 
 
 def _normalised(cells: pa.Array) -> pa.Array:
@@ -111,7 +115,7 @@ def _normalised(cells: pa.Array) -> pa.Array:
     cells = pc.replace_substring(cells, "\\", "/")
     is_untidy = pc.match_substring_regex(cells, r"^\./|//|/\.|/$")
     tidied = (posixpath.normpath(cell.as_py()) for cell in cells.filter(is_untidy))
-    return pc.replace_with_mask(cells, is_untidy, pa.array(tidied, _TEXT))
+    return pc.replace_with_mask(cells, is_untidy, pa.array(tidied, TEXT))
 
 
 def _loosely(name: str) -> str:

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_data import DataError, DataWarning, ImageFolderDataModule
-from lightning_data.files.trees import Listing
+from lightning_data.files.trees import Listing, open_tree
 from lightning_data.formats.folders.images import FolderImages
-from lightning_data.formats.folders.labels_file import labelled_by_table
+from lightning_data.formats.folders.labels_file import sources_from_tables
+from lightning_data.formats.folders.table_files import TableFile
+from lightning_data.formats.tables.rules import TableRules
 from tests.copies import NAMED, labels_by_path, packed, put
 
 FILES = ["train/1.png", "train/2.jpg", "train/" + unicodedata.normalize("NFD", "é.png")]
@@ -47,7 +49,7 @@ def test_tables_as_people_save_them_give_the_same_labels(tmp_path, text):
         ("id,kind\n1,a\n7,a\n8,a\n", 'not there: "7" on line 3, and 1 more'),
         ("7.png,a\n1.png,a\n", 'not there: "7.png" on line 1'),
         ("id,kind\n1,a\n1.png,b\n", 'two classes: "a" on line 2, and "b" on line 3'),
-        ("id,healthy,rust\n1,0,1\n2,1,0\né,0,0\n", '"healthy", "rust". Head one column "label"'),
+        ("id,healthy,rust\n1,0,1\n2,1,0\né,0,0\n", '"healthy", "rust". For a column of 0 and 1'),
         ("id\n1\n2\n", "it has none"),
         ("id,score\n1,0.25\n", 'line 2: "0.25" is a fraction'),
         ("id,kind\nx,a\n", 'no column of image names such as "1.png"'),
@@ -109,8 +111,9 @@ def test_the_table_is_found_in_an_archive_beside_it_or_not_at_all(tmp_path, monk
 def test_any_table_gives_labels_or_a_data_error(pieces):
     splits = {"train": FolderImages.below("", {"": Listing.of([], ["1.png", "2.png"])}, "torchvision")}
     with suppress(DataError), warnings.catch_warnings(action="ignore"):
-        labelled, classes = labelled_by_table(splits, "".join(pieces).encode(), "t.csv", None)
-        assert sorted(labelled["train"].names) == sorted(classes)
+        files = [TableFile("".join(pieces).encode(), "t.csv")]
+        source = sources_from_tables(open_tree(".", None), splits, files, TableRules())["train"]
+        assert set(source.row_labels) - {-1} == set(range(len(source.classes)))
 
 
 def test_numbered_classes_are_not_taken_for_numbered_images(tmp_path):
@@ -151,7 +154,7 @@ def test_lines_whose_images_are_missing_can_be_skipped(tmp_path):
 
 def test_a_table_of_which_only_a_late_part_was_downloaded_can_be_used(tmp_path):
     gone = "".join(f"x{number},a,0\n" for number in range(150))
-    data = with_table(tmp_path, f"id,label,fold\n{gone}1,a,0\n2,b,0\né,a,0\n", on_error="skip")
+    data = with_table(tmp_path, f"id,label,n\n{gone}1,a,0\n2,b,0\né,a,0\n", on_error="skip")
     with pytest.warns(DataWarning, match='"x0" on line 2, and 149 more'):
         assert data.targets().tolist() == [0, 1, 0]
 
@@ -175,8 +178,8 @@ def test_cells_past_the_last_heading_are_reported(tmp_path):
 
 
 def test_columns_that_are_not_used_are_listed(tmp_path):
-    data = with_table(tmp_path, "id,label,kfold,site\n1,a,0,x\n2,b,1,x\né,a,0,y\n")
-    assert 'columns not used: "kfold", "site"' in str(data.info())
+    data = with_table(tmp_path, "id,label,age,site\n1,a,0,x\n2,b,1,x\né,a,0,y\n")
+    assert 'columns not used: "age", "site"' in str(data.info())
 
 
 def test_class_folders_that_a_table_overrules_are_reported(tmp_path):

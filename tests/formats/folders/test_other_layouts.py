@@ -29,7 +29,7 @@ def write(root, files, tables=()):
             ["train/x1.png"],
             {"train/_classes.csv": "filename, a\nx1.png, 1\n"},
             None,
-            'labels_file="train/_classes.csv"',
+            'labels_file="_classes.csv"',
         ),
         (["x1.png"], {"list.txt": "x1.png\tcat\n"}, None, 'labels_file="list.txt"'),
         (["x1.png"], {"labels.xlsx": "PK"}, None, "labels.xlsx may list the images"),

@@ -29,9 +29,14 @@ class Checkpoint:
         name = self._data_name
         return {} if name is None else dict(self._content[name])
 
+    @property
+    def model_options(self) -> Mapping[str, Any]:
+        """The hyperparameters of its model."""
+        return self._content.get(_MODEL, {})
+
     def config(self) -> dict[str, Any] | None:
         """A config for evaluating the run's model on its data, if the classes of both can be told."""
-        model_options, data_options = self._content.get(_MODEL, {}), self._content.get(_DATA, {})
+        model_options, data_options = self.model_options, self._content.get(_DATA, {})
         model_class = model_options.get("_class_path") or _reference_model(model_options)
         data_class = data_options.get("_class_path") or self._data_name
         if model_class is None or data_class is None:
@@ -85,7 +90,8 @@ def _short_names(base: type) -> set[str]:
 def _reference_model(hyperparameters: Mapping[str, Any]) -> str | None:
     """The import path of the one reference model that takes these arguments, of which there must be several."""
     names = _arguments(hyperparameters).keys()
-    fitting = [name for name in models.__all__ if names <= inspect.signature(getattr(models, name)).parameters.keys()]
+    signatures = {name: inspect.signature(getattr(models, name)) for name in vars(models)["__all__"]}
+    fitting = [name for name, signature in signatures.items() if names <= signature.parameters.keys()]
     if len(fitting) != 1 or len(names) < 3:
         return None
     return f"{models.__name__}.{fitting[0]}"

@@ -33,7 +33,10 @@ class NewData:
 
     def __call__(self, cls: type[DataModule], **options: Any) -> DataModule:
         if self._is_own_format(cls, options):
-            return cls(**options | {"data_dir": self.location})
+            options["data_dir"] = self.location
+            if "download" in options and "download" not in self.typed:
+                options["download"] = False  # the folder may have been meant to hold images
+            return cls(**options)
         for name in sorted(set(self.typed) - CARRIED_OPTIONS - {"classes"}):
             raise ValueError(
                 f"--data.{name} has no effect with -o and --data.data_dir, which predict on every image of the "
@@ -60,7 +63,9 @@ class NewData:
         """The trained DataModule without the options that name its files, columns and rows."""
         parameters = inspect.signature(cls).parameters
         carried = {name: value for name, value in options.items() if name in CARRIED_OPTIONS}
-        if "train" in parameters:  # its rows were in memory
+        if "train" in parameters:  # its rows were in memory, and had the channels that the model takes
+            if tuple(self.checkpoint.model_options.get("dims", ()))[:1] == (1,):
+                carried["channels"] = 1
             return DataModule(**carried)
         required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
         own = {name: options[name] for name in [*required, "box_format"] if name in options}

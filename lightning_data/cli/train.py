@@ -5,6 +5,7 @@ import importlib
 import json
 import pkgutil
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,10 @@ _RESULT_HELP = {
     "test": "--report FILE.html writes a page of scores and mistakes. ",
     "predict": "-o FILE.csv (.json for boxes) writes named predictions; with --data.data_dir, of all its images. ",
 }
+_MISFIT = (
+    "The checkpoint's weights do not fit a model for this data. It must have as many classes as in training, and "
+    "images of the same shape: resize them with --data.eval_transforms if need be."
+)
 _DATA_FLAG = re.compile(r"--data\.(?:init_args\.)?(\w+)")
 _CONFIG_HEADER = [f"lightning.pytorch=={__version__}", "lightning_data config format 1"]
 
@@ -104,6 +109,8 @@ def main(command: str, argv: Sequence[str]) -> int:
     for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):  # likewise, for their short names
         importlib.import_module(module.name)
     job = _job(command, argv)
+    if job.has_model_options:  # such a run saves no checkpoints, so it does not miss that callback
+        warnings.filterwarnings("ignore", r'.*add the following callbacks: \["ModelCheckpoint[^"]*"\]')
     callbacks: list[Callback] = [] if job.writer is None else [job.writer]
     subcommand = {"epilog": _RESULT_HELP.get(command, "") + _EPILOG, "dump_header": _CONFIG_HEADER}
     try:
@@ -118,6 +125,10 @@ def main(command: str, argv: Sequence[str]) -> int:
         )
     except (MisconfigurationException, FileNotFoundError) as error:  # a wrong option of the Trainer, or --ckpt_path
         raise ValueError(str(error)) from error
+    except RuntimeError as error:
+        if job.writer is None or "size mismatch for" not in str(error):
+            raise
+        raise ValueError(f"{_MISFIT} {str(error).splitlines()[-1].strip()}") from error
     if job.writer is not None and cli.trainer.is_global_zero:
         print(f"Wrote {job.writer.path}")
     return 0
@@ -137,7 +148,8 @@ def _job(command: str, argv: Sequence[str]) -> _Job:
     checkpoint, location = Checkpoint(checkpoint_path), None
     if isinstance(writer, PredictionFile):
         location, words = _taken(words, "--data.data_dir", "--data.init_args.data_dir")
-        words = ["--trainer.logger=false", *words]  # the file is all that this run leaves
+        if not any(word.startswith("--trainer.logger") for word in words):
+            words.append("--trainer.logger=false")  # the file is all that this run leaves
     typed = {flag[1] for flag in map(_DATA_FLAG.match, words) if flag}
     new_data = None if location is None else NewData(location, checkpoint, typed)
     if has_config:

@@ -9,8 +9,8 @@ import numpy as np
 from lightning_data.columns import Strings
 from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
-from lightning_data.datamodules.declaring import affected_by
-from lightning_data.datamodules.options import Options, PathLike
+from lightning_data.datamodules.declaring import affected_by, defaults
+from lightning_data.datamodules.options import Options, PathLike, TextOptions
 from lightning_data.errors import DataError
 from lightning_data.files.trees import Tree, open_tree
 from lightning_data.formats.folders.images import EXTENSIONS, FolderImages
@@ -29,7 +29,8 @@ from lightning_data.tasks.task import Task
 def _carried_options() -> frozenset[str]:
     effects = "contents", "transforms", "batches", "loading"
     names = {option.name for option in fields(Options) if affected_by(option) in effects}
-    return frozenset(names - {"cache_max_side"} | {"returns", "on_error", "storage_options"})
+    names -= {"cache_max_side", *defaults(TextOptions)}
+    return frozenset(names | {"returns", "on_error", "storage_options"})
 
 
 CARRIED_OPTIONS = _carried_options()
@@ -52,9 +53,9 @@ class NewImages(DataModule):
         self.data_dir = data_dir
         self._learnt = Learnt.of(like)
         self._trained_recipe = like._usual_recipe()
-        carried = {name: vars(like)[name] for name in like._shared & CARRIED_OPTIONS}
+        carried = {name: value for name, value in vars(like._options).items() if name in CARRIED_OPTIONS}
         if like._image_shape is not None:
-            carried.setdefault("channels", like._image_shape[2])
+            carried["channels"] = like._image_shape[2]
         elif like._given_splits and isinstance(like._task, PictureTask) and like._task.channels(like._corpus) == 1:
             carried["channels"] = 1  # rows in memory are served with the channels that they have
         if "batch_size" in options or "global_batch_size" in options:

@@ -111,14 +111,14 @@ def _confusions(names: Sequence[str], truth: np.ndarray, predicted: np.ndarray) 
         pairs, counts = np.unique(np.column_stack([truth, predicted])[wrong], axis=0, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:_MOST_PAIRS]
         pairs, counts = pairs[commonest], counts[commonest]
-        columns = {"true": [names[n] for n in pairs[:, 0]], "predicted": [names[n] for n in pairs[:, 1]]}
-        pair_table = markup.table({**columns, "rows": counts}, np.arange(len(pairs)))
+        taken, taken_for = ([names[label] for label in column] for column in pairs.T.tolist())
+        pair_table = markup.table({"true": taken, "predicted": taken_for, "rows": counts}, np.arange(len(pairs)))
         sections.append(markup.section("Commonest confusions", "Which class was taken for which.", pair_table))
         shown = np.array(list(dict.fromkeys(pairs.ravel().tolist()))[:_MOST_IN_MATRIX])
         remark += f" These are the {len(shown)} of {len(names):,} classes with the commonest confusions."
     matrix = np.array([np.bincount(predicted[truth == label], minlength=len(names))[shown] for label in shown])
     totals = np.bincount(truth, minlength=len(names))[shown]
-    body = markup.confusion_table([names[label] for label in shown], matrix, totals)
+    body = markup.confusion_table([names[label] for label in shown.tolist()], matrix, totals)
     return [*sections, markup.section("Confusion matrix", remark, body)]
 
 
@@ -144,8 +144,8 @@ def _multilabel(evaluation: _Evaluation) -> _Findings:
     def caption(place: int) -> list[str]:
         lines = []
         for word, among in ("missed", truth[place]), ("added", predicted[place]):
-            labels = np.flatnonzero(wrong[place] & among)
-            if len(labels):
+            labels = np.flatnonzero(wrong[place] & among).tolist()
+            if labels:
                 lines.append(f"{word}: {_some([f'{names[n]} ({probabilities[place, n]:.0%})' for n in labels])}")
         return lines
 

@@ -131,8 +131,23 @@ def test_a_checkpoint_without_names_takes_them_from_the_data_or_says_what_to_pas
     shutil.rmtree("photos")
     assert predict("--data.data_dir=new") == 2
     assert "--data.classes=[cat,dog]" in capsys.readouterr().err
+    assert predict("--data.data_dir=new", "--data.classes=[a,b]") == 2
+    assert "as many classes as in training" in capsys.readouterr().err
     assert predict("--data.data_dir=new", "--data.classes=[no,007,c]") == 0
     assert list(pd.read_csv("out.csv"))[2:] == ["p_no", "p_007", "p_c"]
+
+
+def test_a_regression_on_grey_arrays_predicts_values_for_files():
+    rows = np.stack([picture(number)[:8, :8, 0] for number in range(8)]), np.arange(8.0) + 100
+    ops = [ld.transforms.Resize((8, 8))]
+    data = ld.ArrayDataModule(rows, task="regression", classes=["age"], recipe=ld.Recipe(ops, ops), batch_size=4)
+    model, fitter = Classifier(1, data.dims), trainer(max_steps=1, limit_val_batches=0)
+    fitter.fit(model, data)
+    fitter.save_checkpoint("best.ckpt")
+    assert predict("--data.data_dir=new") == 0
+    with torch.no_grad():
+        expected = model.eval().predict_step((data.preprocess([f"new/{name}" for name in NEW]),))
+    np.testing.assert_allclose(pd.read_csv("out.csv")[["age"]], expected, rtol=1e-6)
 
 
 def test_texts_are_predicted_on_from_another_copy_of_their_data():

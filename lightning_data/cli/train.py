@@ -23,6 +23,7 @@ from lightning_data.cli.configs import find_config
 from lightning_data.cli.new_data import NewData
 from lightning_data.cli.parsing import Parser, constructors_errors
 from lightning_data.datamodules.base import DataModule
+from lightning_data.errors import warn
 from lightning_data.results.new_images import CARRIED_OPTIONS
 from lightning_data.results.prediction_file import PredictionFile
 from lightning_data.results.report import EvaluationReport
@@ -78,8 +79,10 @@ class _CLI(SavesOnlyTakenLinks, LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)  # without Lightning's warning that sys.argv is ignored: these are from it
+        key = f"{self.config.subcommand}.ckpt_path"
+        if self.config.get(key) is None and _taken(args, "--ckpt_path")[0] not in (None, "null"):
+            warn("No checkpoint is loaded: a later --config sets ckpt_path to null. Put --ckpt_path after --config.")
         if self._job.has_model_options:  # Lightning would read them again, and cannot parse those that a script saved
-            key = f"{self.config.subcommand}.ckpt_path"
             self._withheld[key] = self.config.pop(key)
 
     def before_instantiate_classes(self) -> None:
@@ -153,6 +156,8 @@ def _job(command: str, argv: Sequence[str]) -> _Job:
     typed = {flag[1] for flag in map(_DATA_FLAG.match, words) if flag}
     new_data = None if location is None else NewData(location, checkpoint, typed)
     if has_config:
+        if writer is not None:  # a saved config says ckpt_path: null, which would undo a flag that stands before it
+            words.append(f"--ckpt_path={checkpoint_path}")
         return _Job(words, writer, new_data)
 
     # Only the saved config has the Trainer's options. -o needs none, and a moved checkpoint may lie near another run's.

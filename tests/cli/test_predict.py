@@ -94,6 +94,47 @@ def test_a_moved_checkpoint_predicts_on_every_new_image_without_the_training_dat
     assert "--data.eval_subset has no effect" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("options", "headings"),
+    [
+        (["--data.label_column=tags", "--data.label_separator=;"], ["prediction", "p_dry", "p_wet"]),
+        (["--data.label_column=[ripe,soft]"], ["prediction", "p_ripe", "p_soft"]),
+        (["--data.label_column=[score,age]", "--data.task=regression"], ["score", "age"]),
+    ],
+)
+def test_tags_and_scores_from_a_table_are_predicted_without_the_table(options, headings):
+    paths, numbers = write_table(), np.arange(25)
+    columns = {"ripe": numbers % 2, "soft": numbers // 13, "score": numbers / 4, "age": numbers + 50}
+    columns |= {"tags": ["wet", "dry", "wet;dry", "dry", "wet"] * 5, "patient": numbers // 2, "part": numbers // 2 % 2}
+    pd.DataFrame({"file": paths, **columns}).to_csv("photos/labels.csv", index=False)
+    table_options = ["--data.labels_file=labels.csv", "--data.returns=[image,label,patient]", "--data.groups=patient"]
+    fit(*FOLDER, *options, *table_options, "--data.fold_column=part", "--data.fold=0", "--data.sample_weights=age")
+    assert main(["validate", "--ckpt_path=best.ckpt", "--report=r.html", *QUIET]) == 0
+    shown = [line[0] for line in tables(Path("r.html").read_text("utf-8"))[0][1:]]
+    assert shown == [heading.removeprefix("p_") for heading in headings[-2:]]
+    images = ld.ImageFolderDataModule("new", recipe=ld.recipes.imagenet(16)).preprocess([f"new/{n}" for n in NEW])
+    shutil.rmtree("photos")
+    assert predict("--data.data_dir=new") == 0
+    table = pd.read_csv("out.csv")
+    assert list(table) == ["path", *headings]
+    with torch.no_grad():
+        expected = Classifier.load_from_checkpoint("best.ckpt").eval().predict_step((images,))
+    np.testing.assert_allclose(table.iloc[:, -2:], expected, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("default::lightning_data.errors.DataWarning")
+def test_a_saved_config_after_the_checkpoint_does_not_undo_it_in_silence(capsys):
+    write_photos()
+    assert main(["fit", "--config=digits", *FOLDER, *SHORT]) == 0
+    shutil.copy(next(Path("lightning_logs").glob("*/checkpoints/*.ckpt")), "best.ckpt")
+    config = "--config=lightning_logs/version_0/config.yaml"
+    assert predict(config, "--data.data_dir=new") == 0
+    expected = by_hand(ld.ImageFolderDataModule("photos", recipe=ld.recipes.imagenet(16)))
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 2:], expected, atol=1e-6)
+    assert main(["predict", "--ckpt_path=best.ckpt", config]) == 0
+    assert "Put --ckpt_path after --config" in capsys.readouterr().err
+
+
 def test_without_a_folder_the_flat_test_folder_is_predicted_on_and_a_report_is_written():
     write_photos("photos/train")
     shutil.copytree("new/cat", "photos/test")

@@ -54,7 +54,9 @@ class TableWriter:
 
     def write(self, row: int, values: np.ndarray) -> None:
         """Add the line of a source row."""
-        self._lines.writerow([self._name_of(row), *self._prediction(values), *values.astype(str), *self._no_error])
+        digits = ".9g" if values.dtype == np.float32 else ".17g"  # with which every value reads back as it was
+        numbers = [format(value, digits) for value in values.tolist()]
+        self._lines.writerow([self._name_of(row), *self._prediction(values), *numbers, *self._no_error])
 
     def write_skipped(self, row: int, reason: str) -> None:
         """Add the line of an unreadable row."""

@@ -23,7 +23,7 @@ def measure() -> list[tuple[str, str]]:
 def _figures() -> Iterator[tuple[str, str]]:
     """Names without files stand in for the folder, whose scan `folder_index` measures."""
     ids = np.random.default_rng(0).permutation(LINES).tolist()
-    lines = (f"scan_{n:07d},class {n % 100},t{n % 17} t{n % 29},{n / 7:.3f},p{n // 5},{n % 5}\n" for n in ids)
+    lines = (f"scan_{n:07d},class {n % 101},t{n % 17} t{n % 29},{n / 7:.3f},p{n // 5},{n % 5}\n" for n in ids)
     files = [TableFile(("id,diagnosis,tags,score,patient,kfold\n" + "".join(lines)).encode(), "train.csv")]
     tree = LocalTree("generated")
     listings = {"": Listing.of([], [f"scan_{number:07d}.jpg" for number in range(LINES)])}

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightning_data.columns import Strings
 from lightning_data.formats.tables.text_table import TEXT, as_mask
 
 NOT_FOUND, SEVERAL = -1, -2
@@ -34,7 +35,7 @@ class ImageIndex:
         all_paths: list[pa.Array] = []
         bare_names: list[pa.Array] = []
         for folder, texts in splits.items():
-            paths = pa.array(map(_comparable, texts), TEXT)
+            paths = _comparable_paths(texts)
             keys = list(_ends(paths, first=sum(map(len, all_paths))))
             self._deepest = max(self._deepest, len(keys) // 2 - 1)
             bare = pa.concat_arrays([names.filter(pc.invert(pc.match_substring(names, "/"))) for names, _ in keys])
@@ -88,6 +89,12 @@ class ImageIndex:
                         "zeros (which spreadsheets drop) must agree."
                     )
         return ""
+
+
+def _comparable_paths(paths: Iterable[str]) -> pa.Array:
+    if isinstance(paths, Strings) and paths.data.max(initial=0) < 128:  # ASCII, which Arrow can take as it lies
+        return pa.LargeStringArray.from_buffers(len(paths), pa.py_buffer(paths.offsets), pa.py_buffer(paths.data))
+    return pa.array(map(_comparable, paths), TEXT)
 
 
 def _comparable(path: str) -> bytes:

@@ -18,9 +18,10 @@ _EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 2**24, 2**53
 def numbers(table: TextTable, column: int) -> np.ndarray:
     """(N,) float64: a column that must hold numbers, with NaN where one is missing."""
     encoded = table.columns[column].dictionary_encode()
-    cells, places = encoded.dictionary, encoded.indices.to_numpy()
+    cells = pc.replace_substring(encoded.dictionary, "\N{MINUS SIGN}", "-")
+    places = encoded.indices.to_numpy()
     faults = {
-        "is not a number. Correct it, or empty the cell": ~_are_numbers(cells),
+        "is not a number. Write it without units or marks for thousands, or empty the cell": ~_are_numbers(cells),
         "has a comma that could mark decimals or thousands. Use decimal points, and no mark for thousands": (
             _have_doubtful_commas(cells)
         ),
@@ -72,8 +73,9 @@ def source_column(values: np.ndarray | pa.Array, rows: np.ndarray | None = None)
         floats = values if values.dtype.kind == "f" else values.astype(np.float32)
         return np.where(is_absent, np.nan, floats[rows])
     cells = values.take(pa.array(rows, mask=is_absent)).fill_null("").cast(TEXT)
-    _, offsets, data = cells.buffers()
-    return Strings(np.frombuffer(data or b"", np.uint8), np.frombuffer(offsets, np.int64, len(cells) + 1))
+    _, bounds, data = cells.buffers()
+    offsets = np.frombuffer(bounds, np.int64, len(cells) + 1)
+    return Strings(np.frombuffer(data or b"", np.uint8, offsets[-1]), offsets)  # Arrow's buffers may have spare bytes
 
 
 def _match(cells: pa.Array, pattern: str) -> np.ndarray:

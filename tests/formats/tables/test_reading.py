@@ -96,7 +96,7 @@ def test_a_file_that_is_cut_short_is_refused(extension):
     ("cells", "expected"),
     [
         (["1,5", "1,234", "NA"], [1.5, 1.234, np.nan]),
-        (["0,125", "2"], [0.125, 2]),
+        (["0,125", "\N{MINUS SIGN}2"], [0.125, -2]),
         (["+1e3", ".5", "3."], [1e3, 0.5, 3]),
     ],
 )

@@ -165,7 +165,7 @@ def _flags(table: TextTable, columns: Sequence[int], classes: Sequence[str] | No
         encoded = table.columns[column].dictionary_encode()
         flags = [_FLAGS.get(plainly(cell).lower(), np.inf) for cell in encoded.dictionary.to_pylist()]
         matrix[:, place] = np.array(flags)[encoded.indices.to_numpy()]
-    known = ~np.isnan(matrix).all(1)
+    known = np.asarray(~np.isnan(matrix).all(1))
     if (wrong := known[:, None] & ~np.isfinite(matrix)).any():
         row, place = np.argwhere(wrong)[0]
         column = columns[place]

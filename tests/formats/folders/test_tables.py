@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import lightning as L
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from lightning_data import DataError, DataWarning, ImageFolderDataModule
 from lightning_data.cli import main
+from lightning_data.models import Classifier
 from tests.copies import NAMED, labels_by_path, put
 
 IDS = [f"{number:03d}" for number in np.random.default_rng(0).permutation(24)]
@@ -268,6 +270,18 @@ def test_a_subclass_keeps_an_attribute_of_its_own_that_is_named_like_an_option(k
 
     data = Scans("diagnosis")
     assert (data.label_column, data.image_column, data.classes) == ("diagnosis", "unrelated", ["ill", "well"])
+
+
+def test_a_fit_on_a_frame_is_checkpointed_and_predicts_the_flat_test_folder(kaggle):
+    options = {"label_column": ["age", "score"], "task": "regression", "sample_weights": "age", "groups": "patient"}
+    data = ImageFolderDataModule(kaggle, labels_file=FRAME, image_size=16, batch_size=4, num_workers=1, **options)
+    model = Classifier(data.num_classes, data.dims)
+    trainer = L.Trainer(max_steps=2, logger=False, enable_checkpointing=False, enable_progress_bar=False)
+    trainer.fit(model, data)
+    trainer.save_checkpoint(kaggle / "last.ckpt")
+    again = ImageFolderDataModule.load_from_checkpoint(kaggle / "last.ckpt", labels_file=FRAME)
+    assert again.paths("val") == data.paths("val")
+    assert torch.cat(trainer.predict(model, again)).shape == (2, 2)
 
 
 def test_real_tags_are_those_that_pandas_reads(samples, tmp_path):

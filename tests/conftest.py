@@ -1,10 +1,12 @@
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from tqdm import tqdm
 
 SAMPLES = Path(os.environ.get("LIGHTNING_DATA_SAMPLES", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
@@ -13,6 +15,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # tests run side by side
+tqdm.set_lock(threading.RLock())  # its own is shared with forked processes, and one that a test kills may hold it
 os.environ["OMP_NUM_THREADS"] = "1"
 
 

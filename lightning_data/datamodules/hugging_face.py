@@ -8,12 +8,21 @@ from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import CORPUS_DEPENDS_ON, datamodule, defaults, derived
 from lightning_data.datamodules.folder import photo_recipe
-from lightning_data.datamodules.options import ClassOptions, DecodeOptions, DetectionOptions, PathLike, TextOptions
-from lightning_data.errors import check_choice, listed
+from lightning_data.datamodules.options import (
+    CaptionOptions,
+    ClassOptions,
+    DecodeOptions,
+    DetectionOptions,
+    PathLike,
+    TextOptions,
+)
+from lightning_data.datamodules.table_options import TableOptions
+from lightning_data.errors import check_choice, listed, warn
 from lightning_data.recipes import Recipe
 from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 from lightning_data.targets.objects import BOX_FORMATS
+from lightning_data.tasks.fields import field_names
 from lightning_data.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -24,24 +33,28 @@ _FOR_IMAGES = ("image_column", "box_format")
 
 
 @datamodule
-class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOptions, DecodeOptions):  # type: ignore[misc]
-    """Image classification, text classification or detection. Columns are found by their type; images go before text.
+class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionOptions, ClassOptions, DecodeOptions):  # type: ignore[misc]
+    """Images or texts with labels, images with captions, or detection. Columns are found by type, images before text.
 
     Args:
-        dataset: A hub id; a folder in the hub's layout or from ``save_to_disk``; a Parquet file, a pattern or a list
-            of such; a `Dataset` or a `DatasetDict`; or a mapping from splits to Parquet files.
+        dataset: A hub id; a folder in the hub's layout or from ``save_to_disk``; a Parquet, CSV, TSV, Excel or JSON
+            Lines file, a pattern or a list of such; a DataFrame, a `Dataset` or a `DatasetDict`; or a mapping from
+            splits to any of these.
         config_name: Which configuration of a hub data set, or of a folder in its layout.
         revision: The branch, tag or commit of a hub data set.
         splits: The data set's own name for any of ``"train"``, ``"val"``, ``"test"`` and ``"predict"``, where it is
             not a usual one such as ``"validation"``.
-        image_column: The column of ``Image`` features, of files' bytes or of their paths.
-        text_column: The column of texts.
-        label_column: The column of class numbers (-1 for none), class names or floats. In detection, a field of
-            the objects.
+        image_column: The column of ``Image`` features, of files' bytes or of their paths, which may be relative to
+            the table.
+        text_column: The column of texts. With `image_column` they are captions, and a batch is ``(image, tokens,
+            attention_mask)``.
+        label_column: The column of class numbers (-1 for none), class names, lists of either, or floats; or several
+            columns, with 0 or 1 for a class each, or with values for ``task="regression"``. In detection, a field
+            of the objects.
         objects_column: In detection, the column of objects, each with a ``bbox`` and a ``category``.
         box_format: Turns on detection, and says what the four numbers of a box are: ``"xywh"`` (COCO), ``"xyxy"``
             (Pascal VOC) or ``"cxcywh"``, in pixels, or one of these with ``"_normalized"`` for shares of the image.
-        storage_options: Passed to fsspec for Parquet files and image paths that are URLs. They are never saved.
+        storage_options: Passed to fsspec for files and image paths that are URLs. They are never saved.
     """
 
     dataset: Any
@@ -49,17 +62,14 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
     config_name: str | None = None
     revision: str | None = None
     splits: dict[str, str] | None = None
-    image_column: str | None = None
-    text_column: str | None = None
-    label_column: str | None = None
     objects_column: str | None = None
     box_format: str | None = None
 
     def _check(self) -> None:
-        if (text := self._given(_FOR_TEXT)) and (images := self._given(_FOR_IMAGES)):
-            raise ValueError(f"{text[0]} is for text, and {images[0]} for images. Set one to None.")
         if self.box_format is not None:
             check_choice("box_format", self.box_format, BOX_FORMATS)
+            if text := self._given(_FOR_TEXT):
+                raise ValueError(f"{text[0]} is for text, and box_format for images. Set one to None.")
         elif self._given(["objects_column", "max_boxes"]) or self.target_format != "torchvision":
             raise ValueError(f"Detection needs box_format, to say what a box's numbers are: {listed(BOX_FORMATS)}.")
         if (hub := self._given(["config_name", "revision"])) and not isinstance(self.dataset, PathLike):
@@ -69,6 +79,8 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
         for split in self.splits or ():
             check_choice("splits: split", split, SPLITS)
         super()._check()
+        if self.box_format is not None and (len(self._label_columns) > 1 or self.label_separator is not None):
+            raise ValueError("A box has one class. Name one field in label_column, and leave out label_separator.")
         self._check_text()
         self._check_detection()
 
@@ -90,7 +102,9 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
 
     @property
     def _is_text(self) -> bool:
-        return bool(self._given(_FOR_TEXT)) or not (self._given(_FOR_IMAGES) or self._hub_dataset.has_images)
+        if self._given(_FOR_IMAGES):
+            return False
+        return bool(self._given(_FOR_TEXT)) or not self._hub_dataset.image_columns
 
     def _usual_recipe(self) -> Recipe:
         return photo_recipe(self.channels)
@@ -100,15 +114,37 @@ class HuggingFaceDataModule(DataModule, DetectionOptions, TextOptions, ClassOpti
 
     def _read_sources(self) -> Mapping[str, Source]:
         if self._is_text:
+            self._warn_of_dropped_images()
             return self._hub_dataset.texts(self.text_column, self._task.needs_labels)
         if self.box_format is None:
-            return self._hub_dataset.images(self.image_column, self._task.needs_labels)
+            captions = (self.text_column or "") if self._given(["text_column", "tokenizer"]) else None
+            return self._hub_dataset.images(self.image_column, self._task.needs_labels, captions)
         return self._hub_dataset.boxes(self.image_column, self.objects_column, self.box_format, self._decoding())
+
+    def _warn_of_dropped_images(self) -> None:
+        images = self._hub_dataset.image_columns
+        if images and self.tokenizer is not None and self.returns is None:
+            warn(
+                f'Only texts are served, not the images in "{images[0]}". For images with captions, pass '
+                f'image_column="{images[0]}". For texts alone, name their fields in returns=.'
+            )
 
     @derived(CORPUS_DEPENDS_ON)
     def _hub_dataset(self) -> "HubDataset":
         from lightning_data.formats.hugging_face.dataset import HubDataset
         from lightning_data.formats.hugging_face.loading import load_tables
+        from lightning_data.formats.tables.rules import TableRules
 
-        tables = load_tables(self.dataset, self.config_name, self.revision, self.storage_options)
-        return HubDataset(tables, self.splits or {}, self.label_column, self._known_classes(), self.storage_options)
+        options = self._options
+        named = [options.groups, options.sample_weights, *field_names(options.returns or ())]
+        rules = TableRules(
+            label_columns=self._label_columns,
+            label_separator=self.label_separator,
+            task=options.task,
+            split_column=options.split_column,
+            fold_column=options.fold_column,
+            used_columns=[name for name in named if isinstance(name, str)],
+        )
+        texts = [self.image_column, self.text_column]
+        tables = load_tables(self.dataset, self.config_name, self.revision, self.storage_options, texts)
+        return HubDataset(tables, self.splits or {}, rules, self._known_classes(), self.storage_options)

@@ -387,7 +387,7 @@ def test_faults_in_boxes_are_named():
     [
         ({"box_format": "coco"}, '"xywh"'),
         ({"target_format": "padded"}, "Detection needs box_format"),
-        ({"image_column": "a", "tokenizer": "b"}, "tokenizer is for text, and image_column for images"),
+        ({"box_format": "xywh", "tokenizer": "b"}, "tokenizer is for text, and box_format for images"),
         ({"text_column": "a", "recipe": "plain"}, "recipe is for images"),
         ({"splits": {"validation": "dev"}}, '"val"'),
     ],

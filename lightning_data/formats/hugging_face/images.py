@@ -1,7 +1,7 @@
 """Rows whose image files are in an Arrow column, or are named there."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_data.errors import DataError
-from lightning_data.files.trees import FileReader
+from lightning_data.files.trees import FileReader, is_url
 from lightning_data.formats.hugging_face.table import Table, as_column, is_text
 from lightning_data.sources.source import Source, checksum
+
+_PATHS_TRIED = 200
+_ABSOLUTE = r"^([/~]|\w+:/)"
 
 
 class ArrowImageSource(Source):
@@ -21,7 +24,6 @@ class ArrowImageSource(Source):
         table: The split.
         name: Its column of ``Image`` features, of bytes, or of paths.
         columns: For ``returns`` and ``groups``.
-        classes: The name of each class number.
         storage_options: For paths that are URLs.
     """
 
@@ -30,7 +32,6 @@ class ArrowImageSource(Source):
         table: Table,
         name: str,
         columns: Mapping[str, Any],
-        classes: Sequence[str] | None,
         storage_options: Mapping[str, Any] | None,
     ) -> None:
         if all(_part(table, name, part) is None for part in ("bytes", "path")):
@@ -39,7 +40,8 @@ class ArrowImageSource(Source):
                 "For pixels, use ArrayDataModule."
             )
         self.split, self.name, self._files = table, name, FileReader(storage_options)
-        self.columns, self.classes = columns, classes
+        self.columns = columns
+        self._folder = _folder_of_paths(table, name)
 
     def __len__(self) -> int:
         return len(self.split)
@@ -60,6 +62,8 @@ class ArrowImageSource(Source):
             value = value.get("bytes") or value.get("path")
         if not isinstance(value, bytes | str) or not value:
             raise DataError(f'{self.describe(row)} has no image. Filter it out, or pass on_error="skip".')
+        if isinstance(value, str) and self._folder is not None:
+            return _located(value, self._folder)
         return value
 
     def describe(self, row: int) -> str:
@@ -73,11 +77,56 @@ class ArrowImageSource(Source):
         return checksum([sizes.to_numpy()], super().fingerprint())
 
 
+def _folder_of_paths(table: Table, name: str) -> str | None:
+    """The folder that a column's relative paths start from: the table's, or `None` for the working folder.
+
+    The first of the two that has any of the files is taken. For Parquet files the working folder comes first.
+    """
+    stored = _part(table, name, "path")
+    if stored is None or (table.folder is None and table.cells is None):
+        return None
+    if table.folder is not None and is_url(table.folder):
+        return None if table.cells is None else table.folder
+    step = max(len(stored) // _PATHS_TRIED, 1)
+    paths = [path for path in stored.take(np.arange(0, len(stored), step)).to_pylist() if path]
+    local = [path for path in paths if not _is_address(path)]
+    if not local:
+        return None
+    working = os.getcwd()
+    beside = table.folder or working
+    for folder in (working, beside) if table.cells is None else (beside, working):
+        if any(os.path.isfile(_located(path, folder)) for path in local):
+            return folder
+    if table.cells is None:
+        return None
+    raise DataError(
+        f'The column "{name}" of {table.cells.name} names files such as "{local[0][:100]}", which {beside} lacks. '
+        "Write paths from there, with their extensions. For bare ids, use ImageFolderDataModule with labels_file=."
+    )
+
+
+def _is_address(path: str) -> bool:
+    return "://" in path or path.startswith("data:")
+
+
+def _located(path: str, folder: str) -> str:
+    """A path that may be relative to `folder`, and may have the backslashes of Windows."""
+    path = os.path.expanduser(path)
+    if _is_address(path) or os.path.isabs(path):
+        return path
+    whole = f"{folder}/{path}"
+    if "\\" in path and not os.path.exists(whole):
+        return whole.replace("\\", "/")
+    return whole
+
+
 def path_columns(tables: Mapping[str, Table], name: str) -> dict[str, dict[str, Any]]:
     """For each split the column ``"path"``, if each image has a file name of its own, and otherwise no column.
 
     The folder that all share is cut off. The holdout then does not depend on where the data is, and is the one
     that `ImageFolderDataModule` draws. The backslashes of Windows count as slashes, on any system.
+
+    The relative paths of a table such as a CSV file are kept as they are written, even if they repeat.
     """
     stored = {split: _part(table, name, "path") for split, table in tables.items()}
     paths = {
@@ -85,13 +134,20 @@ def path_columns(tables: Mapping[str, Table], name: str) -> dict[str, dict[str, 
         for split, names in stored.items()
         if names is not None
     }
-    usable = {split: names for split, names in paths.items() if pc.count_distinct(names).as_py() == len(names) > 0}
+    written = {
+        split: names
+        for split, names in paths.items()
+        if tables[split].cells is not None and not pc.any(pc.match_substring_regex(names, _ABSOLUTE)).as_py()
+    }
+    usable = {
+        split: names
+        for split, names in paths.items()
+        if split not in written and pc.count_distinct(names).as_py() == len(names) > 0
+    }
     extremes = [end for names in usable.values() for end in pc.min_max(names).as_py().values()]
     cut = os.path.commonprefix(extremes).rfind("/") + 1  # noqa: RUF071 (commonpath would rewrite URLs)
-    return {
-        split: {"path": as_column(pc.utf8_slice_codeunits(usable[split], cut))} if split in usable else {}
-        for split in tables
-    }
+    relative = written | {split: pc.utf8_slice_codeunits(names, cut) for split, names in usable.items()}
+    return {split: {"path": as_column(relative[split])} if split in relative else {} for split in tables}
 
 
 def _part(table: Table, name: str, part: str) -> pa.ChunkedArray | None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,15 @@ import pyarrow as pa
 from lightning_data.errors import DataError, did_you_mean, listed, warn
 from lightning_data.files.trees import is_url
 from lightning_data.formats.hugging_face.table import Table
+from lightning_data.formats.hugging_face.table_files import (
+    SplitCells,
+    is_frame,
+    is_table_file,
+    read_cells,
+    shared_folder,
+    typed_tables,
+)
+from lightning_data.formats.tables.reading import read_table
 from lightning_data.split_names import SPLITS, words_for
 
 _StorageOptions = Mapping[str, Any] | None
@@ -20,22 +29,33 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
 def load_tables(
-    dataset: Any, config_name: str | None = None, revision: str | None = None, storage_options: _StorageOptions = None
+    dataset: Any,
+    config_name: str | None = None,
+    revision: str | None = None,
+    storage_options: _StorageOptions = None,
+    text_columns: Collection[str | None] = (),
 ) -> dict[str, Table]:
-    """Every split by the data set's own name for it. Data that has no splits is ``"train"``."""
+    """Every split by the data set's own name for it. Data that has no splits is ``"train"``.
+
+    The `text_columns` of a table such as a CSV file are text even where they spell numbers.
+    """
     if isinstance(dataset, Mapping):
         loaded = {str(name): _load(part, None, None, storage_options) for name, part in dataset.items()}
     else:
         loaded = _load(dataset, config_name, revision, storage_options)
     if not isinstance(loaded, Mapping):
         loaded = {"train": loaded}
+    written = typed_tables({name: part for name, part in loaded.items() if isinstance(part, SplitCells)}, text_columns)
     tables = {}
     for name, split in loaded.items():
+        if name in written:
+            tables[name] = written[name]
+            continue
         if isinstance(split, datasets.IterableDataset):
             raise ValueError("dataset is a stream, which has no length and no row numbers. Use streaming=False.")
         if not isinstance(split, datasets.Dataset):
             raise ValueError(
-                "dataset must be a hub id, a local path, Parquet files, a Dataset or a DatasetDict, but its "
+                "dataset must be a hub id, a local path, tables, a DataFrame, a Dataset or a DatasetDict, but its "
                 f"{name} split is a {type(split).__name__}."
             )
         if split.format["type"] == "custom":
@@ -44,7 +64,8 @@ def load_tables(
                 "read as they are stored. Pass train_transforms and eval_transforms, or use map. Then remove the "
                 "transform with with_format(None)."
             )
-        tables[str(name)] = Table(str(name), split)
+        given = dataset[name] if isinstance(dataset, Mapping) and name in dataset else dataset
+        tables[str(name)] = Table(str(name), split, _folder_of(given))
     if not tables:
         raise ValueError("dataset has no splits.")
     return tables
@@ -71,9 +92,31 @@ def own_split_names(tables: Mapping[str, Table], given: Mapping[str, str]) -> di
     return {ours: names[ours] for ours in SPLITS if ours in names}
 
 
+def _folder_of(dataset: Any) -> str | None:
+    """The folder of the Parquet files that `dataset` names, if it names any."""
+    files = list(dataset) if isinstance(dataset, list | tuple) else [dataset]
+    if all(isinstance(file, str | os.PathLike) and str(file).endswith(".parquet") for file in files):
+        return shared_folder(files)
+    return None
+
+
+def _is_hub_id(name: Any) -> bool:
+    """Whether a name such as ``owner/reviews.csv`` is for the hub, because there is no local folder ``owner``."""
+    if not isinstance(name, str) or "/" not in name or not _HUB_ID.fullmatch(name):
+        return False
+    return not os.path.isdir(os.path.dirname(name))
+
+
 def _load(dataset: Any, config_name: str | None, revision: str | None, storage_options: _StorageOptions) -> Any:
+    if is_frame(dataset):
+        return SplitCells(read_table(dataset, "the DataFrame"), None)
     if not isinstance(dataset, str | os.PathLike | list | tuple):
         return dataset
+    names = list(dataset) if isinstance(dataset, list | tuple) else [dataset]
+    if any(map(is_table_file, names)) and not _is_hub_id(dataset):
+        if config_name is not None or revision is not None:
+            raise ValueError("config_name and revision go with a hub id, not with a table's file. Leave them out.")
+        return read_cells(names, storage_options)
     try:
         if isinstance(dataset, list | tuple):
             return _from_parquet(list(dataset), storage_options)

@@ -15,7 +15,7 @@ from lightning_data.errors import DataError, warn
 from lightning_data.formats.hugging_face.columns import chosen
 from lightning_data.formats.hugging_face.images import ArrowImageSource
 from lightning_data.formats.hugging_face.sizes import stated_sizes, true_sizes
-from lightning_data.formats.hugging_face.table import Table, class_names, is_number, is_text, nulled, numbered
+from lightning_data.formats.hugging_face.table import Table, class_names, is_list, is_number, is_text, nulled, numbered
 from lightning_data.sources.source import UNLABELLED, Source
 from lightning_data.targets.objects import SLIGHT_OVERHANG, Id, Objects, annotate, as_xyxy
 
@@ -77,7 +77,7 @@ class ObjectColumn:
             return f"A box of {source.describe(self.rows[box])}"
 
         boxes = self._field(self._box)
-        if not _is_list(boxes.type) or not (is_number(boxes.type.value_type) or len(boxes) == 0):
+        if not is_list(boxes.type) or not (is_number(boxes.type.value_type) or len(boxes) == 0):
             raise DataError(f'"{self._box}" in the column {self._what} must hold four numbers for each object.')
         if len(wrong := np.flatnonzero(_lengths(boxes) != 4)):
             raise DataError(f"{describe(wrong[0])} is {boxes[wrong[0]].as_py()}. A box is four numbers.")
@@ -140,8 +140,8 @@ class ObjectColumn:
 
     def _lists(self, field: str) -> pa.Array:
         """For each image a list, of its objects or of one of their fields."""
-        lists = self._stored if _is_list(self._stored.type) else pc.struct_field(self._stored, field)
-        if not _is_list(lists.type):
+        lists = self._stored if is_list(self._stored.type) else pc.struct_field(self._stored, field)
+        if not is_list(lists.type):
             raise DataError(f'"{field}" in the column {self._what} must be a list, with an item for each object.')
         return lists
 
@@ -177,10 +177,6 @@ def _fields(feature: Any) -> dict[str, Any]:
     if isinstance(feature, dict):
         return {name: getattr(field, "feature", field) for name, field in feature.items()}
     return inner if isinstance(inner := getattr(feature, "feature", None), dict) else {}
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def _lengths(lists: pa.Array) -> np.ndarray:

@@ -149,6 +149,11 @@ def test_dates_vectors_and_class_labels_work_in_other_options():
 def test_tags_and_splits_that_no_option_names_draw_a_warning():
     with pytest.warns(ld.DataWarning, match=r'label_separator="\|"'):
         assert Raw(pictures(2, label=["a|b", "a"]), val_split=0).classes == ["a", "a|b"]
+    named = Raw(pictures(2, tags=["a|b", "a"]), label_column="tags", val_split=0)
+    with pytest.warns(ld.DataWarning, match='If they are classes, pass task="multiclass"'):
+        named.setup()
+    named.task = "multiclass"
+    assert named.classes == ["a", "a|b"]
     with pytest.warns(ld.DataWarning, match='Pass split_column="part"'):
         assert len(Raw(pictures(2, label=[0, 1], part=["train", "test"]), val_split=0).indices()) == 2
 

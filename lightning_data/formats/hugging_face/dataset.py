@@ -182,7 +182,12 @@ class HubDataset:
             labels = read_split_labels(tables, names, self._rules, self._classes)
             for split, source in sources.items():
                 labels.give_to(source, split)
-        if not (self._rules.describes_labels or self._rules.split_column or self._rules.fold_column):
+        rules = self._rules
+        if self._first.cells is None:  # programs that predate split_column name one label_column too
+            is_deliberate = bool(rules.task or rules.label_separator) or len(rules.label_columns) > 1
+        else:
+            is_deliberate = rules.describes_labels
+        if names and not (is_deliberate or rules.split_column or rules.fold_column):
             self._warn_of_unused_splits({*names, *self._used_columns})
         return self._noted(sources, tables)
 
@@ -192,7 +197,7 @@ class HubDataset:
         for name in plain:
             head = table.data.column(name)[:_ROWS_TRIED]
             if name not in taken and len(table) and len(head.unique()) <= _MOST_SPLITS:
-                warn_of_unused_splits(table.as_cells([name]), [0])
+                warn_of_unused_splits(table.as_cells([name]), [0], "say what the labels are in task=")
 
     def _noted(self, sources: dict[str, _Source], used: Mapping[str, Table]) -> dict[str, _Source]:
         used_names = {table.name for table in used.values()}

@@ -102,8 +102,8 @@ def _as_stored(tables: Mapping[str, Table], name: str, rules: TableRules, classe
     if classes is None:
         named = [names for table in having if (names := class_names(table.column(name), table.features[name]))]
         classes = merged_classes(named) or None
-        if classes and not rules.describes_labels and is_text(having[0].type(name)):
-            warn_of_other_task(having[0].as_cells([name]), 0, classes)
+        if classes and rules.task is None and is_text(having[0].type(name)):
+            warn_of_other_task(having[0].as_cells([name]), 0, classes, 'pass task="multiclass"')
 
     targets: dict[str, Target] = {}
     for split, table in tables.items():

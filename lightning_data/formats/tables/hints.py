@@ -17,10 +17,12 @@ _SPLIT = re.compile(r"(data[ _-]?)?split|is[ _-]?val(id|idation)?", re.IGNORECAS
 _MANY_CLASSES = 20
 
 
-def warn_of_other_task(table: TextTable, column: int, classes: Sequence[str]) -> None:
-    """Warn if the classes that were found in a column look like tags, or like scores."""
+def warn_of_other_task(
+    table: TextTable, column: int, classes: Sequence[str], remedy: str = "name it in label_column="
+) -> None:
+    """Warn if the classes that were found in a column look like tags, or like scores. `remedy` ends the warning."""
     start = f'The column "{table.headings[column]}" of {table.name} is read as {len(classes):,} classes, but'
-    end = "If they are classes, name it in label_column=."
+    end = f"If they are classes, {remedy}."
     if all(name.startswith("[") and name.endswith("]") for name in classes):
         warn(f'{start} it holds lists. For tags, pass task="multilabel". {end}')
     elif advice := _on_separator(classes):
@@ -35,15 +37,17 @@ def warn_of_joined_tags(table: TextTable, column: int, tags: Sequence[str]) -> N
         warn(f"Each cell of {table.name} is read as one tag, but {advice} If it is one, name all tags in classes=.")
 
 
-def warn_of_unused_splits(table: TextTable, columns: Iterable[int]) -> None:
-    """Warn if one of these columns seems to hold the user's own splits or folds."""
+def warn_of_unused_splits(
+    table: TextTable, columns: Iterable[int], remedy: str = "name the labels in label_column="
+) -> None:
+    """Warn if one of these columns seems to hold the user's own splits or folds. `remedy` ends the warning."""
     for column in columns:
         heading, values = table.headings[column], table.columns[column].unique()
         if not 2 <= len(values) <= _MANY_CLASSES:
             continue
         words = sorted(set(values.to_pylist()) - {""})
         start = f'{table.name} has the column "{heading}" with {listed(words)}, which does not decide the splits.'
-        end = "To do without it, name the labels in label_column=."
+        end = f"To do without it, {remedy}."
         if _SPLIT.fullmatch(heading) or (len(words) > 1 and all(map(split_named, words))):
             warn(f'{start} Pass split_column="{heading}". {end}')
         elif _FOLD.fullmatch(heading):

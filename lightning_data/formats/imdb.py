@@ -86,12 +86,19 @@ def read_reviews(path: Path) -> dict[str, TextSource]:
 
 def _read_hub_reviews(dataset: HubCopy) -> dict[str, TextSource]:
     """The train and test reviews of the hub's copy, in its own order: it has no file names to sort by."""
+    from lightning_data.formats.hugging_face.labels import read_split_labels
     from lightning_data.formats.hugging_face.loading import load_tables
+    from lightning_data.formats.tables.rules import TableRules
 
     tables = load_tables(dataset)
     if not all(split in tables and {"text", "label"} <= tables[split].features.keys() for split in _SPLITS):
         raise DataError(f'{dataset} is not IMDB, whose splits train and test have the columns "text" and "label".')
-    return {split: tables[split].text_source("text", "label", CLASSES) for split in _SPLITS}
+    labels = read_split_labels({split: tables[split] for split in _SPLITS}, ["label"], TableRules(), CLASSES)
+    sources = {}
+    for split in _SPLITS:
+        sources[split] = tables[split].text_source("text", tables[split].columns((), None))
+        labels.give_to(sources[split], split)
+    return sources
 
 
 def keras_orders(sources: Mapping[str, TextSource]) -> dict[str, np.ndarray]:

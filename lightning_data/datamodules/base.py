@@ -1,8 +1,10 @@
 """The DataModule. It holds options, has Lightning's hooks, and delegates to a corpus, a task, a feed and a run."""
 
 import copy
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from contextlib import suppress
+from dataclasses import field, fields
 from functools import partial, wraps
 from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
@@ -40,6 +42,7 @@ from lightning_data.loading.failures import Failures
 from lightning_data.loading.feed import BatchRules, Feed
 from lightning_data.loading.loader import Loader
 from lightning_data.loading.placement import Placement
+from lightning_data.loading.samples import SampleDataset
 from lightning_data.loading.workers import usable_cores
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import Position
@@ -157,6 +160,9 @@ class DataModule(CommonOptions, LightningDataModule):
     def __init_subclass__(cls) -> None:
         if cls.setup is not DataModule.setup:
             cls.setup = _followed_by_our_setup(cls.setup)  # type: ignore[method-assign]
+        with suppress(NameError):  # from Python 3.14 on, asking for annotations evaluates them
+            if "dataset" in inspect.get_annotations(cls) and "dataset" not in vars(cls):
+                cls.dataset = field()  # type: ignore[method-assign]  # or a dataclass takes the method for a default
 
     def __post_init__(self) -> None:
         offered = vars(self).pop("_offered", None) or OfferedOptions.of_class(type(self), self._gained_groups)
@@ -481,6 +487,21 @@ class DataModule(CommonOptions, LightningDataModule):
         self._before_serving(split)
         ranks = self._run.world_size if world_size is None else as_count("world_size", world_size)
         return self._feed.batch(split, Position(epoch, step), self._run.seed, ranks)
+
+    def dataset(self, split: str = "train", *, mode: Literal["train", "eval"] | None = None) -> SampleDataset:
+        """A plain map-style `Dataset` of finished samples, for any other `DataLoader` or trainer.
+
+        Training samples are augmented anew each time, from PyTorch's global generator. With boxes, or tokens of
+        several lengths, pass the data set's ``collate_fn`` to the DataLoader.
+
+        Args:
+            split: ``"train"``, ``"val"``, ``"test"`` or ``"predict"``.
+            mode: Whose transforms are applied. By default training's for the training split, else evaluation's.
+        """
+        if mode is not None:
+            check_choice("mode", mode, ("train", "eval"))
+        self._before_serving(split)
+        return self._feed.samples(split, (mode or split) == "train", self._run.seed)
 
     def _hook_loader(self, split: str) -> Loader:
         return self._loader(split, split == "train", placement_of(self._running_trainer))

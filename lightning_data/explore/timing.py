@@ -39,9 +39,9 @@ def stages(dataset: SplitDataset, schedule: Schedule, seconds: float) -> dict[st
     while clock.total < seconds:
         step = schedule.step(position := position.following(len(schedule)))
         with clock.stage(TRANSFORMING):
-            parcel = dataset.assemble(step)
+            assembled = dataset.assemble(step)
         with clock.stage(FINISHING):
-            dataset.finish(parcel, to)
+            dataset.finish(assembled, to)
         rows += len(step)
     names = [name for name in (READING, DECODING, TRANSFORMING, FINISHING) if name in clock.seconds]
     return {name: clock.seconds[name] / rows for name in names}

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import Source
@@ -70,6 +71,14 @@ class Batcher(ABC):
     def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
         """The shape of the model's input for one row, with `None` for a length that varies, and its type's name."""
 
+    def sample(self, batch: Any, place: int) -> Any:
+        """One sample of a finished batch: the same fields, without the batch's axis."""
+        return tree_map(lambda column: column[place], batch, is_leaf=_is_list_of_strings)
+
+    def collate(self, samples: Sequence[Any]) -> Any:
+        """The batch of some samples; the reverse of `sample`."""
+        return stacked(samples)
+
     def with_reader(self, wrap: Callable[[Any], Any]) -> Self:
         """A copy that reads its pictures through ``wrap(reader)``, for timing; itself if it reads none."""
         return self
@@ -80,3 +89,12 @@ class Batcher(ABC):
     def check(self, row: int) -> None:
         """Raise the `DataError` that reading a row would."""
         self.assemble(np.array([row]), Step.of(np.zeros(1, np.int64)))
+
+
+def stacked(samples: Sequence[Any]) -> Any:
+    """Samples of one shape as a batch. Their tensors are stacked, and their strings become lists."""
+    return tree_map(lambda *values: torch.stack(values) if isinstance(values[0], Tensor) else list(values), *samples)
+
+
+def _is_list_of_strings(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)

@@ -6,13 +6,12 @@ from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
-from torch.utils._pytree import tree_map
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, get_worker_info
 
 from lightning_data import notices
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, warn
 from lightning_data.loading.batcher import Batcher, Destination
+from lightning_data.loading.failures import Failures
 from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Step
 
@@ -42,12 +41,14 @@ class SplitDataset(Dataset[Any]):
         batcher: Makes the batches.
         rows: (N,) the source row at each place of the split.
         skip: Replace unreadable rows in training, and leave them out in evaluation.
+        training: The batcher augments.
     """
 
-    def __init__(self, batcher: Batcher, rows: np.ndarray, skip: bool = False) -> None:
+    def __init__(self, batcher: Batcher, rows: np.ndarray, skip: bool = False, training: bool = False) -> None:
         self.batcher = batcher
         self.rows = rows
         self.skip = skip
+        self.training = training
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,14 +56,18 @@ class SplitDataset(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         """One finished sample, for a look. Loaders fetch whole batches."""
         batch = self.finish(self.assemble([range(len(self))[index]]), Destination(capacity=1))
-        return tree_map(lambda value: value[0], batch, is_leaf=lambda value: isinstance(value, Tensor | list))
+        return self.batcher.sample(batch, 0)
 
-    def __getitems__(self, step: Step | Sequence[int]) -> WorkerBatch | DataError:
-        """Assemble a batch in a worker. It returns a `DataError`, which PyTorch would bury in a traceback if raised."""
-        try:
-            return self.assemble(step)
-        except DataError as error:
-            return error
+    def __getitems__(self, samples: Step | Sequence[int]) -> WorkerBatch | list[Any]:
+        """What another DataLoader fetches: finished samples, or an assembled step if it has our batch sampler."""
+        if isinstance(samples, Step):
+            return self.assemble(samples)
+        if self.training:
+            warn(
+                "A loader's dataset augments each row in the same way every time. For a DataLoader of your own, "
+                'take data.dataset("train").'
+            )
+        return [self[index] for index in samples]
 
     def assemble(self, samples: Step | Sequence[int]) -> WorkerBatch:
         """Do the worker's half of a batch: read and transform a training step, or places of the split to evaluate."""
@@ -117,3 +122,35 @@ class SplitDataset(Dataset[Any]):
             failures[int(rows[0])] = str(error)
             return False
         return True
+
+
+class AssemblingDataset:
+    """The data set that a loader's own workers fetch from. It does only their half of each batch."""
+
+    def __init__(self, dataset: SplitDataset) -> None:
+        self._dataset = dataset
+
+    def __getitems__(self, samples: Step | Sequence[int]) -> WorkerBatch | DataError:
+        """Assemble a batch. It returns a `DataError`, which PyTorch would bury in a traceback if it were raised."""
+        try:
+            return self._dataset.assemble(samples)
+        except DataError as error:
+            return error
+
+
+def finish_anywhere(
+    dataset: SplitDataset, to: Destination, failures: Failures, fetched: WorkerBatch | list[Any]
+) -> Any:
+    """Make a batch of what another DataLoader has fetched. Its workers give their warnings themselves."""
+    if not isinstance(fetched, WorkerBatch):
+        return dataset.batcher.collate(fetched)
+    failures.add(fetched.failures)
+    if get_worker_info() is not None:
+        for message in fetched.notices.values():
+            warn(message)
+    return dataset.finish(fetched, to)
+
+
+def as_it_is(batch: Any) -> Any:
+    """The collate function for batches that are whole already."""
+    return batch

@@ -1,7 +1,8 @@
 """From splits, batchers and the rules for batches to loaders."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -14,8 +15,9 @@ from lightning_data.loading.dataset import SplitDataset
 from lightning_data.loading.failures import Failures
 from lightning_data.loading.loader import Loader, LoaderConfig
 from lightning_data.loading.placement import Placement
+from lightning_data.loading.samples import SampleDataset
 from lightning_data.loading.state import Setting, Settings
-from lightning_data.sampling.sampler import BatchSampler, Sampler
+from lightning_data.sampling.sampler import BatchSampler, LonePasses, Sampler
 from lightning_data.sampling.schedule import BatchSize, Position, Schedule, Step
 from lightning_data.sources.named_columns import sample_weights
 from lightning_data.splits.corpus import Corpus
@@ -78,6 +80,7 @@ class Feed:
     rules: BatchRules
     options: Settings
     failures: Mapping[str, Failures]
+    _lone_passes: dict[str, LonePasses] = field(default_factory=lambda: defaultdict(LonePasses), init=False, repr=False)
 
     def loader(
         self,
@@ -102,7 +105,7 @@ class Feed:
                 f"The {split} split has fewer rows than there are devices, so each device gets all: "
                 "means are exact, sums are not."
             )
-        sampler = Sampler(schedule, place.rank, epoch, endless)
+        sampler = Sampler(schedule, place.rank, epoch, endless, self._lone_passes[split])
         settings = self.settings if split == "train" else {}
         work = len(schedule) if dataset.batcher.wants_workers else 0
         return Loader(
@@ -120,10 +123,22 @@ class Feed:
         self.failures[split].add(assembled.failures)
         return dataset.finish(assembled, Destination(capacity=schedule.largest_step * schedule.world_size))
 
+    def samples(self, split: str, training: bool, seed: int) -> SampleDataset:
+        """A split as a plain data set. Its DataLoader decides the order and the batches, so some rules cannot hold."""
+        if training:
+            self._warn_of_unused_rules()
+        return SampleDataset(
+            self.dataset(split, training),
+            self._served(split, training, quietly=False),
+            seed if training else None,
+            self.rules.size(training).rows,
+            self.failures[split],
+        )
+
     def dataset(self, split: str, training: bool) -> SplitDataset:
         """The rows of a split with their batcher."""
         rows = self.corpus.split(split).rows
-        return SplitDataset(self.task.batcher(self.corpus, split, training), rows, self._skips)
+        return SplitDataset(self.task.batcher(self.corpus, split, training), rows, self._skips, training)
 
     def schedule(self, split: str, training: bool, seed: int, world_size: int, quietly: bool = False) -> Schedule:
         """Which rows make each step. With `quietly`, another process names the rows that are skipped."""
@@ -173,6 +188,17 @@ class Feed:
     @property
     def _skips(self) -> bool:
         return self.corpus.rules.on_error == "skip"
+
+    def _warn_of_unused_rules(self) -> None:
+        own_sampler = "give your DataLoader a WeightedRandomSampler"
+        rules = [
+            ("balance_classes", self.rules.balance_classes, own_sampler),
+            ("sample_weights", self.rules.sample_weights is not None, own_sampler),
+            ("substeps", self.rules.substeps is not None, "stack your DataLoader's batches yourself"),
+        ]
+        for option, is_given, remedy in rules:
+            if is_given:
+                warn(f"{option} has no effect on dataset(), which has each row once. Use loader(), or {remedy}.")
 
     def _served(self, split: str, training: bool, quietly: bool) -> np.ndarray:
         """The places in a split that are served. Training replaces an unreadable row, and evaluation leaves it out."""

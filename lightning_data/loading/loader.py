@@ -2,10 +2,12 @@
 
 import copy
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,12 +17,13 @@ from lightning_data import kernels
 from lightning_data.errors import DataError
 from lightning_data.loading import state
 from lightning_data.loading.batcher import Destination
-from lightning_data.loading.dataset import SplitDataset, WorkerBatch
+from lightning_data.loading.dataset import AssemblingDataset, SplitDataset, WorkerBatch, as_it_is, finish_anywhere
 from lightning_data.loading.failures import Failures
 from lightning_data.loading.handover import BatchHandle, SharedMemoryCollate
 from lightning_data.loading.main_script import check_main_script
 from lightning_data.loading.memory import HAS_MEMORY_FILES
 from lightning_data.loading.prefetch import on_device
+from lightning_data.loading.prepared import prepare_if_asked
 from lightning_data.loading.sharing import SharedDataset
 from lightning_data.loading.workers import (
     DefaultWorkers,
@@ -68,8 +71,12 @@ class Loader(DataLoader[Any]):
     def __init__(
         self, dataset: SplitDataset, *, batch_sampler: BatchSampler, config: LoaderConfig, **options: Any
     ) -> None:
+        # The collate function is for those who build a plain DataLoader from this one's parts, as transformers'
+        # Trainer does to resume. This loader finishes its batches itself.
+        on_cpu = Destination(dtype=config.to.dtype, capacity=batch_sampler.batch_size)
+        options["collate_fn"] = partial(finish_anywhere, dataset, on_cpu, config.failures)
         # A generator of its own keeps PyTorch from drawing the workers' seeds from the global one.
-        options |= {"collate_fn": _as_it_is, "generator": torch.Generator(), "worker_init_fn": start_worker}
+        options |= {"generator": torch.Generator(), "worker_init_fn": start_worker}
         super().__init__(dataset, batch_sampler=batch_sampler, **options)
         self.config = config
         self._requests = 0  # how often the workers have been told where to start
@@ -108,6 +115,7 @@ class Loader(DataLoader[Any]):
             position = position.following(steps)
             sampler.position = position
             yield batch
+        sampler.end(may_warn=not config.trainer_resumes)
 
     def _assembled(self, position: Position) -> Iterator[WorkerBatch]:
         """The unfinished batches of a pass that starts at `position`."""
@@ -132,9 +140,8 @@ class Loader(DataLoader[Any]):
         if not self.pin_memory:
             return map(self.dataset.assemble, steps)
         # PyTorch knows which accelerators can pin memory, and warns where there is none.
-        return DataLoader(
-            self.dataset, batch_sampler=steps, collate_fn=_as_it_is, pin_memory=True, generator=self.generator
-        )
+        dataset: Any = AssemblingDataset(self.dataset)
+        return DataLoader(dataset, batch_sampler=steps, collate_fn=as_it_is, pin_memory=True, generator=self.generator)
 
     def _from_workers(self, position: Position) -> Iterator[Any]:
         """What the workers deliver from `position` on. It ends early if another pass takes the same workers over."""
@@ -154,14 +161,15 @@ class Loader(DataLoader[Any]):
 
     def _get_iterator(self) -> Any:
         """Start the workers. They are started from a copy of the loader, which holds their shared memory."""
+        loader = copy.copy(self)
+        vars(loader).update(dataset=AssemblingDataset(self.dataset), collate_fn=as_it_is)
         if not self.num_workers:
-            return super()._get_iterator()
+            return DataLoader._get_iterator(loader)
         context = self.multiprocessing_context
         forked = (context.get_start_method() if context else default_start_method()) == "fork"
-        loader = copy.copy(self)
         if not forked:
             check_main_script()
-            vars(loader)["dataset"] = SharedDataset(self.dataset)
+            vars(loader)["dataset"] = SharedDataset(loader.dataset)
         if HAS_MEMORY_FILES:
             loader.collate_fn = SharedMemoryCollate(self.num_workers, self.prefetch_factor or 1)
         kernels.load(self.dataset.batcher.kernels)
@@ -183,6 +191,15 @@ class Loader(DataLoader[Any]):
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, _lock=threading.RLock())
 
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate's ``prepare`` asks this first, and hands back a loader that says yes."""
+        return prepare_if_asked(self, sys._getframe(1))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of `epoch`, as ``sampler.set_epoch`` does. transformers' Trainer calls it."""
+        self.sampler.set_epoch(epoch)
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was handed out, as plain data. It is the same on every rank."""
         schedule = self.sampler.schedule
@@ -198,7 +215,3 @@ class Loader(DataLoader[Any]):
         if schedule.seed is not None:  # evaluation has none
             schedule = replace(schedule, seed=winning_seed(self.config.chosen_seed, saved["seed"]))
         self.sampler.resume(state.restore(saved, schedule, self.config.settings), schedule.seed)
-
-
-def _as_it_is(batch: Any) -> Any:
-    return batch

@@ -5,7 +5,7 @@ import mmap
 import os
 import pickle
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -89,6 +89,10 @@ class _MissingDataset:
 
     def __getitems__(self, _samples: Any) -> WorkerStartError:
         return WorkerStartError(self._reason)
+
+    @property
+    def batcher(self) -> NoReturn:
+        raise WorkerStartError(self._reason)
 
 
 class _Pickler(ForkingPickler):

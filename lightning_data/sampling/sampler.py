@@ -13,6 +13,9 @@ from lightning_data.sampling.schedule import Position, Schedule, Step
 
 _LOOKS = 2  # so many passes over one epoch may be broken off without a warning, as in a notebook
 
+LonePasses = Counter[tuple[int, ...]]
+"""For each seed, epoch, rank and number of ranks: how many loaders have served that epoch whole, and nothing else."""
+
 
 class Sampler(DistributedSampler[int], SequentialSampler):
     """One rank's view of a schedule, and a position in it.
@@ -25,14 +28,25 @@ class Sampler(DistributedSampler[int], SequentialSampler):
         rank: `None` follows ``torch.distributed``, whose process group may start after the sampler is made.
         epoch: The epoch of the first pass.
         endless: A pass runs on from epoch to epoch, and the next goes on where it stopped.
+        lone_passes: Shared by the samplers of one split, to notice a loop that makes a new loader for each epoch.
     """
 
-    def __init__(self, schedule: Schedule, rank: int | None, epoch: int = 0, endless: bool = False) -> None:
+    def __init__(
+        self,
+        schedule: Schedule,
+        rank: int | None,
+        epoch: int = 0,
+        endless: bool = False,
+        lone_passes: LonePasses | None = None,
+    ) -> None:
         self._schedule = schedule
         self._rank = rank
         self._only_forward = epoch > 0 or endless
         self._resuming = False
         self._broken_off: Counter[int] = Counter()  # passes, by epoch, since the position was last set
+        self._lone_passes = LonePasses() if lone_passes is None else lone_passes
+        self._is_fresh = True  # it has finished no pass, and nobody has set its position
+        self._counted_as: tuple[int, ...] | None = None  # its entry in `lone_passes`
         self.position = Position(epoch)
         self.endless = endless
 
@@ -57,6 +71,11 @@ class Sampler(DistributedSampler[int], SequentialSampler):
     def epoch(self) -> int:  # type: ignore[override]
         return self.position.epoch
 
+    @property
+    def has_own_rank(self) -> bool:
+        """Whether it was given its rank, rather than following ``torch.distributed``."""
+        return self._rank is not None
+
     def _follows_process_group(self) -> bool:
         return self._rank is None and dist.is_available() and dist.is_initialized()
 
@@ -65,6 +84,7 @@ class Sampler(DistributedSampler[int], SequentialSampler):
 
         A sampler that was resumed or started at a later epoch only moves forward, since Fabric counts from 0.
         """
+        self._is_fresh = False
         if epoch > self.epoch or not self._only_forward:
             self.position = Position(epoch)
             self._broken_off.clear()
@@ -75,16 +95,35 @@ class Sampler(DistributedSampler[int], SequentialSampler):
             self._schedule = replace(self._schedule, seed=seed)
         self.position = position
         self._only_forward = self._resuming = True
+        self._is_fresh = False
         self._broken_off.clear()
 
     def begin(self, may_warn: bool = True) -> Position:
         """Start a pass: where it was resumed, else at the top of the current epoch, with a warning if that recurs."""
+        if self._counted_as is not None:  # the loader is kept for another epoch
+            self._lone_passes[self._counted_as] -= 1
+            self._counted_as = None
         if not (self._resuming or self.endless):
             if may_warn and self.position.step > 0:
                 self._count_broken_off_pass()
             self.position = Position(self.epoch)
         self._resuming = False
         return self.position
+
+    def end(self, may_warn: bool = True) -> None:
+        """Note a finished pass, with a warning if several fresh loaders have each served only this same epoch."""
+        was_fresh, self._is_fresh = self._is_fresh, False
+        if not (was_fresh and may_warn) or self.schedule.seed is None:
+            return
+        epoch = self.epoch - 1
+        self._counted_as = self.schedule.seed, epoch, self.rank, self.num_replicas
+        self._lone_passes[self._counted_as] += 1
+        if self._lone_passes[self._counted_as] == _LOOKS + 1:
+            self._lone_passes[self._counted_as] += _LOOKS + 1  # so that it never falls below this number again
+            warn(
+                f"{_LOOKS + 1} new training loaders have each served epoch {epoch}, with the same rows in the same "
+                "order and the same augmentation. Keep one loader for all epochs, or pass epoch= to each new one."
+            )
 
     def _count_broken_off_pass(self) -> None:
         self._broken_off[self.epoch] += 1
@@ -122,6 +161,10 @@ class BatchSampler:
 
     def __iter__(self) -> Iterator[Any]:
         return self.sampler.steps_from(self.sampler.position)
+
+    def set_epoch(self, epoch: int) -> None:
+        """As `Sampler.set_epoch`. transformers' Trainer calls it when it resumes within an epoch."""
+        self.sampler.set_epoch(epoch)
 
 
 def _steps(schedule: Schedule, rank: int, start: Position, endless: bool) -> Iterator[Step | list[int]]:

@@ -1,7 +1,8 @@
 """Images with a tokenised caption each, as CLIP takes them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from lightning_data.splits.corpus import Corpus
 from lightning_data.tasks.classification import IMAGE_FIELDS, Classification, ClassificationBatcher
 from lightning_data.tasks.fields import Fields
 from lightning_data.tasks.task import Preview
-from lightning_data.tasks.text import TEXT_FIELDS, TextBatcher, TextClassification
+from lightning_data.tasks.text import TEXT_FIELDS, TextBatcher, TextClassification, collate_tokens
 from lightning_data.transforms.stack import Stack
 
 
@@ -59,6 +60,9 @@ class _CaptionBatcher(ClassificationBatcher):
     ) -> None:
         super().__init__(reader, stack, num_classes, fields)
         self.captions = captions
+
+    def collate(self, samples: Sequence[Any]) -> Any:
+        return collate_tokens(samples, self.fields, self.captions.padding)
 
     def further_fields(self, rows: np.ndarray, step: Step) -> Mapping[str, np.ndarray]:
         return {name: ids.numpy() for name, ids in self.captions.assemble(rows, step).items()}

@@ -6,7 +6,7 @@ import os
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,13 +16,14 @@ import torch
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from lightning_data.columns import Strings, checksum
 from lightning_data.errors import DataError
 from lightning_data.files.credentials import without_credentials
 from lightning_data.files.trees import read_file
-from lightning_data.loading.batcher import Batcher, Destination
+from lightning_data.loading.batcher import Batcher, Destination, stacked
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.named_columns import named_column
@@ -202,6 +203,26 @@ class TextBatcher(Batcher):
 
     def input(self, row: int) -> ModelInput:
         return (self.padding.length,), "int64"
+
+    def collate(self, samples: Sequence[Any]) -> Any:
+        return collate_tokens(samples, self.fields, self.padding)
+
+
+def collate_tokens(samples: Sequence[Any], fields: Fields, padding: Padding) -> Any:
+    """The batch of some samples, with their tokens and masks padded to the longest. A trainer may have dropped keys."""
+    fillers = {"tokens": padding.id, "attention_mask": 0}
+    names: dict[Any, str] = dict(zip(fields.keys or range(len(fields.names)), fields.names, strict=True))
+
+    def column(key: Any) -> Any:
+        values = [sample[key] for sample in samples]
+        if names.get(key) not in fillers:
+            return stacked(values)
+        side = "left" if padding.left else "right"
+        return pad_sequence(values, batch_first=True, padding_value=fillers[names[key]], padding_side=side)
+
+    if fields.keys is None:
+        return tuple(column(place) for place in names)
+    return {key: column(key) for key in samples[0]}
 
 
 def _read_texts(source: Source) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """Batches of images with boxes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_map, tree_map_only
 
 from lightning_data.decoding.reader import PictureReader
 from lightning_data.errors import DataError
@@ -103,6 +104,12 @@ class DetectionBatcher(PictureBatcher):
             return self.format.batch(packed, scale, targets, to)
         batch = self.format.batch(packed, scale, targets, replace(to, capacity=len(rows)))
         return tree_map_only(Tensor, lambda tensor: tensor.unflatten(0, (step.substeps, -1)), batch)
+
+    def sample(self, batch: Any, place: int) -> Any:
+        return tree_map(lambda column: column[place], batch, is_leaf=lambda value: isinstance(value, list))
+
+    def collate(self, samples: Sequence[Any]) -> Any:
+        return self.format.collate(samples)
 
     def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
         rows, step = np.array([row]), Step.of(np.zeros(1, np.int64))

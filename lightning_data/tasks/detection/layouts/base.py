@@ -1,7 +1,7 @@
 """What every target format does, and the pieces that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -99,6 +99,10 @@ class TargetFormat(ABC):
     @abstractmethod
     def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> Any:
         """In the main process: the batch."""
+
+    @abstractmethod
+    def collate(self, samples: Sequence[Any]) -> Any:
+        """The batch of some samples of a plain data set, each of which is the only row of a batch."""
 
     @abstractmethod
     def samples(self, batch: Any) -> list[Sample]:

@@ -1,10 +1,12 @@
 """Batches for the detectors of transformers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
+from torch.nn.functional import pad
 
-from lightning_data.loading.batcher import Destination
+from lightning_data.loading.batcher import Destination, stacked
 from lightning_data.targets.objects import as_xyxy
 from lightning_data.tasks.detection.layouts.base import (
     Sample,
@@ -35,6 +37,15 @@ class HuggingFaceFormat(TargetFormat):
             "pixel_mask": padding_mask(packed, targets.sizes),
             "labels": targets.dicts(per_box, per_image, to),
         }
+
+    def collate(self, samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        height = max(sample["pixel_values"].shape[1] for sample in samples)
+        width = max(sample["pixel_values"].shape[2] for sample in samples)
+        batch = {key: [sample[key] for sample in samples] for key in samples[0]}
+        for key in batch.keys() & {"pixel_values", "pixel_mask"}:
+            padded = [pad(image, (0, width - image.shape[-1], 0, height - image.shape[-2])) for image in batch[key]]
+            batch[key] = stacked(padded)
+        return batch
 
     def samples(self, batch: dict[str, Any]) -> list[Sample]:
         samples = []

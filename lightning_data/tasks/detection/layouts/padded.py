@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import pad
 
-from lightning_data.loading.batcher import Destination
+from lightning_data.loading.batcher import Destination, stacked
 from lightning_data.targets.objects import as_xyxy
 from lightning_data.tasks.detection.layouts.base import (
     Sample,
@@ -71,6 +71,9 @@ class PaddedFormat(TargetFormat):
                 "orig_size": to.tensor(per_image(targets.original_sizes)),
             },
         }
+
+    def collate(self, samples: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        return stacked(samples)
 
     def samples(self, batch: dict[str, Any]) -> list[Sample]:
         real, samples = batch["batch_mask"] == 1, []

@@ -1,6 +1,7 @@
 """Batches for torchvision's detectors."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -32,6 +33,9 @@ class TorchvisionFormat(TargetFormat):
             [scale(part.view(shape))[0] for part, shape in zip(parts, shapes, strict=True)],
             targets.dicts(per_box, {"image_id": targets.image_ids, "orig_size": targets.original_sizes}, to),
         )
+
+    def collate(self, samples: Sequence[tuple[Tensor, dict[str, Tensor]]]) -> Batch:
+        return [image for image, _ in samples], [target for _, target in samples]
 
     def samples(self, batch: Batch) -> list[Sample]:
         return [

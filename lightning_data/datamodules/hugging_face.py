@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.callable_option import callable_option, plain_value
 from lightning_data.datamodules.declaring import CORPUS_DEPENDS_ON, datamodule, defaults, derived
 from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import (
@@ -65,6 +67,16 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
     objects_column: str | None = None
     box_format: str | None = None
 
+    def __getattribute__(self, name: str) -> Any:
+        """``dataset`` is both the option and, when it is called, the method that every DataModule has."""
+        value = super().__getattribute__(name)
+        if name != "dataset":
+            return value
+        return callable_option(value, partial(DataModule.dataset, self))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, plain_value(value))
+
     def _check(self) -> None:
         if self.box_format is not None:
             check_choice("box_format", self.box_format, BOX_FORMATS)
@@ -72,8 +84,9 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
                 raise ValueError(f"{text[0]} is for text, and box_format for images. Set one to None.")
         elif self._given(["objects_column", "max_boxes"]) or self.target_format != "torchvision":
             raise ValueError(f"Detection needs box_format, to say what a box's numbers are: {listed(BOX_FORMATS)}.")
-        if (hub := self._given(["config_name", "revision"])) and not isinstance(self.dataset, PathLike):
-            raise ValueError(f"{hub[0]} goes with a hub id, not with a {type(self.dataset).__name__}. Leave it out.")
+        given = plain_value(self.dataset)
+        if (hub := self._given(["config_name", "revision"])) and not isinstance(given, PathLike):
+            raise ValueError(f"{hub[0]} goes with a hub id, not with a {type(given).__name__}. Leave it out.")
         if not isinstance(self.splits, Mapping | None):
             raise ValueError(f'splits={self.splits!r} must be a mapping, such as {{"val": "validation_matched"}}.')
         for split in self.splits or ():
@@ -146,5 +159,5 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
             used_columns=[name for name in named if isinstance(name, str)],
         )
         texts = [self.image_column, self.text_column]
-        tables = load_tables(self.dataset, self.config_name, self.revision, self.storage_options, texts)
+        tables = load_tables(plain_value(self.dataset), self.config_name, self.revision, self.storage_options, texts)
         return HubDataset(tables, self.splits or {}, rules, self._known_classes(), self.storage_options)

@@ -25,10 +25,11 @@ from lightning_data.sampling.schedule import Position
 if TYPE_CHECKING:
     from accelerate import Accelerator
 
-    from lightning_data.loading.loader import Loader
+Loader = Any
+"""`loading.loader.Loader`, whose module imports this one."""
 
 
-def prepare_if_asked(loader: "Loader", caller: FrameType) -> bool:
+def prepare_if_asked(loader: Loader, caller: FrameType) -> bool:
     """If `caller` is an Accelerator that is preparing `loader`, turn that into a `PreparedLoader`, and say so."""
     if caller.f_code.co_name != "prepare_data_loader":
         return False
@@ -76,7 +77,7 @@ class PreparedLoader(DataLoader[Any]):
     _is_accelerate_prepared = True
     sampler: Sampler
 
-    def __init__(self, loader: "Loader") -> None:
+    def __init__(self, loader: Loader) -> None:
         super().__init__(_Answers(loader), batch_sampler=_Requests(loader), collate_fn=as_it_is)  # type: ignore[arg-type]
         self.loader = loader
         self.use_stateful_dataloader = loader.sampler.schedule.seed is not None  # ``save_state`` keeps its position
@@ -116,7 +117,7 @@ class _Pass:
         batches: The iterator that answers requests, from the first request on.
     """
 
-    loader: "Loader"
+    loader: Loader
     end_of_dataloader: bool = False
     remainder: int = 0
     batches: Iterator[Any] | None = None
@@ -141,7 +142,7 @@ class _Pass:
 
 
 @contextmanager
-def _active_pass(loader: "Loader") -> Iterator[_Pass]:
+def _active_pass(loader: Loader) -> Iterator[_Pass]:
     from accelerate.state import GradientState
 
     active = _Pass(loader)
@@ -155,7 +156,7 @@ def _active_pass(loader: "Loader") -> Iterator[_Pass]:
 class _Requests:
     """A batch sampler with a request for each step of the current epoch; if it is endless, for each of the run."""
 
-    def __init__(self, loader: "Loader") -> None:
+    def __init__(self, loader: Loader) -> None:
         self._loader = loader
         self._first_epoch = loader.sampler.epoch
 
@@ -177,7 +178,7 @@ class _Requests:
 class _Answers(Dataset[Any]):
     """The loader's data set, which answers each request with a finished batch."""
 
-    def __init__(self, loader: "Loader") -> None:
+    def __init__(self, loader: Loader) -> None:
         self._dataset = loader.dataset
 
     def __len__(self) -> int:

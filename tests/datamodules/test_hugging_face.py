@@ -50,7 +50,9 @@ def served(data, split="train"):
 def assert_same_batches(ours, theirs, splits=("train", "val")):
     assert ours.classes == theirs.classes
     for split in splits:
-        torch.testing.assert_close(list(ours.loader(split)), list(theirs.loader(split)), rtol=0, atol=0)
+        reference = theirs.loader(split)
+        reference.set_epoch(0)  # the same epoch again, on purpose
+        torch.testing.assert_close(list(ours.loader(split)), list(reference), rtol=0, atol=0)
 
 
 def test_a_folder_and_its_copies_give_identical_batches(tmp_path):

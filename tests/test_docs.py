@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.layouts import cifar10, cifar100, coco, imagefolder, imdb, mnist
+from tests.layouts import cifar10, cifar100, coco, imagefolder, imdb, kaggle, mnist
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,7 +19,12 @@ def code_of(page):
 @pytest.mark.filterwarnings("default::lightning_data.errors.DataWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, samples, tmp_path, monkeypatch):
-    for folder, layouts in {"data": [cifar10, cifar100, mnist, imdb], "photos": [imagefolder], "coco": [coco]}.items():
+    for folder, layouts in {
+        "data": [cifar10, cifar100, mnist, imdb],
+        "photos": [imagefolder],
+        "coco": [coco],
+        "kaggle": [kaggle],
+    }.items():
         (tmp_path / folder).mkdir()
         for layout in layouts:
             layout.write(tmp_path / folder, samples)

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -68,3 +69,9 @@ def test_no_modules_import_each_other_even_within_functions():
         for name, file in modules.items()
     }
     assert len(list(TopologicalSorter(graph).static_order())) == len(modules)
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(file.read_text("utf-8")) for file in PACKAGE.rglob("*.py")]
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -44,6 +44,18 @@ def group_names(groups: Any, source: Source) -> np.ndarray:
     return np.array([group_of(path) for path in paths])
 
 
+def groups_of(split: Split, groups: Any) -> np.ndarray:
+    """(N,) the `group_names` of a split's rows, with a warning if some have none."""
+    names = group_names(groups, split.source)[split.rows]
+    missing = split.rows[names == ""] if names.dtype.kind == "U" else split.rows[names != names]
+    if len(missing) > 1:
+        warn(
+            f"groups has no value for {len(missing):,} rows, such as {split.source.describe(missing[0])}, so these "
+            "count as one group. If they are unrelated, give each a value of its own."
+        )
+    return names
+
+
 def warn_of_shared_groups(groups: str, splits: Mapping[str, Split]) -> None:
     """Warn of groups that the data set's own splits divide. These splits are not redrawn, so no more can be done."""
     train = splits["train"]

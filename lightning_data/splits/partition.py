@@ -13,7 +13,7 @@ from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.assigned import by_split_column, in_fold
 from lightning_data.splits.exclusions import excluded_rows
-from lightning_data.splits.groups import group_identities, group_names, warn_of_shared_groups
+from lightning_data.splits.groups import group_identities, group_names, groups_of, warn_of_shared_groups
 from lightning_data.splits.split import Split, SplitRules
 
 NOT_VALIDATED = "classes of the training rows that it lacks"
@@ -137,7 +137,9 @@ def _validation_rows(train: Split, rules: SplitRules) -> np.ndarray:
     source, rows = train.source, train.rows
     if (memberships := source.row_targets.memberships(rows)) is not None:
         return multilabel.folds(memberships, _identities(train, rules), rules.num_folds, rules.split_seed) == rules.fold
-    groups = None if rules.groups is None else group_names(rules.groups, source)[rows]
+    groups = None if rules.groups is None else groups_of(train, rules.groups)
+    if groups is not None and groups.dtype.kind == "f":
+        groups = np.unique(groups, return_inverse=True)[1]  # scikit-learn refuses NaN
     return k_fold(source.row_strata[rows], groups, rules.num_folds, rules.fold, rules.split_seed)
 
 
@@ -156,7 +158,7 @@ def _identities(split: Split, rules: SplitRules) -> np.ndarray:
     """(N,) a number that is the same for rows that must stay together."""
     if rules.groups is None:
         return split.source.row_identities[split.rows]
-    return group_identities(group_names(rules.groups, split.source)[split.rows])
+    return group_identities(groups_of(split, rules.groups))
 
 
 def _warn_of_divided_groups(train: Split, val: Split, rules: SplitRules) -> None:

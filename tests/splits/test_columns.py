@@ -93,3 +93,11 @@ def test_weights_follow_their_rows_through_a_holdout_and_a_change_is_noticed():
     data.sample_weights = ROWS
     with pytest.warns(ld.DataWarning, match="sample_weights has changed"):
         data.loader("train").load_state_dict(state)
+
+
+@pytest.mark.parametrize("options", [{"num_folds": 3, "fold": 0}, {"val_split": 0.3}])
+@pytest.mark.parametrize("patients", [np.where(ROWS < 9, np.nan, ROWS), ["" if row < 9 else f"p{row}" for row in ROWS]])
+def test_rows_without_a_group_stay_together_and_draw_a_warning(patients, options):
+    with pytest.warns(ld.DataWarning, match="groups has no value for 9 rows"):
+        held = module({"patient": patients}, groups="patient", **options).indices("val")
+    assert (held < 9).sum() in (0, 9)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lightning_data.errors import DataError, listed
+from lightning_data.errors import DataError
 from lightning_data.formats.hugging_face.table import (
     Table,
     class_names,
@@ -21,16 +21,14 @@ from lightning_data.formats.hugging_face.table import (
 from lightning_data.formats.tables.hints import warn_of_joined_tags, warn_of_other_task
 from lightning_data.formats.tables.rules import TableRules
 from lightning_data.formats.tables.targets import read_labels
-from lightning_data.formats.tables.text_table import TEXT, Line, TextTable, as_mask, stacked
+from lightning_data.formats.tables.text_table import as_mask, stacked
+from lightning_data.formats.tables.vectors import spread_vectors
 from lightning_data.sources.source import Source
 from lightning_data.targets.class_numbers import class_numbers
 from lightning_data.targets.class_sets import ClassSets
 from lightning_data.targets.labels import ClassLabels, Values
 from lightning_data.targets.scores import Scores
 from lightning_data.targets.target import UNLABELLED, LabelKind, Target
-
-_VECTOR = r"^(\[[-+\d.eE]+(, ?[-+\d.eE]+)*\])?$"
-_FLAG_VECTOR = r"^(\[[01](\.0)?(, ?[01](\.0)?)+\])?$"
 
 
 @dataclass(frozen=True)
@@ -165,7 +163,7 @@ def _from_cells(
     """The labels that ``labels_file`` would read from the same cells."""
     whole = stacked([table.as_cells(names) for table in tables.values()])
     if len(names) == 1 and rules.label_separator is None:
-        whole = _spread_vectors(whole, rules.task)
+        whole = spread_vectors(whole, 0, rules.task)
     labels = read_labels(whole, range(len(whole.columns)), rules.task, rules.label_separator, classes)
     target = labels.target
     if isinstance(target, ClassLabels) and classes is not None:
@@ -182,30 +180,6 @@ def _from_cells(
         targets[split] = _rows(target, start, start + len(table), table.are_null(names))
         start += len(table)
     return SplitLabels(classes or labels.names, targets)
-
-
-def _spread_vectors(table: TextTable, task: LabelKind | None) -> TextTable:
-    """A column for each item, if the only column has lists of values to regress, or of a 0 or a 1 for each class."""
-    (cells,) = table.columns
-    if not pc.all(pc.match_substring_regex(cells, _VECTOR)).as_py():
-        return table
-    are_flags = pc.all(pc.match_substring_regex(cells, _FLAG_VECTOR)).as_py()
-    lists = pc.split_pattern(pc.utf8_trim(pc.if_else(pc.equal(cells, ""), None, cells), "[]"), ",")
-    lengths = sorted(pc.list_value_length(lists).drop_null().unique().to_pylist())
-    heading = table.headings[0]
-    if task == "regression":
-        if len(lengths) > 1:
-            raise DataError(f'The lists in the column "{heading}" must have one length, but have {listed(lengths)}.')
-        headings = [f"{heading} {place}" for place in range(lengths[0])]
-    elif are_flags and len(lengths) == 1:
-        headings = [str(place) for place in range(lengths[0])]
-    elif pc.any(pc.match_substring_regex(cells, r"\.\d*[1-9]")).as_py():
-        raise DataError(f'The column "{heading}" holds lists of fractions. For values, pass task="regression".')
-    else:
-        return table
-    columns = [pc.utf8_trim_whitespace(pc.list_element(lists, place)) for place in range(lengths[0])]
-    filled = [column.fill_null("").cast(TEXT) for column in columns]
-    return TextTable(table.name, Line(0, headings), filled, table.line_numbers, (), table.text_headings, table.parts)
 
 
 def _rows(target: ClassLabels | ClassSets | Scores, start: int, stop: int, is_null: np.ndarray) -> Target:

@@ -16,6 +16,7 @@ from lightning_data.formats.tables.class_names import in_order, named, plainly, 
 from lightning_data.formats.tables.missing_values import missing_values
 from lightning_data.formats.tables.text_table import TEXT, TextTable, as_mask
 from lightning_data.formats.tables.values import numbers
+from lightning_data.formats.tables.vectors import spread_vectors
 from lightning_data.targets.class_sets import ClassSets
 from lightning_data.targets.labels import ClassLabels
 from lightning_data.targets.scores import Scores
@@ -63,6 +64,10 @@ def read_labels(
         classes = [unicodedata.normalize("NFC", name) for name in classes]
     if separator is not None and (len(columns) > 1 or task not in (None, "multilabel")):
         raise ValueError("label_separator divides one column into tags, which are multi-label. Leave it out.")
+    if len(columns) == 1 and separator is None and task != "multiclass":
+        spread = spread_vectors(table, columns[0], task)
+        if spread is not table:
+            table, columns = spread, range(len(spread.columns))
     if task == "regression":
         return _scores(table, columns, classes)
     if len(columns) > 1:

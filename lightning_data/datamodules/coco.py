@@ -55,6 +55,8 @@ class CocoDataModule(DataModule, DetectionOptions, DecodeOptions):
             storage_options=self.storage_options,
             spot_check=self.on_error != "skip",
             lone_file_is_train=holds_out,  # whatever its name, there is no other file to split
+            masks=self._options.masks,
+            keypoints=self._options.keypoints,
         )
 
     def _given(self, kind: str) -> dict[str, PathLike]:

@@ -340,7 +340,7 @@ class DetectionOptions(OptionGroup):
         "torchvision",
         "transforms",
         'What a batch looks like: ``"torchvision"`` (lists), ``"huggingface"`` (the keyword arguments of '
-        'transformers\' detectors) or ``"padded"`` (one fixed shape).',
+        'transformers\' detectors), ``"padded"`` (one fixed shape) or ``"yolo"`` (for Ultralytics\' losses).',
     )
     category_ids: CategoryIds = option(
         "contiguous",

@@ -21,6 +21,7 @@ from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.foreign_boxes import takes_target, through_albumentations, through_torchvision
+from lightning_data.transforms.foreign_parts import Handover
 from lightning_data.transforms.images import Images
 
 _borrowing = threading.RLock()
@@ -130,10 +131,11 @@ class Foreign(Transform):
     def _call_with(self, boxes: Boxes, image: Tensor, rewind: Callable[[], None]) -> tuple[Tensor, Boxes]:
         rewind()
         size, moved = (image.shape[1], image.shape[2]), None
+        handover = Handover(self.function, boxes, size)
         if self._is_albumentations:
-            moved = through_albumentations(self.function, self._argument(image), boxes)
+            moved = through_albumentations(handover, self._argument(image))
         elif takes_target(self.function):
-            moved = through_torchvision(self.function, self._argument(image), size, boxes, rewind)
+            moved = through_torchvision(handover, self._argument(image), rewind)
         result = self._call(image) if moved is None else self._checked(moved.image)
         if not isinstance(result, Tensor) or result.ndim != 3:
             raise ValueError(f"With boxes, {self.function!r} must give a PIL image or a C x H x W tensor.")
@@ -142,7 +144,7 @@ class Foreign(Transform):
                 f"{self.function!r} changes the size of an image, but does not take its boxes. Write it as a "
                 "function of (image, target), or use an op of lightning_data.transforms."
             )
-        return result, boxes if moved is None else moved.boxes(boxes, *result.shape[1:])
+        return result, boxes if moved is None else moved.boxes(handover, *result.shape[1:])
 
     def _checked(self, result: Any) -> Any:
         if self._is_albumentations and isinstance(result, np.ndarray):

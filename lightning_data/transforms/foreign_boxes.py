@@ -1,4 +1,4 @@
-"""How each library's callables take and return the boxes of one image."""
+"""How each library's callables take and return the boxes of one image, with their masks and keypoints."""
 
 import inspect
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.foreign_parts import Handover, Parts
 from lightning_data.transforms.motion import MovedBoxes
 
 
@@ -21,17 +22,19 @@ class Returned(NamedTuple):
         xyxy: (K, 4) pixels.
         origins: (K,) which of the given boxes each is.
         labels: (K,) which it may have changed.
+        parts: The masks and keypoints.
     """
 
     image: Any
     xyxy: np.ndarray
     origins: np.ndarray
     labels: np.ndarray
+    parts: Parts
 
-    def boxes(self, given: Boxes, height: int, width: int) -> Boxes:
+    def boxes(self, handover: Handover, height: int, width: int) -> Boxes:
         """The boxes with all their fields, clipped to the new image. An area grows and shrinks with its box."""
-        kept = given[self.origins]
         xyxy = self.xyxy.astype(np.float64).clip(0, [width, height, width, height])
+        kept = handover.received(self.parts, self.origins, xyxy, (height, width))
         growth = (xyxy[:, 2:] - xyxy[:, :2]).prod(1) / (kept.xyxy[:, 2:] - kept.xyxy[:, :2]).prod(1)
         kept = replace(kept, fields=kept.fields | {"labels": self.labels.astype(np.int64)})
         return kept.placed(MovedBoxes(xyxy, growth, cut=np.zeros(len(kept), bool)))
@@ -49,14 +52,14 @@ def takes_target(function: Callable[..., Any]) -> bool:
     )
 
 
-def through_torchvision(
-    function: Callable[..., Any], image: Any, size: tuple[int, int], boxes: Boxes, rewind: Callable[[], None]
-) -> Returned:
+def through_torchvision(handover: Handover, image: Any, rewind: Callable[[], None]) -> Returned:
     """Call ``function(image, target)``. `rewind` seeds the generators, so that a second call does the same."""
     from torchvision import tv_tensors
     from torchvision.transforms.v2.functional import convert_bounding_box_format
 
-    def call(labels: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
+    function, boxes, size = handover.function, handover.boxes, handover.size
+
+    def call(labels: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, Parts]:
         rewind()
         target = {
             "boxes": tv_tensors.BoundingBoxes(boxes.xyxy.astype(np.float32), format="XYXY", canvas_size=size),
@@ -64,14 +67,22 @@ def through_torchvision(
             "area": torch.tensor(boxes.area, dtype=torch.float32),
             "iscrowd": torch.tensor(boxes.fields["iscrowd"]),
         }
+        for name, part in handover.given._asdict().items():
+            if part is not None and name in ("masks", "shown"):
+                target[name] = tv_tensors.Mask(part.copy())
+            elif part is not None:
+                target[name] = tv_tensors.KeyPoints(part.copy(), canvas_size=size)
         match function(tv_tensors.Image(image) if isinstance(image, Tensor) else image, target):
-            case (result, {"boxes": Tensor() as moved, "labels": Tensor() as new}) if len(moved) == len(new):
+            case (result, {"boxes": Tensor() as moved, "labels": Tensor() as new} as returned) if len(moved) == len(
+                new
+            ):
                 if isinstance(moved, tv_tensors.BoundingBoxes):
                     moved = convert_bounding_box_format(moved, new_format=tv_tensors.BoundingBoxFormat.XYXY)
-                return result, moved.numpy().reshape(-1, 4), new.numpy()
+                parts = {name: np.asarray(returned[name]) for name in Parts._fields if name in returned}
+                return result, moved.numpy().reshape(-1, 4), new.numpy(), Parts(**parts)
         raise ValueError(f'{function!r} must return (image, target), with one of "labels" for each of "boxes".')
 
-    result, xyxy, labels = call(boxes.fields["labels"])
+    result, xyxy, labels, parts = call(boxes.fields["labels"])
     if (xyxy[:, 2:] < xyxy[:, :2]).any():
         raise ValueError(
             f"{function!r} returns boxes that are not xyxy, in a tensor that does not say what they are. Leave out the "
@@ -80,7 +91,7 @@ def through_torchvision(
     origins = np.arange(len(boxes))
     if not np.array_equal(labels, boxes.fields["labels"]):
         # SanitizeBoundingBoxes drops a box's label and no other field, so the labels have to tell which are left.
-        _, again, traced = call(origins + 1)
+        _, again, traced, _ = call(origins + 1)
         if np.array_equal(xyxy, again) and np.isin(traced, origins + 1).all():
             origins = traced - 1
         elif len(xyxy) != len(boxes):
@@ -88,12 +99,14 @@ def through_torchvision(
                 f"{function!r} adds boxes, or drops them by their labels, so their other fields cannot follow. "
                 "Remove such boxes from the annotations instead."
             )
-    return Returned(result, xyxy, origins, labels)
+    return Returned(result, xyxy, origins, labels, parts)
 
 
-def through_albumentations(function: Any, image: np.ndarray, boxes: Boxes) -> Returned:
+def through_albumentations(handover: Handover, image: np.ndarray) -> Returned:
     """Call a pipeline in the format of its ``bbox_params``. A fifth column, which stays with its box, numbers them."""
     from albumentations.core.bbox_utils import convert_bboxes_from_albumentations, convert_bboxes_to_albumentations
+
+    function, boxes = handover.function, handover.boxes
 
     def sides(of: Any) -> tuple[int, ...]:
         return of.shape[-2:] if isinstance(of, Tensor) else of.shape[:2]
@@ -101,15 +114,62 @@ def through_albumentations(function: Any, image: np.ndarray, boxes: Boxes) -> Re
     def shape(of: Any) -> Any:
         return dict(zip(("height", "width"), sides(of), strict=True))
 
-    params = getattr(getattr(function, "processors", {}).get("bboxes"), "params", None)
+    params = _params(function, "bboxes")
     box_format, labels = getattr(params, "format", "albumentations"), boxes.fields["labels"]
     table = np.column_stack([boxes.xyxy / np.tile(sides(image)[::-1], 2), np.arange(len(boxes))]).astype(np.float32)
     if box_format != "albumentations":
         table = convert_bboxes_from_albumentations(table, box_format, shape(image))
     fields = {name: labels.tolist() for name in getattr(params, "label_fields", None) or ()}
-    result = function(image=image, bboxes=table, **fields)
+    result = function(image=image, bboxes=table, **fields, **_albumentations_arguments(handover))
     table = np.asarray(result["bboxes"], np.float32).reshape(-1, 5)
     if box_format != "albumentations":
         table = convert_bboxes_to_albumentations(table, box_format, shape(result["image"]))
     origins = table[:, 4].astype(np.int64)
-    return Returned(result["image"], table[:, :4] * np.tile(sides(result["image"])[::-1], 2), origins, labels[origins])
+    xyxy = table[:, :4] * np.tile(sides(result["image"])[::-1], 2)
+    return Returned(result["image"], xyxy, origins, labels[origins], _albumentations_parts(handover, result, origins))
+
+
+def _params(pipeline: Any, kind: str) -> Any:
+    """A pipeline's ``bbox_params`` or ``keypoint_params``, if it has them."""
+    return getattr(getattr(pipeline, "processors", {}).get(kind), "params", None)
+
+
+def _point_columns(pipeline: Any) -> str:
+    """A letter for each column of the keypoints that a pipeline takes. Without parameters, those of its ops."""
+    return getattr(_params(pipeline, "keypoints"), "format", "xyzas")
+
+
+def _albumentations_arguments(handover: Handover) -> dict[str, Any]:
+    """All masks as one stack, and all points as one table, whose last column numbers them."""
+    given, arguments = handover.given, {}
+    planes = [part for part in (given.masks, given.shown) if part is not None]
+    if planes and len(handover.boxes):
+        arguments["masks"] = np.concatenate(planes)
+    points = np.zeros((0, 2))
+    if given.keypoints is not None:
+        points = np.concatenate([given.keypoints.reshape(-1, 2), given.landmarks])
+    params, columns = _params(handover.function, "keypoints"), _point_columns(handover.function)
+    if len(points) or params is not None:
+        table = np.zeros((len(points), len(columns) + 1), np.float32)
+        table[:, [columns.index("x"), columns.index("y")]] = points
+        table[:, -1] = np.arange(len(points))
+        arguments["keypoints"] = table
+        arguments |= {name: [0] * len(points) for name in getattr(params, "label_fields", None) or ()}
+    return arguments
+
+
+def _albumentations_parts(handover: Handover, result: dict[str, Any], origins: np.ndarray) -> Parts:
+    """The reverse of `_albumentations_arguments`, for the boxes at `origins`."""
+    given = handover.given
+    if "masks" not in result:
+        return Parts()
+    planes = np.asarray(result["masks"])
+    masks = None if given.masks is None else planes[origins]
+    if given.keypoints is None:
+        return Parts(masks)
+    columns = _point_columns(handover.function)
+    table = np.asarray(result["keypoints"], np.float32).reshape(-1, len(columns) + 1)
+    count = given.keypoints.size // 2
+    points = np.full((count + len(given.landmarks), 2), np.nan, np.float32)
+    points[table[:, -1].astype(int)] = table[:, [columns.index("x"), columns.index("y")]]
+    return Parts(masks, points[:count].reshape(given.keypoints.shape)[origins], points[count:], planes[-1:])

@@ -29,7 +29,7 @@ class Spans:
 
     @classmethod
     def union(cls, count: int, mask: np.ndarray, column: np.ndarray, top: np.ndarray, bottom: np.ndarray) -> "Spans":
-        """`count` masks from int64 spans that come in any order, and may overlap or be empty."""
+        """`count` masks from spans that come in any order, and may overlap or be empty."""
         row_bits, column_bits = int(bottom.max(initial=0)).bit_length(), int(column.max(initial=0)).bit_length()
         strip = (mask << column_bits | column) << row_bits
         filled = bottom > top
@@ -81,6 +81,14 @@ class Spans:
         extents[filled, 1] = np.minimum.reduceat(self.top, firsts)
         extents[filled, 3] = np.maximum.reduceat(self.bottom, firsts)
         return extents
+
+    def subsampled(self, step: int) -> "Spans":
+        """The masks at 1 / `step` of their size, as ``nearest-exact`` makes them."""
+        middle = step // 2
+        chosen = np.flatnonzero(self.column % step == middle)
+        mask = np.searchsorted(self.offsets, chosen, side="right") - 1
+        top, bottom = ((rows[chosen] + (step - 1 - middle)) // step for rows in (self.top, self.bottom))
+        return Spans.union(len(self), mask, self.column[chosen] // step, top, bottom)
 
     def patches(self) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
         """For each mask, the rows and columns of its extent, and its uint8 pixels there: 1 on the object, else 0."""

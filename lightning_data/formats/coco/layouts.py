@@ -11,16 +11,24 @@ from lightning_data.split_names import split_named
 COCO_SPLITS = ("train", "val", "test")
 """The splits that may have an annotation file."""
 
-_OFFICIAL = re.compile(r"annotations/(?:instances|image_info)_(train|val|test)(\d{4})\.json")
+_OFFICIAL = r"annotations/(?:{}|image_info)_(train|val|test)(\d{{4}})\.json"
+_POSES = "person_keypoints"
 _OTHER_TASKS = ("captions_", "image_info_", "labels_", "panoptic_", "person_keypoints_", "stuff_")
 
 
-def find_annotations(tree: Tree) -> dict[str, str]:
-    """The path of each split's annotation file."""
+def find_annotations(tree: Tree, keypoints: bool = False) -> dict[str, str]:
+    """The path of each split's annotation file. For `keypoints`, files named ``person_keypoints_*`` come first."""
     paths = json_files(tree)
-    if official := _official(tree, paths):
+    poses = [path for path in paths if posixpath.basename(path).startswith(f"{_POSES}_")]
+    kind = _POSES if keypoints and poses else "instances"
+    if official := _official(tree, paths, kind):
         return official
-    paths = [path for path in paths if not is_for_another_task(path)]
+    paths = poses if kind == _POSES else [path for path in paths if not is_for_another_task(path)]
+    if poses and not paths:
+        raise DataError(
+            f"{tree.location} has only files of keypoints, such as {poses[0]}. Pass keypoints=True, or name the files "
+            "with train_annotations= and val_annotations=."
+        )
     if not paths:
         raise DataError(
             f"{tree.location} has no COCO annotation file: no .json at its top, in annotations/, or in train/, valid/ "
@@ -31,7 +39,7 @@ def find_annotations(tree: Tree) -> dict[str, str]:
     for path in paths:
         split = split_named(_split_word(path))
         # Beside files that name their splits, one that names none is something else, unless it is CVAT's.
-        if split or not any_named or posixpath.basename(path).startswith("instances_"):
+        if split or not any_named or posixpath.basename(path).startswith(f"{kind}_"):
             found.setdefault(split or "train", []).append(path)
     return {split: _only_one(tree, split, rivals) for split, rivals in found.items()}
 
@@ -65,9 +73,9 @@ def lists_images(tree: Tree, path: str) -> bool:
     return b'"images"' in content and b'"file_name"' in content
 
 
-def _official(tree: Tree, paths: Sequence[str]) -> dict[str, str]:
+def _official(tree: Tree, paths: Sequence[str], kind: str) -> dict[str, str]:
     """The latest year's files among those whose images are there: one download holds the annotations of two splits."""
-    matches = [match for match in map(_OFFICIAL.fullmatch, paths) if match]
+    matches = [match for match in map(re.compile(_OFFICIAL.format(kind)).fullmatch, paths) if match]
     usable = [m for m in matches if tree.is_folder(m[1] + m[2]) or tree.is_folder(f"images/{m[1]}{m[2]}")]
     year = max((match[2] for match in usable), default=None)
     return {match[1]: match[0] for match in usable if match[2] == year}
@@ -87,7 +95,7 @@ def image_folders(annotations: str) -> list[str]:
     folder, name = posixpath.split(posixpath.splitext(annotations)[0])
     if _names_a_split(folder):
         return [folder, f"{folder}/images"]
-    subsets = [re.sub("^(instances|image_info)_|-dev", "", name), _split_word(name)]
+    subsets = [re.sub(f"^(instances|image_info|{_POSES})_|-dev", "", name), _split_word(name)]
     above = posixpath.dirname(folder) if posixpath.basename(folder) == "annotations" else folder
     inner = [join(images, subset) for subset in subsets if subset for images in ("", "images")]
     return list(dict.fromkeys(join(above, folder) for folder in (*inner, "images", "data", "")))

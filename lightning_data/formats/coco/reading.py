@@ -33,6 +33,8 @@ def read_coco(
     storage_options: _StorageOptions = None,
     spot_check: bool = True,
     lone_file_is_train: bool = False,
+    masks: bool = False,
+    keypoints: bool = False,
 ) -> dict[str, CocoSource]:
     """A source for each split that has an annotation file.
 
@@ -44,12 +46,14 @@ def read_coco(
         storage_options: For fsspec.
         spot_check: Open some images, to see whether they have their stated sizes.
         lone_file_is_train: If the search finds one file, it is the training split's, whatever its name.
+        masks: Read the objects' masks too.
+        keypoints: Read their keypoints too. The search then prefers files that are named like COCO's own for them.
     """
     root = None if data_dir is None else open_tree(data_dir, storage_options)
     files = {split: _locate_file(root, path, storage_options) for split, path in (annotations or {}).items()}
     unused = []
     if root is not None and not files:
-        found = find_annotations(root)
+        found = find_annotations(root, keypoints)
         files = {split: (root, found[split]) for split in COCO_SPLITS if split in found}
         if len(files) == 1 and lone_file_is_train:
             files = {"train": files.popitem()[1]}
@@ -61,7 +65,10 @@ def read_coco(
             raise ValueError(f"{split}_images needs {split}_annotations, the JSON file that lists those images.")
         folders[split] = _locate_folder(root, path, storage_options)
 
-    records = [parse(tree.read([path])[0], tree.describe(path)) for tree, path in files.values()]
+    records = [
+        parse(tree.read([path])[0], tree.describe(path), masks=masks, keypoints=keypoints)
+        for tree, path in files.values()
+    ]
     if not any(own.image_ids for own in records):
         raise DataError(f'{records[0].name} has an empty list of "images". Export it again with the images.')
     sources = {

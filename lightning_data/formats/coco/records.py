@@ -1,8 +1,9 @@
-"""One COCO annotation file as columns. Polygons, which are most of such a file, are skipped unparsed."""
+"""One COCO annotation file as columns. Polygons, which are most of such a file, are skipped unless asked for."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
@@ -12,11 +13,15 @@ import msgspec
 import numpy as np
 
 from lightning_data.errors import DataError
+from lightning_data.formats.coco.poses import PoseCategory, read_keypoints
 from lightning_data.formats.labelled_images import MAX_SIDE
+from lightning_data.targets.instance_masks import InstanceMasks
+from lightning_data.targets.keypoints import Keypoints
 from lightning_data.targets.objects import Id, id_number
 
 _Side = Annotated[int, msgspec.Meta(ge=0, le=MAX_SIDE)]
 _UNKNOWN = -1
+_NULL = msgspec.Raw(b"null")
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -42,6 +47,17 @@ class _Category(msgspec.Struct, gc=False):
     supercategory: Any = None
 
 
+class _FullAnnotation(_Annotation, gc=False):
+    segmentation: msgspec.Raw = _NULL  # parsed one at a time, so that their numbers are never all Python objects
+    keypoints: msgspec.Raw = _NULL
+
+
+class _FullCategory(_Category, gc=False):
+    keypoints: msgspec.Raw = _NULL
+    skeleton: msgspec.Raw = _NULL
+    flip_idx: msgspec.Raw = _NULL
+
+
 class _CvatAttributes(msgspec.Struct):
     rotation: float = 0.0
 
@@ -53,6 +69,11 @@ class _File(msgspec.Struct):
     images: list[_Image]
     annotations: list[_Annotation] | None = None
     categories: list[_Category] | None = None
+
+
+class _FullFile(_File):
+    annotations: list[_FullAnnotation] | None = None  # type: ignore[assignment]
+    categories: list[_FullCategory] | None = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -76,6 +97,8 @@ class Records:
         ids: (M,) int64.
         boxless: How many annotations have no box.
         rotated: How many have a box that CVAT says is rotated.
+        masks: Of the M annotations, if they were asked for.
+        keypoints: Likewise, if the file has any.
     """
 
     name: str
@@ -94,15 +117,17 @@ class Records:
     ids: np.ndarray
     boxless: int
     rotated: int
+    masks: InstanceMasks | None
+    keypoints: Keypoints | None
 
     def describe_image(self, row: int) -> str:
         """What a message calls an image's record."""
         return f"{self.name}: images[{self.image_places[row]}] (id {self.image_ids[row]!r})"
 
 
-def parse(content: bytes, name: str) -> Records:
+def parse(content: bytes, name: str, *, masks: bool = False, keypoints: bool = False) -> Records:
     """The records in a file's bytes. Pass the only reference to them, so that they are freed once they are read."""
-    file = _decoded(content, name)
+    file = _decoded(content, name, _FullFile if masks or keypoints else _File)
     del content
     annotations = file.annotations or []
     image_places = _first_places(file.images, _image_facts, f"{name}: two images")
@@ -113,12 +138,18 @@ def parse(content: bytes, name: str) -> Records:
     def column(values: Iterable[object], dtype: type) -> np.ndarray:
         return np.fromiter(values, dtype, len(annotations))
 
+    def describe(place: int) -> str:
+        own_id = annotations[place].id
+        return f"{name}: annotations[{place}]" + ("" if own_id is None else f" (id {own_id!r})")
+
+    def describe_boxed(number: int) -> str:
+        return describe(places[number])
+
     def refuse(wrong: np.ndarray, field: str, cause: str) -> None:
         if wrong.any():
-            record = annotations[place := wrong.argmax()]
-            which = f"annotations[{place}]" + ("" if record.id is None else f" (id {record.id!r})")
+            record = annotations[place := int(wrong.argmax())]
             others = f" {wrong.sum():,} annotations have this fault." if wrong.sum() > 1 else ""
-            raise DataError(f"{name}: {which} has the {field} {getattr(record, field)!r:.100}, {cause}.{others}")
+            raise DataError(f"{describe(place)} has the {field} {getattr(record, field)!r:.100}, {cause}.{others}")
 
     rows = column(map(_Places(images).__getitem__, map(attrgetter("image_id"), annotations)), np.int64)
     labels = column(map(_Places(categories).__getitem__, map(attrgetter("category_id"), annotations)), np.int64)
@@ -130,6 +161,8 @@ def parse(content: bytes, name: str) -> Records:
     refuse((lengths == 0) & (not lengths.any()), "bbox", "and no other has a box. Export boxes for object detection")
     places = np.flatnonzero(lengths)
     ids = (place if record.id is None else id_number(record.id) for place, record in enumerate(annotations, 1))
+    boxed: list[Any] = [annotations[place] for place in places.tolist()] if masks or keypoints else []
+    used = [categories[label] for label in np.unique(labels).tolist()] if keypoints else []
     return Records(
         name=name,
         image_ids=[image.id for image in images],
@@ -147,7 +180,51 @@ def parse(content: bytes, name: str) -> Records:
         ids=column(ids, np.int64)[places],
         boxless=len(annotations) - len(places),
         rotated=sum(map(_is_rotated, filter(None, map(attrgetter("attributes"), annotations)))),
+        masks=_masks(boxed, name, describe_boxed) if masks else None,
+        keypoints=_keypoints(boxed, used or categories, name, describe_boxed) if keypoints else None,
     )
+
+
+def _masks(annotations: Sequence[_FullAnnotation], name: str, describe: Callable[[int], str]) -> InstanceMasks:
+    masks = InstanceMasks.of(_values(annotations, "segmentation", Any, describe), describe)
+    if annotations and not masks.present().any():
+        raise DataError(
+            f'masks=True, but no annotation of {name} has a "segmentation". Export it for instance segmentation, or '
+            "leave out masks=True."
+        )
+    return masks
+
+
+def _keypoints(
+    annotations: Sequence[_FullAnnotation], categories: Sequence[Any], name: str, describe: Callable[[int], str]
+) -> Keypoints | None:
+    def describe_category(place: int) -> str:
+        return f'{name}: the category "{_category_name(categories[place])}"'
+
+    poses = map(
+        PoseCategory,
+        map(_category_name, categories),
+        _values(categories, "keypoints", list[str | int] | None, describe_category),
+        _values(categories, "skeleton", list[list[int]] | None, describe_category),
+        _values(categories, "flip_idx", list[int] | None, describe_category),
+    )
+    numbers = [array("d", own or ()) for own in _values(annotations, "keypoints", list[float] | None, describe)]
+    if annotations and not any(numbers):
+        raise DataError(
+            f'keypoints=True, but no annotation of {name} has "keypoints". Use a file that has them, as COCO\'s '
+            "person_keypoints_*.json do, or leave out keypoints=True."
+        )
+    return read_keypoints(numbers, list(poses), name, describe)
+
+
+def _values(records: Sequence[Any], field: str, kind: Any, describe: Callable[[int], str]) -> Iterator[Any]:
+    """Parse a field that the file's decoder has left as text, in each record."""
+    decoder = msgspec.json.Decoder(kind, strict=False)
+    for place, record in enumerate(records):
+        try:
+            yield decoder.decode(getattr(record, field))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise DataError(f'{describe(place)} has "{field}" that is not in COCO\'s format: {error}.') from None
 
 
 def _first_places(records: Sequence[_Record], facts: Callable[[_Record], object], what: str) -> list[int]:
@@ -189,13 +266,13 @@ def _is_rotated(attributes: msgspec.Raw) -> bool:
         return False
 
 
-def _decoded(content: bytes, name: str) -> _File:
+def _decoded(content: bytes, name: str, kind: type[_File]) -> _File:
     if not content:
         raise DataError(f"{name} is empty. Export or copy it again.")
     try:
         encoding = json.detect_encoding(content)
         content = content if encoding == "utf-8" else content.decode(encoding).encode()
-        return msgspec.json.decode(content, type=_File, strict=False)  # which also reads "640" and 640.0 as 640
+        return msgspec.json.decode(content, type=kind, strict=False)  # which also reads "640" and 640.0 as 640
     except msgspec.ValidationError as error:
         raise DataError(f"{name} is not in COCO's format for object detection: {error}.") from None
     except msgspec.DecodeError as error:

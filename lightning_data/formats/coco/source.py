@@ -53,6 +53,8 @@ class CocoSource(LabelledImageSource):
             area=records.area,
             crowd=records.crowd,
             ids=records.ids,
+            masks=records.masks,
+            keypoints=records.keypoints,
             describe=lambda box: f"{records.name}: annotations[{records.places[box]}]",
         )
         if records.rotated:

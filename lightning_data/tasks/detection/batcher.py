@@ -13,6 +13,8 @@ from lightning_data.errors import DataError
 from lightning_data.loading.batcher import Destination
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import Source
+from lightning_data.targets.instance_masks import InstanceMasks
+from lightning_data.targets.keypoints import Keypoints
 from lightning_data.targets.objects import Objects
 from lightning_data.tasks.detection.layouts.base import TargetFormat, Targets
 from lightning_data.tasks.pictures import PictureBatcher, in_precision
@@ -41,7 +43,7 @@ class DetectionBatcher(PictureBatcher):
         labels: (classes,) the label that a batch gives each of the source's classes.
         training: Crowd boxes are left out, unless the format trains on them.
         masks: Serve the objects' masks.
-        keypoints: Serve their keypoints.
+        keypoints: The keypoints of the source's objects, if they are served.
     """
 
     def __init__(
@@ -52,14 +54,16 @@ class DetectionBatcher(PictureBatcher):
         labels: np.ndarray,
         training: bool,
         masks: bool = False,
-        keypoints: bool = False,
+        keypoints: Keypoints | None = None,
     ) -> None:
         super().__init__(reader, stack)
         self.objects, self.format, self.labels = objects_of(self.source), target_format, labels
         self.keeps_crowds = target_format.trains_on_crowds or not training
         self.training = training
         self.masks = self.objects.masks if masks else None
-        self.keypoints = self.objects.keypoints if keypoints else None
+        if masks and not len(self.objects.labels):  # as in a test file, whose batches have the same keys
+            self.masks = InstanceMasks.of([])
+        self.keypoints = keypoints
 
     def boxes(self, rows: np.ndarray) -> Boxes:
         """The boxes on some rows, before any transform."""
@@ -92,7 +96,24 @@ class DetectionBatcher(PictureBatcher):
                 f"pixels, but batches are padded to {self.format.side}. Raise pad_to, or resize further."
             )
         targets = Targets(view.boxes, self.objects.image_ids[rows], sizes, original_sizes)
-        return self.format.pack(images), view.scaling, targets
+        return self.format.pack(images), view.scaling, self._rasterised(targets)
+
+    def _rasterised(self, targets: Targets) -> Targets:
+        """The targets with their masks as pixels. Training leaves out an object whose mask has none left."""
+        shapes = targets.boxes.masks
+        if (shapes is None and self.masks is not None) or (
+            targets.boxes.keypoints is None and self.keypoints is not None
+        ):
+            raise ValueError(
+                "An op has returned boxes without their masks or keypoints. Move them with images.moved(pixels, "
+                "motion), and choose among them with boxes[chosen]."
+            )
+        if shapes is None:
+            return targets
+        spans = shapes.spans()
+        targets = replace(targets, boxes=replace(targets.boxes, masks=None), masks=spans)
+        filled = np.flatnonzero(np.diff(spans.offsets))
+        return targets.of_objects(filled) if self.training and len(filled) < len(spans) else targets
 
     def finish(self, payload: Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
         packed, scaling, targets = payload

@@ -134,19 +134,24 @@ class Scorer:
     ) -> Iterator[np.ndarray]:
         if box_format is not None:
             check_choice("box_format", box_format, [*BOX_FORMATS, _TRANSFORMED])
-        stack = self.task.stack(training=False)
         in_frame = "xyxy" if box_format == _TRANSFORMED else self.task.layout.box_format
-        for image in images:
+        frames = [] if box_format in BOX_FORMATS else [self._frame(image) for image in images]
+        sizes = self.task.layout.box_frames(np.array([frame.size for frame in frames])) if frames else np.zeros((0, 2))
+        for number, image in enumerate(images):
             own, size = as_array(boxes[image.slot]), image.objects.image_sizes[image.row]
             if own.size and own.shape[1:] != (4,):
                 raise ValueError(f"The boxes of {image.name} have the shape {own.shape}. Give each image an (M, 4).")
             own = own.reshape(-1, 4)
             if box_format in BOX_FORMATS:
                 yield checked_xyxy(own, box_format, size, image.name)
-                continue
-            shape = (int(size[0]), int(size[1]), self.task.decoding.channels)
-            frame = Frame.after(stack, shape, Step.of(np.array([image.place])))
-            yield frame.original(checked_xyxy(own, in_frame, frame.size, image.name))
+            else:
+                yield frames[number].original(checked_xyxy(own, in_frame, sizes[number], image.name))
+
+    def _frame(self, image: _ScoredImage) -> Frame:
+        """Where the evaluation transforms put an image."""
+        height, width = image.objects.image_sizes[image.row].tolist()
+        shape = (height, width, self.task.decoding.channels)
+        return Frame.after(self.task.stack(training=False), shape, Step.of(np.array([image.place])))
 
     def _find(self, image_ids: Any, split: str | None, **others: Any) -> list[_ScoredImage]:
         """The images of a batch that are not filler. Each of `others` must have an item for each id."""

@@ -12,12 +12,14 @@ from lightning_data.errors import DataError, warn
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import Step
 from lightning_data.splits.corpus import MAX_CLASSES, Corpus
-from lightning_data.targets.objects import id_number
+from lightning_data.targets.keypoints import Keypoints
+from lightning_data.targets.objects import MASKLESS, id_number
 from lightning_data.tasks.detection.batcher import DetectionBatcher, objects_of
 from lightning_data.tasks.detection.layouts.base import TargetFormat
 from lightning_data.tasks.detection.layouts.hugging_face import HuggingFaceFormat
 from lightning_data.tasks.detection.layouts.padded import PaddedFormat, longest_side
 from lightning_data.tasks.detection.layouts.torchvision import TorchvisionFormat
+from lightning_data.tasks.detection.layouts.yolo import YoloFormat
 from lightning_data.tasks.pictures import PictureTask
 from lightning_data.tasks.task import Preview
 from lightning_data.tasks.viewing import viewable_pixels
@@ -26,10 +28,11 @@ from lightning_data.transforms.foreign import members
 from lightning_data.transforms.moving import leaves_boxes_behind
 from lightning_data.transforms.stack import Stack
 
-TargetFormatName = Literal["torchvision", "huggingface", "padded"]
+TargetFormatName = Literal["torchvision", "huggingface", "padded", "yolo"]
 CategoryIds = Literal["contiguous", "original"]
 
 _USUAL_MAX_BOXES = 100
+_USUAL_YOLO_SIZE = 640
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,6 +61,10 @@ class Detection(PictureTask):
                 f"torchvision.transforms.{type(op).__name__} would move the pixels and leave their boxes behind. "
                 "Import it from torchvision.transforms.v2."
             )
+        if self.keypoints and any(type(op).__name__ in ("SanitizeKeyPoints", "ClampKeyPoints") for op in ops):
+            raise ValueError(
+                "Leave out SanitizeKeyPoints and ClampKeyPoints. A point that leaves the image gets the visibility 0."
+            )
         if self.target_format == "torchvision" and any(type(op).__name__ == "Normalize" for op in ops):
             warn(
                 "torchvision's detectors normalise images by themselves, so Normalize does it twice. Use "
@@ -67,7 +74,9 @@ class Detection(PictureTask):
     @staticmethod
     def usual_recipe(target_format: str, image_size: int | None) -> Recipe:
         """What ``recipe=None`` stands for. torchvision's detectors resize and normalise by themselves."""
-        if target_format != "torchvision":
+        if target_format == "yolo":
+            image_size = image_size or _USUAL_YOLO_SIZE
+        elif target_format != "torchvision":
             return recipes.detr() if image_size is None else recipes.detr(image_size)
         fit = [] if image_size is None else [Resize(image_size, max_size=image_size)]
         return Recipe(train=[*fit, RandomHorizontalFlip(), ToRange(0, 1)], eval=[*fit, ToRange(0, 1)])
@@ -82,14 +91,16 @@ class Detection(PictureTask):
         if self.target_format == "torchvision":
             return TorchvisionFormat()
         if self.target_format == "huggingface":
-            return HuggingFaceFormat()
+            return HuggingFaceFormat(masks=self.masks)
+        if self.target_format == "yolo":
+            return YoloFormat()
         side = self.pad_to or max(longest_side(self.stack(training).ops) for training in (True, False))
         if side == np.inf:
             raise ValueError(
                 'target_format="padded" needs to know the longest side of an image. Pass pad_to, or cap it in both '
                 "the training and the evaluation transforms, as Resize(800, max_size=1333) does."
             )
-        return PaddedFormat(side=int(side), max_boxes=self.max_boxes or _USUAL_MAX_BOXES)
+        return PaddedFormat(side=int(side), max_boxes=self.max_boxes or _USUAL_MAX_BOXES, masks=self.masks)
 
     def stack(self, training: bool) -> Stack:
         return Stack(self.ops(training), detection=True)
@@ -97,10 +108,20 @@ class Detection(PictureTask):
     def batcher(self, corpus: Corpus, split: str, training: bool) -> DetectionBatcher:
         reader = self.reader(corpus, split)
         stack, labels = self.stack(training), self.labels(corpus)
-        return DetectionBatcher(reader, stack, self.layout, labels, training, self.masks, self.keypoints)
+        keypoints = self._keypoints(corpus, split) if self.keypoints else None
+        return DetectionBatcher(reader, stack, self.layout, labels, training, self.masks, keypoints)
+
+    def _keypoints(self, corpus: Corpus, split: str) -> Keypoints | None:
+        """Those of a split's source. One without objects, such as a test file, takes their number from another."""
+        objects = objects_of(corpus.split(split).source)
+        if len(objects.labels):
+            return objects.keypoints
+        stated = [objects_of(source).keypoints for source in corpus.sources.values()]
+        return next((keypoints[:0] for keypoints in stated if keypoints is not None and keypoints.names), None)
 
     def check(self, corpus: Corpus) -> None:
         self.labels(corpus)
+        self._check_parts(corpus)
         limit = getattr(self.layout, "max_boxes", self.max_boxes)
         for split in corpus.splits.values():
             objects = objects_of(split.source)
@@ -112,6 +133,32 @@ class Detection(PictureTask):
                     f"than max_boxes={limit}. Pass max_boxes={counts.max()}, or exclude the "
                     f"{(counts > limit).sum()} such image(s)."
                 )
+
+    def _check_parts(self, corpus: Corpus) -> None:
+        """Refuse data that lacks the masks or keypoints that are asked for, and warn of objects that lack a mask."""
+        point_names = set()
+        for split, source in corpus.sources.items():
+            objects = objects_of(source)
+            for part in "masks", "keypoints":
+                if getattr(self, part) and getattr(objects, part) is None and len(objects.labels):
+                    raise DataError(
+                        f"{part}=True, but the objects of the {split} split have no {part}. Leave it out, or use data "
+                        f"that has them. A Source of your own passes them as Objects.of(..., {part}=...)."
+                    )
+            if MASKLESS in objects.faults:
+                images = objects.faults[MASKLESS]
+                warn(
+                    f"{len(images):,} object(s) of the {split} split have a box but no mask, and are left out. The "
+                    f"first is on {source.describe(int(images[0]))}, and audit() lists all. Draw their masks, or a "
+                    "model learns them as background."
+                )
+            if self.keypoints and objects.keypoints is not None and len(objects.labels):
+                point_names.add(objects.keypoints.names)
+        if len(point_names) > 1:
+            first, second, *_ = sorted(point_names)
+            raise DataError(
+                f"The splits have different keypoints: {first} and {second}. Give all the same, in one order."
+            )
 
     def classes(self, corpus: Corpus) -> Sequence[str]:
         """The name of each label. ``"background"`` and ``"N/A"`` name the labels that no class has."""

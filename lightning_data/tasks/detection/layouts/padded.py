@@ -27,6 +27,8 @@ from lightning_data.transforms.crops import RandomSizeCrop
 NO_IMAGE = -1
 """The ``image/id`` of a row that only fills up a batch. 0 is an id that real images have."""
 
+_MOST_MASK_BYTES = 2**27  # for one image
+
 
 @dataclass(frozen=True, kw_only=True)
 class PaddedFormat(TargetFormat):
@@ -34,17 +36,26 @@ class PaddedFormat(TargetFormat):
 
     side: int
     max_boxes: int
+    masks: bool = False
 
     box_format = "cxcywh_normalized"
     has_background = True
     trains_on_crowds = True
 
+    def __post_init__(self) -> None:
+        mask_bytes = self.max_boxes * self.side**2
+        if self.masks and mask_bytes > _MOST_MASK_BYTES:
+            raise ValueError(
+                f'With target_format="padded", the {self.max_boxes} masks of {self.side} x {self.side} pixels would '
+                f"take {mask_bytes >> 20:,} MiB for each image, and the limit is {_MOST_MASK_BYTES >> 20}. Lower "
+                "max_boxes or image_size, or use another target_format."
+            )
+
     def pack(self, images: list[Tensor]) -> Tensor:
         return on_canvas(images, self.side, self.side)
 
     def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> dict[str, Any]:
-        boxes, counts, rows = targets.boxes, targets.counts, max(to.capacity, len(packed))
-        slots = np.arange(len(boxes)) - (np.cumsum(counts) - counts)[boxes.image]
+        boxes, slots, rows = targets.boxes, targets.slots, max(to.capacity, len(packed))
 
         def per_box(column: np.ndarray) -> Tensor:
             table = np.zeros((rows, self.max_boxes, *column.shape[1:]), column.dtype)
@@ -54,6 +65,11 @@ class PaddedFormat(TargetFormat):
         def per_image(column: np.ndarray, filler: int = 0) -> np.ndarray:
             return np.concatenate([column, np.full((rows - len(column), *column.shape[1:]), filler, column.dtype)])
 
+        optional = {name: per_box(column) for name, column in targets.keypoint_column(targets.sizes).items()}
+        if targets.masks is not None:
+            planes = np.zeros((rows, self.max_boxes, self.side, self.side), np.uint8)
+            targets.masks.paint(planes[image, slot] for image, slot in zip(boxes.image, slots, strict=True))
+            optional["masks"] = to.tensor(planes)
         sizes = per_image(targets.sizes)
         canvas = packed if rows == len(packed) else pad(packed, (0, 0, 0, 0, 0, 0, 0, rows - len(packed)))
         return {
@@ -61,7 +77,7 @@ class PaddedFormat(TargetFormat):
             "padding_mask": padding_mask(canvas, sizes),
             "batch_mask": to.tensor(per_image(np.ones(len(packed), np.int64))),
             "label": {
-                "boxes": per_box(targets.centred()),
+                "boxes": per_box(targets.centred(targets.sizes)),
                 "labels": per_box(boxes.fields["labels"]),
                 "area": per_box(boxes.area.astype(np.float32)),
                 "is_crowd": per_box(boxes.fields["iscrowd"]),
@@ -69,6 +85,7 @@ class PaddedFormat(TargetFormat):
                 "image/id": to.tensor(per_image(targets.image_ids, NO_IMAGE)),
                 "size": to.tensor(sizes),
                 "orig_size": to.tensor(per_image(targets.original_sizes)),
+                **optional,
             },
         }
 
@@ -76,12 +93,18 @@ class PaddedFormat(TargetFormat):
         return stacked(samples)
 
     def samples(self, batch: dict[str, Any]) -> list[Sample]:
-        real, samples = batch["batch_mask"] == 1, []
-        columns = (batch["label"][name][real] for name in ("size", "boxes", "labels", "is_crowd", "image/id"))
-        for image, size, boxes, labels, crowd, image_id in zip(batch["inputs"][real], *columns, strict=True):
-            used = labels > 0
-            xyxy = as_xyxy(as_array(boxes[used]), self.box_format, size.numpy(force=True))
-            samples.append(Sample.of(image[:, : size[0], : size[1]], xyxy, labels[used], crowd[used], image_id))
+        samples = []
+        for row in (batch["batch_mask"] == 1).nonzero().tolist():  # a row has two indices under substeps
+            label = {name: column[*row] for name, column in batch["label"].items()}
+            size, used = label["size"].numpy(force=True), label["labels"] > 0
+            pixels = batch["inputs"][*row][:, : size[0], : size[1]]
+            xyxy = as_xyxy(as_array(label["boxes"][used]), self.box_format, size)
+            sample = Sample.of(pixels, xyxy, label["labels"][used], label["is_crowd"][used], label["image/id"])
+            if "masks" in label:
+                sample.add_masks(label["masks"][used])
+            if "keypoints" in label:
+                sample.add_keypoints(label["keypoints"][used], size)
+            samples.append(sample)
         return samples
 
 

@@ -29,16 +29,25 @@ class TorchvisionFormat(TargetFormat):
         shapes = [(1, channels, *size) for size in targets.sizes.tolist()]
         parts = packed.split([math.prod(shape) for shape in shapes])
         per_box = {"boxes": targets.boxes.xyxy.astype(np.float32, order="C"), "labels": targets.boxes.fields["labels"]}
-        return (
-            [scale(part.view(shape))[0] for part, shape in zip(parts, shapes, strict=True)],
-            targets.dicts(per_box, {"image_id": targets.image_ids, "orig_size": targets.original_sizes}, to),
-        )
+        per_image = {"image_id": targets.image_ids, "orig_size": targets.original_sizes}
+        dicts = targets.dicts(per_box | targets.keypoint_column(), per_image, to)
+        if targets.masks is not None:
+            for target, planes in zip(dicts, targets.mask_planes(targets.sizes, np.uint8, to), strict=True):
+                target["masks"] = planes
+        return [scale(part.view(shape))[0] for part, shape in zip(parts, shapes, strict=True)], dicts
 
     def collate(self, samples: Sequence[tuple[Tensor, dict[str, Tensor]]]) -> Batch:
         return [image for image, _ in samples], [target for _, target in samples]
 
     def samples(self, batch: Batch) -> list[Sample]:
-        return [
-            Sample.of(image, as_array(target["boxes"]), target["labels"], target["iscrowd"], target["image_id"])
-            for image, target in zip(*batch, strict=True)
-        ]
+        samples = []
+        for image, target in zip(*batch, strict=True):
+            sample = Sample.of(
+                image, as_array(target["boxes"]), target["labels"], target["iscrowd"], target["image_id"]
+            )
+            if "masks" in target:
+                sample.add_masks(target["masks"])
+            if "keypoints" in target:
+                sample.add_keypoints(target["keypoints"])
+            samples.append(sample)
+        return samples

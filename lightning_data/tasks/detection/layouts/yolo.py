@@ -1,0 +1,90 @@
+"""Batches for the losses of Ultralytics' YOLO models."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lightning_data.loading.batcher import Destination
+from lightning_data.targets.objects import as_xyxy
+from lightning_data.tasks.detection.layouts.base import (
+    STRIDE,
+    Sample,
+    Scale,
+    TargetFormat,
+    Targets,
+    as_array,
+    canvas_size,
+    clear_padding,
+    on_canvas,
+)
+
+_MASK_RATIO = 4  # the image has this many pixels along a side for each of the masks'
+
+
+class YoloFormat(TargetFormat):
+    """One dict, with the objects of all images end to end. Positions are shares of the padded image."""
+
+    box_format = "cxcywh_normalized"
+    has_background = False
+
+    def box_frames(self, sizes: np.ndarray) -> np.ndarray:
+        return np.tile(canvas_size(sizes, STRIDE), (len(sizes), 1))
+
+    def pack(self, images: list[Tensor]) -> Tensor:
+        return on_canvas(images, *canvas_size([image.shape[1:] for image in images], STRIDE))
+
+    def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> dict[str, Any]:
+        targets = _largest_first(targets)
+        boxes, frames = targets.boxes, self.box_frames(targets.sizes)
+        columns = {
+            "batch_idx": boxes.image.astype(np.float32),
+            "cls": boxes.fields["labels"][:, None].astype(np.float32),
+            "bboxes": targets.centred(frames),
+            **targets.keypoint_column(frames),
+            **_overlapping_masks(targets, *packed.shape[2:]),
+            "area": boxes.area.astype(np.float32),
+            "iscrowd": boxes.fields["iscrowd"],
+            "image_id": targets.image_ids,
+            "size": targets.sizes,
+            "orig_size": targets.original_sizes,
+        }
+        tensors = {name: to.tensor(column) for name, column in columns.items()}
+        return {"img": clear_padding(scale(packed), targets.sizes), **tensors}
+
+    def samples(self, batch: dict[str, Any]) -> list[Sample]:
+        frame, samples = np.array(batch["img"].shape[2:]), []
+        for place, (height, width) in enumerate(batch["size"].tolist()):
+            own = batch["batch_idx"] == place
+            xyxy = as_xyxy(as_array(batch["bboxes"][own]), self.box_format, frame)
+            labels, crowd = batch["cls"][own, 0].long(), batch["iscrowd"][own]
+            sample = Sample.of(batch["img"][place, :, :height, :width], xyxy, labels, crowd, batch["image_id"][place])
+            if "masks" in batch:
+                numbers = batch["masks"][place].repeat_interleave(_MASK_RATIO, 0).repeat_interleave(_MASK_RATIO, 1)
+                sample.add_masks(numbers == numbers.new_tensor(range(1, len(xyxy) + 1))[:, None, None])
+            if "keypoints" in batch:
+                sample.add_keypoints(batch["keypoints"][own], frame)
+            samples.append(sample)
+        return samples
+
+
+def _largest_first(targets: Targets) -> Targets:
+    """With masks, each image's objects in the order of falling area, so that small ones are painted over large ones."""
+    if targets.masks is None:
+        return targets
+    return targets.of_objects(np.lexsort([-targets.masks.areas(), targets.boxes.image]))
+
+
+def _overlapping_masks(targets: Targets, height: int, width: int) -> dict[str, np.ndarray]:
+    """``masks``, in which k is an image's k-th object and 0 is none, and ``sem_masks``, which has its class."""
+    if targets.masks is None:
+        return {}
+    shape = (len(targets.sizes), height // _MASK_RATIO, width // _MASK_RATIO)
+    numbers, classes = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
+    patches = targets.masks.subsampled(_MASK_RATIO).patches()
+    objects = zip(patches, targets.boxes.image, targets.slots, targets.boxes.fields["labels"], strict=True)
+    for (where, patch), image, slot, label in objects:
+        covered = patch.view(bool)
+        numbers[image][where][covered] = slot + 1
+        classes[image][where][covered] = label
+    return {"masks": numbers, "sem_masks": classes}

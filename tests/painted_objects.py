@@ -23,7 +23,7 @@ class Painted(ld.Source):
             self.images.append(np.zeros((height, width, 3), np.uint8))
             for plane, (x, y) in zip(self.images[-1].transpose(2, 0, 1), corners, strict=True):
                 plane[y : y + 40, x : x + 18] = plane[y + 22 : y + 40, x : x + 40] = BODY
-                for level, (column, row) in zip(DOTS, _POINTS + [x, y], strict=True):
+                for level, (column, row) in zip(DOTS, np.add(_POINTS, [x, y]), strict=True):
                     plane[row - 6 : row + 6, column - 6 : column + 6] = level
             bitmaps = (self.images[-1] > 0).transpose(2, 0, 1).astype(np.uint8)
             boxes.append(np.hstack([corners, corners + 40]))

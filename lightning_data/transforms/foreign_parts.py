@@ -68,25 +68,22 @@ class Handover:
                 f"{self.function!r} makes copies of objects, as a reflecting border does, so their masks and "
                 "keypoints cannot be told apart. Use a constant border."
             )
-        has_moved = np.abs(xyxy - kept.xyxy.clip(0, np.tile(size[::-1], 2))).max() > 1
+        # A box that has only shrunk may have been cropped in place.
+        has_moved = bool(((xyxy - kept.xyxy) * [-1, -1, 1, 1] > 1).any())
         if kept.masks is not None:
             planes = self._of_kept("masks", returned.masks, origins, size)
-            if size != self.size or not np.array_equal(planes, self.given.masks[origins]):
-                if planes.dtype.kind == "f":
-                    planes = planes.round()
-                kept = replace(
-                    kept, masks=Shapes.of_bitmaps(planes == 1)
-                )  # torchvision pads masks with the image's fill
+            if not np.array_equal(planes, self.given.masks[origins]):
+                kept = replace(kept, masks=Shapes.of_bitmaps(_is_object(planes)))
             elif has_moved and planes.any() and not planes.all():
                 raise self._left_behind("masks")
         if kept.keypoints is not None:
             xy = self._of_kept("keypoints", returned.keypoints, origins, self.given.keypoints.shape[1:])
             landmarks_stay = returned.landmarks is None or np.array_equal(returned.landmarks, self.given.landmarks)
-            if not landmarks_stay or not np.array_equal(xy, self.given.keypoints[origins]):
-                return replace(kept, keypoints=self._placed(kept.keypoints, xy, returned, size))
-            if has_moved and kept.keypoints.labelled.any():
-                raise self._left_behind("keypoints")
-            kept = replace(kept, keypoints=kept.keypoints.only(kept.keypoints.within(np.array(size))))
+            if landmarks_stay and np.array_equal(xy, self.given.keypoints[origins]):
+                if has_moved and kept.keypoints.labelled.any():
+                    raise self._left_behind("keypoints")
+                xy = kept.keypoints.points[..., :2]  # not rounded to float32
+            kept = replace(kept, keypoints=self._placed(kept.keypoints, xy, returned, size))
         return kept
 
     def _of_kept(self, name: str, values: Any, origins: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -108,7 +105,7 @@ class Handover:
         if returned.shown is not None and returned.shown.shape == (1, *size):
             columns = moved.points[..., 0].astype(int).clip(max=size[1] - 1)
             rows = moved.points[..., 1].astype(int).clip(max=size[0] - 1)
-            moved = moved.only(returned.shown[0, rows, columns] == 1)
+            moved = moved.only(_is_object(returned.shown[0, rows, columns]))
         return with_sides_swapped(moved, np.full(len(moved), self._is_mirrored(returned.landmarks)))
 
     def _is_mirrored(self, landmarks: np.ndarray | None) -> bool:
@@ -120,3 +117,10 @@ class Handover:
             return False
         before, after = self.given.landmarks[left], landmarks[left]
         return bool(np.linalg.det((before - before.mean(0)).T @ (after - after.mean(0))) < 0)
+
+
+def _is_object(values: np.ndarray) -> np.ndarray:
+    """Where a returned mask is 1. Other values are padding: torchvision fills masks with the image's fill."""
+    if values.dtype.kind == "f":
+        values = values.round()
+    return values == 1

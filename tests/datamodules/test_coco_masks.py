@@ -134,4 +134,5 @@ def test_a_test_file_without_annotations_gives_batches_with_the_same_keys(edited
     file = json.loads((edited.folder / "instances.json").read_text())
     path = coco.save({"images": file["images"]}, edited.folder / "bare.json")
     target = edited(test_annotations=path).batch("test")[1][0]
-    assert target["masks"].shape == (0, *edited.size) and target["keypoints"].shape == (0, 2, 3)
+    assert target["masks"].shape == (0, *edited.size)
+    assert target["keypoints"].shape == (0, 2, 3)

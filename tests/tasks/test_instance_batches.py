@@ -26,8 +26,12 @@ def test_a_sample_still_unpacks_into_five():
     data = served(OPS, masks=False, keypoints=False)
     sample = data.samples(batch := data.batch())[0]
     pixels, *_, image_id = sample
-    assert len(sample) == 5 and pixels is sample.pixels and image_id == sample.image_id
-    assert sample.masks is None and sample.keypoints is None and not {"masks", "keypoints"} & set(batch[1][0])
+    assert len(sample) == 5
+    assert pixels is sample.pixels
+    assert image_id == sample.image_id
+    assert sample.masks is None
+    assert sample.keypoints is None
+    assert not {"masks", "keypoints"} & set(batch[1][0])
 
 
 def test_workers_give_the_same_masks_and_keypoints():
@@ -45,7 +49,8 @@ def test_yolo_batches_have_shares_of_the_padded_image_and_small_masks_on_top():
     ops = [T.RandomCrop((50, 60)), T.ToRange(0, 1)]
     plain, yolo = served(ops), served(ops, target_format="yolo")
     batch = yolo.batch()
-    assert batch["img"].shape == (4, 3, 64, 64) and batch["masks"].shape == (4, 16, 16)
+    assert batch["img"].shape == (4, 3, 64, 64)
+    assert batch["masks"].shape == (4, 16, 16)
     for place, (expected, sample) in enumerate(zip(plain.samples(plain.batch()), yolo.samples(batch), strict=True)):
         order, own = np.argsort(-expected.masks.sum((1, 2)), kind="stable"), batch["batch_idx"] == place
         low, high = np.hsplit(expected.xyxy[order], 2)
@@ -73,7 +78,9 @@ def test_yolo_boxes_go_back_to_the_original_pixels():
 
 def assert_learns(model, loss):
     loss.backward()
-    assert loss.isfinite() and any(p.grad is not None and p.grad.any() for p in model.parameters())
+    assert loss.isfinite()
+    assert any(p.grad is not None
+    assert p.grad.any() for p in model.parameters())
 
 
 @pytest.mark.parametrize("part", ["mask", "keypoint"])

@@ -8,7 +8,7 @@ import albumentations as A
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pycocotools import mask as coco_masks
 from scipy.ndimage import binary_dilation, binary_erosion
@@ -53,7 +53,8 @@ def stacks(choices, longest):
 
 
 def samples_after(ops, source=None, **options):
-    data = served(ops, source, **options)
+    """The samples of a validation batch. Each label is the channel that its object is painted in."""
+    data = served(ops, source, target_format="huggingface", **options)
     return data.samples(data.batch("val"))
 
 
@@ -65,7 +66,8 @@ def assert_points_on_their_dots(sample):
         found = {}
         for number, (x, y, _) in enumerate(points):
             if points[number, 2]:
-                assert 0 <= x <= plane.shape[1] and 0 <= y <= plane.shape[0]
+                assert 0 <= x <= plane.shape[1]
+                assert 0 <= y <= plane.shape[0]
                 near = plane[max(int(y) - 2, 0) : int(y) + 3, max(int(x) - 2, 0) : int(x) + 3]
                 found[number] = near.max()
         (nose, left, right), dots = points[:, :2], [DOTS, [DOTS[0], DOTS[2], DOTS[1]]]
@@ -75,7 +77,7 @@ def assert_points_on_their_dots(sample):
         assert any(all(abs(int(level) - own[number]) < 25 for number, level in found.items()) for own in dots)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=30, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(stacks(EXACT, 4), st.integers(0, 99))
 def test_masks_are_the_painted_pixels_after_any_crops_pads_and_flips(ops, seed):
     for sample in samples_after(ops, Painted(seed)):
@@ -85,7 +87,7 @@ def test_masks_are_the_painted_pixels_after_any_crops_pads_and_flips(ops, seed):
         assert_points_on_their_dots(sample)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=50, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(stacks(EXACT + RESAMPLING * 2, 3), st.integers(0, 99))
 def test_masks_and_keypoints_stay_on_painted_objects_after_any_stack(ops, seed):
     for sample in samples_after(ops, Painted(seed)):

@@ -40,6 +40,13 @@ def test_workers_give_the_same_masks_and_keypoints():
     torch.testing.assert_close(alone, shared, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("target_format", ["torchvision", "huggingface", "padded", "yolo"])
+def test_the_samples_of_a_plain_data_set_collate_to_the_batch(target_format):
+    data = served(OPS, Painted(count=8), target_format=target_format)
+    rows = data.dataset("val")
+    torch.testing.assert_close(rows.collate_fn([rows[n] for n in range(8)]), data.batch("val"))
+
+
 def test_padded_masks_that_would_fill_the_memory_are_refused():
     with pytest.raises(ValueError, match="169 MiB for each image"):
         served(OPS, target_format="padded", pad_to=1333)
@@ -79,8 +86,7 @@ def test_yolo_boxes_go_back_to_the_original_pixels():
 def assert_learns(model, loss):
     loss.backward()
     assert loss.isfinite()
-    assert any(p.grad is not None
-    assert p.grad.any() for p in model.parameters())
+    assert any(p.grad is not None and p.grad.any() for p in model.parameters())
 
 
 @pytest.mark.parametrize("part", ["mask", "keypoint"])

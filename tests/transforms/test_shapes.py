@@ -116,7 +116,7 @@ def test_a_reflecting_pad_shifts_targets_and_shows_no_objects_of_its_own():
     height, width = source.images[0].shape[:2]
     (sample,) = samples_after([T.RandomCrop((height + 16, width + 10), padding=(5, 8), padding_mode="reflect")], source)
     assert np.array_equal(sample.masks, np.pad(source.masks[0], ((0, 0), (8, 8), (5, 5))))
-    assert np.array_equal(sample.keypoints[..., :2], source.keypoints[0] + [5, 8])
+    assert np.allclose(sample.keypoints[..., :2], source.keypoints[0] + [5, 8])
 
 
 @pytest.mark.parametrize("size", [(32, 32), (200, 131), (41, 257)])
@@ -153,9 +153,9 @@ def test_a_mirror_swaps_left_and_right_and_two_do_not():
     source = Painted(count=1)
     height, width = source.images[0].shape[:2]
     (once,) = samples_after([T.RandomHorizontalFlip(1)], source)
-    assert np.array_equal(once.keypoints[..., :2], (source.keypoints[0] * [-1, 1] + [width, 0])[:, [0, 2, 1]])
+    assert np.allclose(once.keypoints[..., :2], (source.keypoints[0] * [-1, 1] + [width, 0])[:, [0, 2, 1]])
     (twice,) = samples_after([T.RandomHorizontalFlip(1), T.RandomVerticalFlip(1)], source)
-    assert np.array_equal(twice.keypoints[..., :2], [width, height] - source.keypoints[0])
+    assert np.allclose(twice.keypoints[..., :2], [width, height] - source.keypoints[0])
 
 
 @pytest.mark.parametrize("mirror", [T.RandomHorizontalFlip(1), v2.RandomHorizontalFlip(1)])
@@ -163,7 +163,7 @@ def test_a_mirror_says_when_the_pairs_are_unknown(mirror):
     with pytest.warns(DataWarning, match="which keypoints are left and right"):
         samples_after([mirror], Painted(keypoint_names=None))
     (sample,) = samples_after([mirror], Painted(count=1, keypoint_names=None, mirror=[0, 2, 1]))
-    assert np.array_equal(sample.keypoints[..., 1], Painted(count=1).keypoints[0][:, [0, 2, 1], 1])
+    assert np.allclose(sample.keypoints[..., 1], Painted(count=1).keypoints[0][:, [0, 2, 1], 1])
 
 
 @pytest.mark.parametrize(

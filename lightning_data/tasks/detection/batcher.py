@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from lightning_data.decoding.reader import PictureReader
 from lightning_data.errors import DataError
@@ -127,7 +127,7 @@ class DetectionBatcher(PictureBatcher):
         return tree_map_only(Tensor, lambda tensor: tensor.unflatten(0, (step.substeps, -1)), batch)
 
     def sample(self, batch: Any, place: int) -> Any:
-        return tree_map(lambda column: column[place], batch, is_leaf=lambda value: isinstance(value, list))
+        return self.format.row(batch, place)
 
     def collate(self, samples: Sequence[Any]) -> Any:
         return self.format.collate(samples)

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.utils._pytree import tree_map
 
 from lightning_data.loading.batcher import Destination
 from lightning_data.transforms import buffers
@@ -155,6 +157,10 @@ class TargetFormat(ABC):
     def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> Any:
         """In the main process: the batch."""
 
+    def row(self, batch: Any, place: int) -> Any:
+        """One image's part of a batch, as a plain data set gives it."""
+        return tree_map(lambda column: column[place], batch, is_leaf=lambda value: isinstance(value, list))
+
     @abstractmethod
     def collate(self, samples: Sequence[Any]) -> Any:
         """The batch of some samples of a plain data set, each of which is the only row of a batch."""
@@ -181,6 +187,11 @@ def on_canvas(images: list[Tensor], height: int, width: int) -> Tensor:
     for place, image in zip(canvas.numpy(), images, strict=True):
         place[:, : image.shape[1], : image.shape[2]] = image.numpy()
     return canvas
+
+
+def padded_to(planes: Tensor, height: int, width: int) -> Tensor:
+    """(..., height, width), with zeros below and to the right."""
+    return pad(planes, (0, width - planes.shape[-1], 0, height - planes.shape[-2]))
 
 
 def clear_padding(canvas: Tensor, sizes: np.ndarray) -> Tensor:

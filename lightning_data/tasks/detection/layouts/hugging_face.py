@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch.nn.functional import pad
 
 from lightning_data.loading.batcher import Destination, stacked
 from lightning_data.targets.objects import as_xyxy
@@ -20,6 +19,7 @@ from lightning_data.tasks.detection.layouts.base import (
     canvas_size,
     clear_padding,
     on_canvas,
+    padded_to,
     padding_mask,
 )
 
@@ -58,8 +58,11 @@ class HuggingFaceFormat(TargetFormat):
         width = max(sample["pixel_values"].shape[2] for sample in samples)
         batch = {key: [sample[key] for sample in samples] for key in samples[0]}
         for key in batch.keys() & {"pixel_values", "pixel_mask"}:
-            padded = [pad(image, (0, width - image.shape[-1], 0, height - image.shape[-2])) for image in batch[key]]
-            batch[key] = stacked(padded)
+            batch[key] = stacked([padded_to(image, height, width) for image in batch[key]])
+        if "mask_labels" in batch:
+            masks = batch["mask_labels"] = [padded_to(planes, height, width) for planes in batch["mask_labels"]]
+            if "labels" in batch:
+                batch["labels"] = [label | {"masks": own} for label, own in zip(batch["labels"], masks, strict=True)]
         return batch
 
     def samples(self, batch: dict[str, Any]) -> list[Sample]:

@@ -1,8 +1,10 @@
 """Batches for the losses of Ultralytics' YOLO models."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from lightning_data.loading.batcher import Destination
@@ -17,9 +19,11 @@ from lightning_data.tasks.detection.layouts.base import (
     canvas_size,
     clear_padding,
     on_canvas,
+    padded_to,
 )
 
 _MASK_RATIO = 4  # the image has this many pixels along a side for each of the masks'
+_PER_OBJECT = ("batch_idx", "cls", "bboxes", "keypoints", "area", "iscrowd")
 
 
 class YoloFormat(TargetFormat):
@@ -52,6 +56,21 @@ class YoloFormat(TargetFormat):
         tensors = {name: to.tensor(column) for name, column in columns.items()}
         return {"img": clear_padding(scale(packed), targets.sizes), **tensors}
 
+    def row(self, batch: dict[str, Any], place: int) -> dict[str, Tensor]:
+        own = batch["batch_idx"] == place
+        return {name: column[own if name in _PER_OBJECT else place] for name, column in batch.items()}
+
+    def collate(self, samples: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
+        height, width = canvas_size([sample["img"].shape[1:] for sample in samples])
+        rows = [_on_larger_canvas(sample, height, width) for sample in samples]
+        for place, row in enumerate(rows):
+            row["batch_idx"] = torch.full_like(row["batch_idx"], place)
+        batch = {}
+        for name in rows[0]:
+            join = torch.cat if name in _PER_OBJECT else torch.stack
+            batch[name] = join([row[name] for row in rows])
+        return batch
+
     def samples(self, batch: dict[str, Any]) -> list[Sample]:
         frame, samples = np.array(batch["img"].shape[2:]), []
         for place, (height, width) in enumerate(batch["size"].tolist()):
@@ -66,6 +85,20 @@ class YoloFormat(TargetFormat):
                 sample.add_keypoints(batch["keypoints"][own], frame)
             samples.append(sample)
         return samples
+
+
+def _on_larger_canvas(row: dict[str, Tensor], height: int, width: int) -> dict[str, Tensor]:
+    """One image's part of a batch, padded further, with its positions as shares of the new size."""
+    down, across = row["img"].shape[1] / height, row["img"].shape[2] / width
+    changed = {
+        "img": padded_to(row["img"], height, width),
+        "bboxes": row["bboxes"] * torch.tensor([across, down, across, down]),
+    }
+    if "keypoints" in row:
+        changed["keypoints"] = row["keypoints"] * torch.tensor([across, down, 1])
+    for name in row.keys() & {"masks", "sem_masks"}:
+        changed[name] = padded_to(row[name], height // _MASK_RATIO, width // _MASK_RATIO)
+    return row | changed
 
 
 def _largest_first(targets: Targets) -> Targets:

@@ -15,6 +15,8 @@ from .datamodules.imdb import IMDBDataModule as IMDBDataModule
 from .datamodules.mnist import FashionMNISTDataModule as FashionMNISTDataModule
 from .datamodules.mnist import MNISTDataModule as MNISTDataModule
 from .datamodules.torch_dataset import TorchDatasetDataModule as TorchDatasetDataModule
+from .datamodules.voc import VOCDataModule as VOCDataModule
+from .datamodules.yolo import YoloDataModule as YoloDataModule
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .recipes import Recipe as Recipe

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lightning_data.files.trees import Tree
 
 _COCO, _IMAGE_FOLDER = "lightning_data.CocoDataModule", "lightning_data.ImageFolderDataModule"
+_YOLO, _VOC = "lightning_data.YoloDataModule", "lightning_data.VOCDataModule"
 _FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
 
 
@@ -24,7 +25,10 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
         epilog="Any option of the DataModule may follow, as in --data.val_split=0.2 or --data.on_error=skip.",
         allow_abbrev=False,
     )
-    about = "a folder, archive or URL of images or COCO data; a COCO file; a YAML config; or a shipped config's name"
+    about = (
+        "a folder, archive or URL of images, or of COCO, YOLO or VOC data; a COCO file; a data.yaml; a YAML config; "
+        "or a shipped config's name"
+    )
     parser.add_argument("target", nargs="?", help=about)
     parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")
     return parser
@@ -51,6 +55,8 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argpars
     if not arguments.config and path.suffix.lower() == ".json" and _is_coco_file(path):
         section = {"class_path": _COCO, "init_args": {"train_annotations": target}}
         return arguments, build_data(section, overrides)
+    if not arguments.config and path.suffix.lower() in (".yaml", ".yml") and _is_yolo_file(target):
+        return arguments, build_data({"class_path": _YOLO, "init_args": {"data_dir": target}}, overrides)
     if arguments.config or path.suffix.lower() in (".yaml", ".yml", ".json"):
         return arguments, build_data(find_config(target), overrides)
     if path.exists() or "://" in target:
@@ -67,8 +73,10 @@ def usual_split(data: "DataModule") -> str:
 
 
 def _class_for(location: str, overrides: Sequence[str]) -> str:
-    """The DataModule for a folder, archive or URL: COCO's if it holds such a file and no table of labels is given."""
+    """The DataModule for a folder, archive or URL: that of its annotations, unless a table of labels is given."""
     from lightning_data.files.trees import open_tree
+    from lightning_data.formats.voc.layouts import holds_voc
+    from lightning_data.formats.yolo.reading import holds_yolo
 
     if any(option in word.partition("=")[0] for word in overrides for option in ("labels_file", "label_column")):
         return _IMAGE_FOLDER

@@ -46,7 +46,7 @@ from lightning_data.loading.samples import SampleDataset
 from lightning_data.loading.workers import usable_cores
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import Position
-from lightning_data.sources.relabelling import relabelled
+from lightning_data.sources.relabelling import relabelled, with_kept_classes
 from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.corpus import Corpus
@@ -126,6 +126,16 @@ class DataModule(CommonOptions, LightningDataModule):
         """The class names, if they are known without reading the data."""
         return building.listed_classes(vars(self).get("classes"))
 
+    def _kept_classes(self) -> Sequence[str] | None:
+        """The classes whose objects are kept, if the option ``classes`` chooses among those of the data."""
+        if "classes" in self._offered.affects and isinstance(self._task, Detection):
+            return building.listed_classes(vars(self)["classes"])
+        return None
+
+    def _data_root(self) -> str:
+        """The folder or URL that the paths of rows start from, or "" if there is none."""
+        return str(getattr(self, "data_dir", ""))
+
     def _usual_recipe(self) -> Recipe:
         """What ``recipe=None`` stands for."""
         return recipes.plain()
@@ -143,7 +153,7 @@ class DataModule(CommonOptions, LightningDataModule):
         """Raise `ValueError` for a wrong option. It runs at construction, and leaves the disk alone."""
         super()._check()
         self._options._check()
-        self._options._check_cache(str(getattr(self, "data_dir", "")))
+        self._options._check_cache(self._data_root())
         if self._fields is not None and self.returns is not None:
             for name in field_names(self.returns):
                 check_choice("returns: field", name, [*self._fields, *COMMON_FIELDS])
@@ -256,7 +266,9 @@ class DataModule(CommonOptions, LightningDataModule):
     def _corpus(self) -> Corpus:
         hyperparameters.require({name: vars(self).get(name) for name in self._offered.affects})
         self._download()
-        sources, root = self._read_sources(), str(getattr(self, "data_dir", ""))
+        sources, root = self._read_sources(), self._data_root()
+        if (kept := self._kept_classes()) is not None:
+            sources = with_kept_classes(sources, kept)
         if (kind := self._options.task) is not None:
             sources = relabelled(sources, kind, self._known_classes())
         rules = building.from_options(SplitRules, self._options, needs_labels=self._task.needs_labels, root=root)

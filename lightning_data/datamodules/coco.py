@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
-from lightning_data.datamodules.options import DecodeOptions, DetectionOptions, PathLike
+from lightning_data.datamodules.options import DecodeOptions, DetectionOptions, KeptClassOptions, PathLike
 from lightning_data.formats.coco.layouts import COCO_SPLITS
 from lightning_data.formats.coco.reading import read_coco
 from lightning_data.sources.source import Source
@@ -14,7 +14,7 @@ from lightning_data.tasks.task import Task
 
 
 @datamodule
-class CocoDataModule(DataModule, DetectionOptions, DecodeOptions):
+class CocoDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOptions):  # type: ignore[misc]
     """COCO itself, or an export in its format from Roboflow, CVAT or Label Studio.
 
     Args:
@@ -36,6 +36,8 @@ class CocoDataModule(DataModule, DetectionOptions, DecodeOptions):
     val_images: PathLike | None = None
     test_annotations: PathLike | None = None
     test_images: PathLike | None = None
+
+    _gained_groups = (KeptClassOptions,)
 
     def _check(self) -> None:
         super()._check()

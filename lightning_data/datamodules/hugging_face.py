@@ -119,6 +119,9 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
             return False
         return bool(self._given(_FOR_TEXT)) or not self._hub_dataset.image_columns
 
+    def _kept_classes(self) -> None:
+        return None  # here ``classes`` names the labels, also those of objects
+
     def _usual_recipe(self) -> Recipe:
         return photo_recipe(self.channels)
 

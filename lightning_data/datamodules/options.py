@@ -260,6 +260,18 @@ class ClassOptions(OptionGroup):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class KeptClassOptions(OptionGroup):
+    """The option of formats whose files name the classes of their objects."""
+
+    classes: Sequence[str] | PathLike | None = option(
+        None,
+        "data",
+        "Keep only the objects of these classes, labelled in this order: names, or a text file with one on each line.",
+        added=True,
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class DownloadOptions(OptionGroup):
     """The options of data sets that can be downloaded."""
 

@@ -20,6 +20,8 @@ SPOT_CHECKS = 32
 """The stated sizes of this many images of a split are checked at set-up; the others' when they are loaded."""
 
 _READ_TOGETHER = 16
+_STARTS_TOGETHER = 64
+_HEADER_BYTES = (1 << 13, 1 << 17)  # most headers, and those with a camera's thumbnail
 _MOST_FOLDERS = 32  # of a file name that are looked at
 
 
@@ -148,12 +150,36 @@ def _measure(
     unstated = np.flatnonzero(~stated_sizes.all(1))
     sizes, faults = stated_sizes.copy(), {}
     sizes[unstated] = MAX_SIDE
-    for row, content in _contents(tree, paths, [row for row in unstated.tolist() if paths[row]]):
+    waiting = [row for row in unstated.tolist() if paths[row]]
+    for length in _HEADER_BYTES:
+        measured = _sizes_from_starts(tree, paths, waiting, length, decoding)
+        sizes[list(measured)] = np.reshape(list(measured.values()), (-1, 2))
+        waiting = [row for row in waiting if row not in measured]
+    for row, content in _contents(tree, paths, waiting):
         try:
             sizes[row] = FilePicture(content, tree.describe(paths[row]), decoding).shape[:2]
         except DataError as error:
             faults[row] = str(error)
     return sizes, faults
+
+
+def _sizes_from_starts(
+    tree: Tree, paths: Sequence[str], rows: Sequence[int], length: int, decoding: Decoding
+) -> dict[int, tuple[int, int]]:
+    """The size of each JPEG and PNG file whose header ends within `length` bytes. Other formats may end with theirs."""
+    rows = [row for row in rows if paths[row].lower().endswith((".jpg", ".jpeg", ".png"))]
+    sizes = {}
+    for first in range(0, len(rows), _STARTS_TOGETHER):
+        some = rows[first : first + _STARTS_TOGETHER]
+        for row, start in zip(some, tree.read_starts([paths[row] for row in some], length), strict=True):
+            if not start.startswith((b"\xff\xd8", b"\x89PNG")):
+                continue
+            try:
+                stored = open_stored(start, paths[row])
+            except DataError:
+                continue  # more of the file is read next
+            sizes[row] = stored.orientation.size(stored.size) if decoding.apply_exif else stored.size
+    return sizes
 
 
 def _misfits(tree: Tree, paths: Sequence[str], stated_sizes: np.ndarray, decoding: Decoding) -> dict[int, str]:

@@ -1,4 +1,4 @@
-"""The option ``task``: reading the labels of any source as classes, as sets of classes, or as numbers to regress."""
+"""Copies of sources with other targets, for the option ``task`` and for ``classes`` on data with objects."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,9 @@ from lightning_data.errors import DataError, listed
 from lightning_data.sources.source import Source
 from lightning_data.targets.class_numbers import class_numbers
 from lightning_data.targets.class_sets import ClassSets
+from lightning_data.targets.kept_classes import keep_classes
 from lightning_data.targets.labels import ClassLabels
+from lightning_data.targets.objects import Objects
 from lightning_data.targets.scores import Scores
 from lightning_data.targets.target import UNLABELLED, LabelKind, Target
 
@@ -32,6 +34,17 @@ def relabelled(sources: Mapping[str, Source], kind: LabelKind, classes: Sequence
     copies = {key: _relabelled(source, kind, classes) for key, source in copies.items()}
     if kind == "multilabel":
         _widen([source for source in copies.values() if isinstance(source.row_targets, ClassSets)], classes)
+    return {split: copies[id(source)] for split, source in sources.items()}
+
+
+def with_kept_classes(sources: Mapping[str, Source], kept: Sequence[str]) -> dict[str, Source]:
+    """Copies of the sources that have only the objects of the classes `kept`."""
+    copies = {id(source): copy.copy(source) for source in sources.values()}
+    for source in copies.values():
+        objects = source.row_targets
+        if isinstance(objects, Objects):
+            source.box_annotations = keep_classes(objects, objects.names or source.classes or (), kept)
+            _with_target(source, source.box_annotations)
     return {split: copies[id(source)] for split, source in sources.items()}
 
 

@@ -55,6 +55,7 @@ class Objects(Target):
         notes: How many boxes were clipped or dropped, and the like.
         names: Of the classes, where the source does not have them.
         placeholders: The classes that are only the parents of others.
+        dropped_category_ids: The data's own ids of the classes that the option ``classes`` has left out.
         masks: Of the M objects, if masks were read. Every object then has one.
         keypoints: Of the M objects, if keypoints were read.
     """
@@ -74,6 +75,7 @@ class Objects(Target):
     notes: Mapping[str, int | str] = field(default_factory=dict)
     names: Sequence[str] | None = None
     placeholders: Sequence[int] = ()
+    dropped_category_ids: Sequence[Id] = ()
     masks: InstanceMasks | None = None
     keypoints: Keypoints | None = None
 

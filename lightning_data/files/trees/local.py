@@ -76,6 +76,9 @@ class LocalTree(Tree):
     def read(self, paths: Sequence[str]) -> list[bytes]:
         return [read_local(f"{self.location}/{path}") for path in paths]
 
+    def read_starts(self, paths: Sequence[str], length: int) -> list[bytes]:
+        return [_start_of(f"{self.location}/{path}", length) for path in paths]
+
     def stamps(self, paths: Sequence[str]) -> np.ndarray:
         return np.fromiter(map(self._stamp, paths), np.uint64, len(paths))
 
@@ -95,5 +98,13 @@ def read_local(path: str) -> bytes:
             if os.fstat(file.fileno()).st_size > MAX_FILE:
                 raise ValueError(TOO_LARGE)
             return file.readall()
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from None
+
+
+def _start_of(path: str, length: int) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(length)
     except (OSError, ValueError) as error:
         raise unreadable(path, error) from None

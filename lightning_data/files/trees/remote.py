@@ -82,7 +82,16 @@ class RemoteTree(CataloguedTree):
 
     def read(self, paths: Sequence[str]) -> list[bytes]:
         self._locate(paths)
-        contents = self.client.call("cat_file", [{"path": self._full(posixpath.normpath(path))} for path in paths])
+        return self._fetch(paths, [{}] * len(paths))
+
+    def read_starts(self, paths: Sequence[str], length: int) -> list[bytes]:
+        _, _, sizes = self._locate(paths)
+        return self._fetch(paths, [{"start": 0, "end": length} if size > length else {} for size in sizes])
+
+    def _fetch(self, paths: Sequence[str], spans: Sequence[Mapping[str, int]]) -> list[bytes]:
+        names = [self._full(posixpath.normpath(path)) for path in paths]
+        requests = [{"path": name, **span} for name, span in zip(names, spans, strict=True)]
+        contents = self.client.call("cat_file", requests)
         for path, content in zip(paths, contents, strict=True):
             if isinstance(content, OSError):
                 raise self.unreadable(path, content)

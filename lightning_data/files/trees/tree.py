@@ -68,6 +68,10 @@ class Tree(ABC):
     def stamps(self, paths: Sequence[str]) -> np.ndarray:
         """(N,) a uint64 for each file that changes when the file does; 0 for a missing one."""
 
+    def read_starts(self, paths: Sequence[str], length: int) -> list[bytes]:
+        """At least the first `length` bytes of each file, or all of a shorter one."""
+        return self.read(paths)
+
     def walk(self, top: str = "") -> dict[str, Listing]:
         """The listings of `top` and of all folders below it, by their paths."""
         return descend(top, self.listing)

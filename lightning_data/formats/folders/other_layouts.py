@@ -18,11 +18,10 @@ _MASK_FOLDER = re.compile(r"(.*[ _-])?(masks?|seg|segmentations?\w*|gt(fine)?|gr
 _ANNOTATION_FOLDER = re.compile(r"(.*[ _-])?(labels?|labell?ed|anns?|annots?|annotations?)", re.IGNORECASE)
 _MASK_FILE = re.compile(r"[_-]mask\.\w+$", re.IGNORECASE)
 
-_TO_COCO = "Export the boxes in COCO's format, which CocoDataModule reads."
 _MASKS = "a segmentation data set. No DataModule serves masks, and here they would be taken for images."
 _LAYOUT_BY_EXTENSION = {
-    ".txt": f"a YOLO data set, with a text file of boxes for each image. {_TO_COCO}",
-    ".xml": f"a Pascal VOC data set, with an XML file of boxes for each image. {_TO_COCO}",
+    ".txt": "a YOLO data set, with a text file of boxes for each image. YoloDataModule reads it.",
+    ".xml": "a Pascal VOC data set, with an XML file of boxes for each image. VOCDataModule reads it.",
     ".json": "a detection data set. CocoDataModule reads it if its JSON is in COCO's format.",
 }
 

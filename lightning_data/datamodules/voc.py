@@ -1,0 +1,68 @@
+"""Boxes and instance masks from files in Pascal VOC's format."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
+from typing import get_args
+
+from lightning_data.datamodules import building
+from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.declaring import datamodule
+from lightning_data.datamodules.options import DecodeOptions, DetectionOptions, KeptClassOptions, PathLike
+from lightning_data.errors import check_choice, check_count
+from lightning_data.formats.label_files import LABELLED_SPLITS
+from lightning_data.formats.voc.reading import Difficult, read_voc
+from lightning_data.sources.source import Source
+from lightning_data.tasks.task import Task
+
+
+@datamodule
+class VOCDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOptions):  # type: ignore[misc]
+    """Pascal VOC itself, or an export in its format from LabelImg, Roboflow or CVAT.
+
+    Args:
+        data_dir: A folder, a ``.zip`` or uncompressed ``.tar``, or an fsspec URL.
+        year: Which of the folders in ``VOCdevkit``, such as 2007. By default the latest.
+        image_sets: The list in ``ImageSets`` of each split, as in ``{"train": "trainval", "val": "test"}``. By default
+            those that are named for the splits.
+        difficult: ``"ignore"`` serves difficult objects as crowds, which are not trained on or scored. ``"keep"`` serves
+            them as all others, and ``"drop"`` leaves them out.
+        one_based: Whether boxes count pixels from 1, as VOC does, or from 0. By default they do, unless the files are
+            not the challenge's own and have a corner that is 0 or a fraction.
+    """
+
+    data_dir: PathLike
+    _: KW_ONLY
+    year: int | None = None
+    image_sets: dict[str, str] | None = None
+    difficult: Difficult = "ignore"
+    one_based: bool | None = None
+
+    def _check(self) -> None:
+        super()._check()
+        check_choice("difficult", self.difficult, get_args(Difficult))
+        if self.year is not None:
+            check_count("year", self.year)
+        if not isinstance(self.one_based, bool | None):
+            raise ValueError(f"one_based={self.one_based!r} must be True, False or None.")
+        if not isinstance(self.image_sets, Mapping | None):
+            raise ValueError(f'image_sets={self.image_sets!r} must be a mapping, such as {{"train": "trainval"}}.')
+        for split in self.image_sets or ():
+            check_choice("image_sets: split", split, LABELLED_SPLITS)
+        if self._options.keypoints:
+            raise ValueError("Pascal VOC's files have no keypoints. Leave out keypoints=True.")
+
+    def _make_task(self) -> Task:
+        return building.detection(self._options)
+
+    def _read_sources(self) -> Mapping[str, Source]:
+        return read_voc(
+            self.data_dir,
+            year=self.year,
+            image_sets=self.image_sets,
+            difficult=self.difficult,
+            one_based=self.one_based,
+            masks=self._options.masks,
+            decoding=self._decoding(),
+            storage_options=self.storage_options,
+            skip_faulty=self.on_error == "skip",
+        )

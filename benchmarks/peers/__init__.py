@@ -19,6 +19,12 @@ def is_installed(peer: str) -> bool:
     return (_ENVIRONMENTS / peer / "bin" / "python").exists()
 
 
+def output_of(peer: str, module: str, *arguments: str) -> str:
+    """What a module of this package prints when it is run once in the peer's environment."""
+    command = [_ENVIRONMENTS / peer / "bin" / "python", "-m", f"{__name__}.{module}", *arguments]
+    return subprocess.run(command, cwd=_CHECKOUT, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
 @contextmanager
 def started(peer: str, workload: str, data: Path) -> Iterator[Pass]:
     """Passes over a workload in the peer's process."""

@@ -84,7 +84,22 @@ def _class_for(location: str, overrides: Sequence[str]) -> str:
     if access := [word for word in overrides if "storage_options" in word.partition("=")[0]]:
         probe = build_data({"class_path": _IMAGE_FOLDER, "init_args": {"data_dir": location}}, access)
         storage_options = getattr(probe, "storage_options", None)
-    return _COCO if has_coco_file(open_tree(location, storage_options)) else _IMAGE_FOLDER
+    tree = open_tree(location, storage_options)
+    if has_coco_file(tree):
+        return _COCO
+    if holds_yolo(tree):
+        return _YOLO
+    return _VOC if holds_voc(tree) else _IMAGE_FOLDER
+
+
+def _is_yolo_file(target: str) -> bool:
+    """Whether a YAML file describes YOLO data. A config is never at a URL."""
+    from lightning_data.formats.yolo.description import is_description
+
+    if "://" in target:
+        return True
+    path = Path(target).expanduser()
+    return path.is_file() and is_description(path.read_bytes(), target)
 
 
 def _is_coco_file(path: Path) -> bool:

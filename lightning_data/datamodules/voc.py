@@ -24,8 +24,8 @@ class VOCDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOption
         year: Which of the folders in ``VOCdevkit``, such as 2007. By default the latest.
         image_sets: The list in ``ImageSets`` of each split, as in ``{"train": "trainval", "val": "test"}``. By default
             those that are named for the splits.
-        difficult: ``"ignore"`` serves difficult objects as crowds, which are not trained on or scored. ``"keep"`` serves
-            them as all others, and ``"drop"`` leaves them out.
+        difficult: ``"ignore"`` serves difficult objects as crowds, which are not trained on or scored. ``"keep"``
+            serves them as all others, and ``"drop"`` leaves them out.
         one_based: Whether boxes count pixels from 1, as VOC does, or from 0. By default they do, unless the files are
             not the challenge's own and have a corner that is 0 or a fraction.
     """

@@ -28,7 +28,9 @@ def test_the_challenges_files_equal_torchvisions_with_one_taken_from_the_minima(
     for _, target in VOCDetection(samples / "voc", image_set="train"):
         for own in target["annotation"]["object"]:
             left, top, right, bottom = (int(own["bndbox"][key]) for key in ("xmin", "ymin", "xmax", "ymax"))
-            expected.append((own["name"], [left - 1, top - 1, right - left + 1, bottom - top + 1], int(own["difficult"])))
+            expected.append(
+                (own["name"], [left - 1, top - 1, right - left + 1, bottom - top + 1], int(own["difficult"]))
+            )
     names = [data.classes[number] for number in records(data, "category_id")]
     assert list(zip(names, records(data), records(data, "iscrowd"), strict=True)) == expected
     assert (data.num_classes, data.classes[15], data.info().sizes) == (21, "person", {"train": 14, "val": 13})

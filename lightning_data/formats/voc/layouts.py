@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from os.path import commonprefix
 
 from lightning_data.errors import DataError, did_you_mean, listed
 from lightning_data.files.trees import Tree, join
@@ -140,4 +139,5 @@ class VocFiles:
 def _nearness(annotation: str, file_name: str, image: str) -> tuple[int, int, bool]:
     """Orders the images of one name: by the folders that they share with the XML file, then by its ``filename``."""
     own, other = annotation.split("/")[:-1], image.split("/")[:-1]
-    return len(commonprefix([own, other])), len({*own} & {*other}), composed(image).endswith(file_name)
+    in_place = sum(one == another for one, another in zip(own, other, strict=False))
+    return in_place, len({*own} & {*other}), composed(image).endswith(file_name)

@@ -140,7 +140,7 @@ def _parsed(files: VocFiles, paths: Sequence[str]) -> list[_Record]:
 
 
 def _look_one_based(annotations: Sequence[Annotation]) -> bool:
-    """Whether all corners are whole numbers from 1, as VOC defines them. Tools that count from 0 write 0 or fractions."""
+    """Whether all corners are whole numbers from 1, as in VOC. Tools that count from 0 write 0 or fractions."""
     corners = (corner for annotation in annotations for own in annotation.objects for corner in own.corners)
     return all(corner >= 1 and corner.is_integer() for corner in corners)
 

@@ -94,7 +94,8 @@ def _top_level(content: bytes, name: str) -> dict[str, yaml.Node]:
         if not isinstance(key, yaml.ScalarNode) or len(key.value) > _MAX_TEXT:
             continue
         word = split_named(key.value) or key.value
-        if word not in _KEYS or value.tag.endswith(":null") or not value.value:
+        is_empty = value.tag.endswith(":null") or (value.tag in _PLAIN_TAGS and not value.value)
+        if word not in _KEYS or is_empty:
             continue
         if word in keys:
             raise DataError(f"{name}, line {key.start_mark.line + 1}: {word} is given a second time. Remove one.")

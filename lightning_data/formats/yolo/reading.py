@@ -47,10 +47,7 @@ def read_yolo(
     root, name = folder_and_file(location)
     tree = open_tree(root, storage_options)
     path = name or _only_description(tree)
-    if path:
-        description = parse_description(tree.read([path])[0], tree.describe(path))
-    else:
-        description = _listed_names(tree)
+    description = parse_description(tree.read([path])[0], tree.describe(path)) if path else _listed_names(tree)
     if keypoints and description.point_shape is None:
         raise DataError(f"keypoints=True needs kpt_shape in the YAML file, and {description.name} has none.")
     tree, files = find_files(tree, posixpath.dirname(path), description)

@@ -55,6 +55,7 @@ class Scorer:
         """COCO result records for the predictions on one batch."""
         images = self._find(image_ids, split, boxes=boxes, scores=scores, labels=labels)
         places = {label: place for place, label in enumerate(self.task.labels(self.corpus).tolist())}
+        last_label = self.task.last_label(self.corpus)
         records = []
         for image, xyxy in zip(images, self._original_boxes(images, boxes, box_format), strict=True):
             own_scores, own_labels = as_array(scores[image.slot]), as_array(labels[image.slot])
@@ -63,11 +64,11 @@ class Scorer:
                     f"{image.name} has {len(xyxy)} boxes, but scores of shape {own_scores.shape} and labels of shape "
                     f"{own_labels.shape}. Give one score and one label for each box."
                 )
-            known = (own_labels >= 0) & (own_labels <= max(places, default=0)) & (own_labels % 1 == 0)
+            known = (own_labels >= 0) & (own_labels <= last_label) & (own_labels % 1 == 0)
             if not known.all():
                 raise ValueError(
                     f"{image.name} has the label {own_labels[known.argmin()]:g}, but labels run from 0 to "
-                    f'{max(places, default=0)}. A model trained on the data\'s own ids needs category_ids="original".'
+                    f'{last_label}. A model trained on the data\'s own ids needs category_ids="original".'
                 )
             image_id, category_ids = image.objects.own_id(image.row), image.objects.category_ids
             xywh = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])

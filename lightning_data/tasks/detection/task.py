@@ -186,6 +186,14 @@ class Detection(PictureTask):
             raise DataError(f'The category "{name}" has {fault}. Leave out category_ids="original".')
         return np.array([id_number(own) for own in tables[0]], np.int64)
 
+    def last_label(self, corpus: Corpus) -> int:
+        """The greatest label that a model may predict. One that knows the data's own ids knows dropped classes too."""
+        labels = self.labels(corpus).tolist()
+        if self.category_ids == "original":
+            for source in corpus.sources.values():
+                labels += map(id_number, objects_of(source).dropped_category_ids)
+        return max(labels, default=0)
+
     def notes(self, corpus: Corpus, split: str) -> Mapping[str, int | str]:
         if split != corpus.first_split:
             return {}

@@ -13,6 +13,14 @@ class DataError(Exception):
         return printable_lines(super().__str__())
 
 
+class CompanionError(DataError):
+    """The fault is not in a sample's own row, but in one that an op drew for it: the source row `row`, if known."""
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 class DataWarning(UserWarning):
     """The run goes on, but with data or batches that may differ from what was expected."""
 

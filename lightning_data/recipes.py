@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lightning_data import transforms as T
-from lightning_data.errors import check_choice, warn
+from lightning_data.errors import check_choice, check_count, warn
 from lightning_data.transforms.base import Op
 from lightning_data.transforms.erasing import EraseMode
 from lightning_data.weights import preprocessing
@@ -20,6 +20,7 @@ __all__ = [
     "cifar10",
     "cifar100",
     "cold_posterior",
+    "copy_paste",
     "detr",
     "fashion_mnist",
     "imagenet",
@@ -29,10 +30,12 @@ __all__ = [
     "simclr",
     "vdm",
     "vit",
+    "yolo",
 ]
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _VIT_JITTER = 0.4
+_YOLO_GREY = 114
 
 
 @dataclass(frozen=True)
@@ -229,6 +232,72 @@ def detr(max_size: int = 1333, input_range: Sequence[float] | None = None) -> Re
     return Recipe(
         train=[T.RandomHorizontalFlip(), T.RandomChoice([resize, crop]), scaling],
         eval=[T.RandomShortestSize(scaled(800), max_size), scaling],
+    )
+
+
+def yolo(
+    image_size: int = 640,
+    epochs: int = 100,
+    close_mosaic: int = 10,
+    mosaic: float = 1.0,
+    mixup: float = 0.0,
+    scale: float = 0.5,
+    translate: float = 0.1,
+    hsv: Sequence[float] = (0.015, 0.7, 0.4),
+    fliplr: float = 0.5,
+    flipud: float = 0.0,
+) -> Recipe:
+    """As Ultralytics trains YOLO: mosaic, scale and shift, colour jitter and mirror. Evaluation is letterboxed.
+
+    Args:
+        image_size: The side of the images that the model gets.
+        epochs: The length of the run, as in the Trainer's ``max_epochs``.
+        close_mosaic: So many epochs at the end have no mosaic and no MixUp.
+        mosaic: The share of samples that are made of four images.
+        mixup: The share of samples that are blended with another.
+        scale: Magnify by 1 +- this.
+        translate: Shift by up to this share of the side.
+        hsv: The greatest changes of hue, saturation and value, as in `RandomHSV`.
+        fliplr: The share of samples that are mirrored.
+        flipud: The share that are turned upside down.
+    """
+    check_count("epochs", epochs)
+    check_count("close_mosaic", close_mosaic, 0)
+    if np.shape(hsv) != (3,):
+        raise ValueError(f"hsv={hsv!r} must be three numbers: for hue, saturation and value.")
+    if not 0 <= scale < 1:
+        raise ValueError(f"scale={scale!r} must be at least 0 and below 1: images are magnified by 1 +- scale.")
+    fit = T.Resize(image_size, max_size=image_size)
+    jitter = T.RandomScaleShift(image_size, (1 - scale, 1 + scale), translate, fill=_YOLO_GREY)
+    first: list[Op] = [T.Mosaic(image_size, mosaic, fill=_YOLO_GREY) if mosaic else fit, jitter]
+    if mixup:
+        first.append(T.MixUp(32.0, p=mixup))
+    stacks = {0: first}
+    if close_mosaic:
+        stacks[max(0, epochs - close_mosaic)] = [fit, jitter]
+    if close_mosaic >= epochs and (mosaic or mixup):
+        warn(f"yolo: close_mosaic={close_mosaic} leaves none of the {epochs} epoch(s) a mosaic or MixUp. Lower it.")
+    flips = [T.RandomHorizontalFlip(fliplr), *([T.RandomVerticalFlip(flipud)] if flipud else [])]
+    return Recipe(
+        train=[T.ByEpoch(stacks), *flips, T.RandomHSV(*hsv), T.ToRange(0, 1)],
+        eval=[fit, T.PadToSquare(_YOLO_GREY), T.ToRange(0, 1)],
+    )
+
+
+def copy_paste(image_size: int = 1024, scale_range: Sequence[float] = (0.1, 2.0), normalize: bool = False) -> Recipe:
+    """As in "Simple Copy-Paste is a Strong Data Augmentation Method for Instance Segmentation". It needs masks.
+
+    Args:
+        image_size: The side of training images, and the long side in evaluation.
+        scale_range: Each of the two images is fitted into a multiple of `image_size` within this range.
+        normalize: Use ImageNet's mean and deviation instead of 0..1. torchvision's models do that by themselves.
+    """
+    scaling = T.Normalize(_IMAGENET_MEAN, _IMAGENET_STD) if normalize else T.ToRange(0, 1)
+    mean_colour = [round(255 * mean) for mean in _IMAGENET_MEAN]  # the paper pads with 0 after normalising
+    jitter = T.LargeScaleJitter(image_size, scale_range, fill=mean_colour)
+    return Recipe(
+        train=[T.RandomHorizontalFlip(), jitter, T.CopyPaste(), scaling],
+        eval=[T.Resize(image_size, max_size=image_size), scaling],
     )
 
 

@@ -17,6 +17,7 @@ import pytest
 import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.sources.arrays import ArraySource
+from tests.layouts import coco as painted
 from tests.released import data as generated
 from tests.released.summary import close_to, summary
 
@@ -161,6 +162,12 @@ BOX_OPS = {
     "policy": [T.RandAugment(2, 15)],
 }
 
+COMPANION_OPS = {
+    "mosaic": [T.Mosaic(20, p=0.7), T.RandomScaleShift(24), FLIP, T.RandomHSV()],
+    "mixup": [FLIP, T.MixUp(4, p=0.7)],
+    "by epoch": [T.ByEpoch({0: [T.RandomApply([T.Mosaic(12)])], 2: [T.Resize(20)]}), FLIP],
+}
+
 RECIPES = {
     "affine": {},
     "cifar10": {},
@@ -196,6 +203,13 @@ def with_boxes(ops, target_format, **options):
     return data.batch(epoch=1), data.batch(epoch=2), data.batch("val"), data.classes
 
 
+def pasted():
+    folder = Path("painted")
+    painted.write(folder, None)
+    painted.add_masks(folder)
+    return ld.CocoDataModule(folder, masks=True, recipe=ld.recipes.copy_paste(48), batch_size=8, seed=3).batch(epoch=1)
+
+
 def reviews(**options):
     data = ld.IMDBDataModule(generated.write_reviews(), download=False, batch_size=8, seed=3, **options)
     return data.batch(epoch=1), data.batch("val"), data.batch("test")
@@ -228,6 +242,9 @@ CASES = {
         for name, ops in BOX_OPS.items()
         for target_format in ("torchvision", "huggingface", "padded")
     },
+    **{f"companions: {name}": partial(with_boxes, ops, "torchvision") for name, ops in COMPANION_OPS.items()},
+    "companions: yolo": partial(with_boxes, None, "huggingface", recipe=ld.recipes.yolo(32, 3, 1, mixup=0.5)),
+    "companions: copy-paste": pasted,
     "boxes: original ids": partial(with_boxes, None, "torchvision", category_ids="original"),
     "boxes: cached": partial(with_boxes, BOX_OPS["jitter"], "padded", cache="cache", cache_max_side=16),
     "boxes: detr": partial(with_boxes, None, "huggingface", recipe=ld.recipes.detr(max_size=40)),

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def show(
     part = Part.of(corpus, split, corpus.split(split), task)
     if index is None:
         if training and feed.rules.drop_last and len(dataset) < feed.rules.size(True).rows:
-            step = Step.of(np.arange(len(dataset)))  # too few rows to train on, but not to look at
+            step = replace(Step.of(np.arange(len(dataset))), epoch=epoch)  # too few to train on, but not to look at
         else:
             step = step_at(feed.schedule(split, training, seed, world_size), at, split)
         step = _front(step, count or task.screenful, dataset.batcher.paired)
@@ -62,16 +63,16 @@ def _front(step: Step, count: int, paired: bool) -> Step:
     return step.select(np.arange(min(count, len(step))))
 
 
-def _repeated(index: int, dataset: SplitDataset, count: int, seed: int) -> Step:
+def _repeated(index: int, dataset: SplitDataset, count: int, epoch: int) -> Step:
     """One row several times, with new draws each time. Where rows are mixed, each is followed by some other row."""
     if isinstance(index, bool) or not isinstance(index, int | np.integer) or not 0 <= index < len(dataset):
         raise ValueError(f"index={index!r} must be a whole number from 0 to {len(dataset) - 1}.")
     dataset.batcher.check(int(dataset.rows[index]))  # a row that stood in for an unreadable one would mislead
     stride = 2 if dataset.batcher.paired else 1
     slots = np.arange(stride * count)
-    keys = keyed(slots, "show", int(index), seed)
+    keys = keyed(slots, "show", int(index), epoch)
     partners = (keys % len(dataset)).astype(np.int64)
-    return Step(np.where(slots % stride, partners, index), keys, slots, len(slots))
+    return Step(np.where(slots % stride, partners, index), keys, slots, len(slots), epoch=epoch)
 
 
 def _tile(view: Preview, classes: Sequence[str]) -> Tile:

@@ -9,7 +9,7 @@ import numpy as np
 from torch.utils.data import Dataset, get_worker_info
 
 from lightning_data import notices
-from lightning_data.errors import DataError, warn
+from lightning_data.errors import CompanionError, DataError, warn
 from lightning_data.loading.batcher import Batcher, Destination
 from lightning_data.loading.failures import Failures
 from lightning_data.sampling.keyed import keyed
@@ -80,10 +80,11 @@ class SplitDataset(Dataset[Any]):
                 raise
         singles = [step.select(np.array([place])) for place in range(len(step))]
         if isinstance(samples, Step):
-            indices = [self._substitute(single, failures) for single in singles]
-            step = replace(step, indices=np.concatenate(indices))
+            singles = [self._substitute(single, failures) for single in singles]
+            indices = np.concatenate([single.indices for single in singles])
+            step = replace(step, indices=indices, keys=np.concatenate([single.keys for single in singles]))
         else:
-            readable = np.array([self._loads(single, failures) for single in singles])
+            readable = np.array([self._error(single, failures) is None for single in singles])
             if readable.any():  # else the error is raised again below
                 step = step.select(readable)
         return WorkerBatch(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
@@ -103,25 +104,37 @@ class SplitDataset(Dataset[Any]):
             notices.notice(topic, message)
         return self.batcher.finish(assembled.payload, self.rows[assembled.step.indices], assembled.step, to)
 
-    def _substitute(self, sample: Step, failures: dict[int, str]) -> np.ndarray:
-        """The sample's index if its row loads. Else its key draws other rows, and the first readable one is taken."""
+    def _substitute(self, sample: Step, failures: dict[int, str]) -> Step:
+        """The sample if it loads. Else its key draws other rows, and the first readable one is taken.
+
+        If a companion is at fault, the sample keeps its row and gets a new key, which draws other companions.
+        """
+        errors = []
         for attempt in range(_SUBSTITUTES):
-            if self._loads(sample, failures):
-                return sample.indices
-            sample = replace(sample, indices=(keyed(sample.keys, "substitute", attempt) % len(self)).astype(np.int64))
+            error = self._error(sample, failures)
+            if error is None:
+                return sample
+            errors.append(error)
+            if isinstance(error, CompanionError):
+                sample = replace(sample, keys=keyed(sample.keys, "companions"))
+            else:
+                indices = keyed(sample.keys, "substitute", attempt) % len(self)
+                sample = replace(sample, indices=indices.astype(np.int64))
         raise DataError(
-            f"{_SUBSTITUTES} rows drawn at random were all unreadable, too many to skip. "
-            f"The first: {next(iter(failures.values()))}"
+            f"{_SUBSTITUTES} rows drawn at random were all unreadable, too many to skip. The first: {errors[0]}"
         )
 
-    def _loads(self, sample: Step, failures: dict[int, str]) -> bool:
+    def _error(self, sample: Step, failures: dict[int, str]) -> DataError | None:
+        """Why a sample does not load, if it does not. The row at fault is added to `failures`."""
         rows = self.rows[sample.indices]
         try:
             self.batcher.assemble(rows, sample)
         except DataError as error:
-            failures[int(rows[0])] = str(error)
-            return False
-        return True
+            row = error.row if isinstance(error, CompanionError) else int(rows[0])
+            if row is not None:
+                failures[row] = str(error)
+            return error
+        return None
 
 
 class AssemblingDataset:

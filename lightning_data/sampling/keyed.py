@@ -50,6 +50,7 @@ class Draws:
         slots: (N,) the place of each sample in the global batch.
         batch_size: The number of samples in the global batch.
         augmented: (N,) whether a coin came up for the sample, or an op drew for it without tossing one.
+        epoch: The epoch that the samples belong to; 0 in evaluation.
     """
 
     keys: np.ndarray
@@ -57,6 +58,7 @@ class Draws:
     batch_size: int
     augmented: np.ndarray
     _op: tuple[int, ...] = ()
+    epoch: int = 0
     _calls: int = field(default=0, init=False)
     _tossed: bool = field(default=False, init=False)
     # After `select`, samples differ in their number of calls. All selections share one array of these numbers, and
@@ -73,14 +75,15 @@ class Draws:
 
     def for_op(self, *place: int) -> "Draws":
         """Independent draws for the op at `place` within this one."""
-        return Draws(self.keys, self.slots, self.batch_size, self.augmented, self._op + place)
+        return Draws(self.keys, self.slots, self.batch_size, self.augmented, self._op + place, self.epoch)
 
     def select(self, chosen: np.ndarray) -> "Draws":
         """The draws that some samples have yet to make, with a copy of their `augmented` flags."""
         if self._tally is None:
             self._tally = np.full(len(self), self._calls), np.arange(len(self))
         calls, places = self._tally
-        selection = Draws(self.keys[chosen], self.slots[chosen], self.batch_size, self.augmented[chosen], self._op)
+        keys, slots, augmented = self.keys[chosen], self.slots[chosen], self.augmented[chosen]
+        selection = Draws(keys, slots, self.batch_size, augmented, self._op, self.epoch)
         selection._tally = calls, places[chosen]
         return selection
 

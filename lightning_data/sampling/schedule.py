@@ -76,7 +76,7 @@ class Step:
 
     def draws(self) -> Draws:
         """The random numbers of these samples."""
-        return Draws(self.keys, self.slots, self.batch_size, np.zeros(len(self), bool))
+        return Draws(self.keys, self.slots, self.batch_size, np.zeros(len(self), bool), epoch=self.epoch)
 
 
 class _Round(NamedTuple):

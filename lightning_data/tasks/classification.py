@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -56,8 +56,8 @@ class Classification(PictureTask):
     augmentations = 11
 
     def __post_init__(self) -> None:
-        for training in True, False:
-            self.stack(training)  # refuses ops in an order that cannot run
+        self.stack(training=True)  # refuses ops in an order that cannot run
+        self.stack(training=False).check_for_evaluation()
 
     @property
     def needs_labels(self) -> bool:
@@ -88,12 +88,12 @@ class Classification(PictureTask):
 
     def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
         batcher = self.batcher(corpus, split, split == "train")
-        stack = batcher.stack
+        stack, phase = batcher.stack, batcher.stack.at(step.epoch)
         rows = corpus.split(split).rows[step.indices]
         pictures, item_labels = batcher.read(rows, step)
         target, rows = batcher.targets(rows, item_labels)
         started = stack.start(pictures, step.draws())
-        if stack.mixes and target.labelled()[rows].all() and (labels := target.mixable(rows)) is not None:
+        if phase.mixes and target.labelled()[rows].all() and (labels := target.mixable(rows)) is not None:
             started = [started[0]._replace(labels=torch.from_numpy(labels), num_classes=len(corpus.classes))]
         finished = stack.finish(started, step.draws())
         previews = []
@@ -101,7 +101,7 @@ class Classification(PictureTask):
             caption = [target.caption(row, corpus.classes) or ""]
             if (mixed := finished[0].labels) is not None and mixed.ndim == 2:
                 caption = target.mixed_caption(mixed[place].numpy(), corpus.classes) or caption
-            views = viewable_pixels(stack, started, finished, place, pictures[place].shape)
+            views = viewable_pixels(phase, started, finished, place, pictures[place].shape)
             if len(views) == 1:
                 previews.append([Preview(views[0], caption)])
             else:
@@ -190,7 +190,7 @@ class ClassificationBatcher(PictureBatcher):
         views, augmented, item_labels = payload
         target, target_rows = self.targets(rows, item_labels)
         draws = step.draws()
-        if self.paired and "label" in self.fields.names:
+        if self.stack.at(step.epoch).mixes and "label" in self.fields.names:
             labels = target.mixable(target_rows)
             if labels is None:
                 raise ValueError(
@@ -214,7 +214,7 @@ class ClassificationBatcher(PictureBatcher):
         return self.fields.pack(own, rows, step, to)
 
     def input(self, row: int) -> ModelInput:
-        step = Step.of(np.zeros(1, np.int64))
+        step = replace(Step.of(np.zeros(1, np.int64)), epoch=self.stack.last_epoch)
         pixels = self.stack.finish(self.assemble(np.array([row]), step)[0], step.draws())[0].pixels
         first = tree_leaves(pixels)[0]  # a foreign callable may return several tensors
         return tuple(first.shape[1:]), str(first.dtype).removeprefix("torch.")

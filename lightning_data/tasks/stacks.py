@@ -10,10 +10,24 @@ import numpy as np
 from lightning_data import recipes
 from lightning_data.errors import check_choice, warn
 from lightning_data.recipes import Recipe
-from lightning_data.transforms import CenterCrop, Flatten, LargeScaleJitter, RandomResizedCrop, Resize, Transform
+from lightning_data.transforms import (
+    CenterCrop,
+    Flatten,
+    LargeScaleJitter,
+    Mosaic,
+    RandomResizedCrop,
+    RandomScaleShift,
+    Resize,
+    Transform,
+    Views,
+)
+from lightning_data.transforms.by_epoch import first_epochs, in_epoch, substituted
 from lightning_data.transforms.foreign import Foreign, members
+from lightning_data.transforms.sequence import expanded
 from lightning_data.transforms.specs import from_spec
-from lightning_data.transforms.stack import Ops, Stack
+from lightning_data.transforms.stack import Ops
+
+_RESIZING = Foreign, LargeScaleJitter, Mosaic, RandomScaleShift
 
 
 def as_recipe(value: str | Mapping[str, Any] | Recipe, image_size: int | None = None) -> Recipe:
@@ -57,7 +71,7 @@ def at_size(recipe: Recipe, image_size: int | None) -> Recipe:
         return recipe
     if isinstance(recipe.train, Sequence) and isinstance(recipe.eval, Sequence):
         sides = list(recipe.train), list(recipe.eval)
-        resizing = [[op for op in Stack(side).ops if _resizes(op)] for side in sides]
+        resizing = [[op for op in _running(side, first_epochs(side)) if _resizes(op)] for side in sides]
         crops = [op for op in sides[0] if isinstance(op, RandomResizedCrop)]
         if not any(resizing):
             return Recipe(*(_with_resize(side, image_size) for side in sides))
@@ -71,9 +85,20 @@ def at_size(recipe: Recipe, image_size: int | None) -> Recipe:
     raise ValueError(f"image_size={image_size} cannot tell how to resize this recipe. Give its own ops that size.")
 
 
+def _running(ops: Ops, epochs: Sequence[int]) -> list[Transform]:
+    """The ops that run in some epochs, whatever the task. Those of views follow each other."""
+    if not isinstance(ops, Sequence):
+        ops = [ops if isinstance(ops, Transform) else Foreign(ops, alone=True)]
+    return [part for epoch in epochs for part in expanded(substituted(in_epoch(ops, epoch), _within_views))]
+
+
+def _within_views(op: Any) -> list[Any] | None:
+    return [member for stack in op.stacks for member in stack] if isinstance(op, Views) else None
+
+
 def _resizes(op: Any) -> bool:
     """Whether an op may change the scale of an image. A callable may do anything."""
-    return any(hasattr(member, "antialias") or isinstance(member, Foreign | LargeScaleJitter) for member in members(op))
+    return any(hasattr(member, "antialias") or isinstance(member, _RESIZING) for member in members(op))
 
 
 def _with_resize(ops: list[Any], side: int) -> list[Any]:
@@ -98,7 +123,7 @@ def overridden(recipe: Recipe, train: Ops | None, evaluation: Ops | None) -> Rec
 
 
 def _scaled_like(ops: Ops, model: Ops, given: str, missing: str) -> Ops:
-    theirs = Stack(model).views[0].ops
+    theirs = _running(model, first_epochs(model if isinstance(model, Sequence) else [model])[-1:])
     scaling = [op for op in theirs if op.scales][-1:]
     if not isinstance(ops, Sequence) or (not scaling and any(isinstance(op, Foreign) for op in theirs)):
         warn(
@@ -113,4 +138,4 @@ def _scaled_like(ops: Ops, model: Ops, given: str, missing: str) -> Ops:
         )
     at = next((place for place, op in enumerate(ops) if isinstance(op, Transform) and op.scales), len(ops))
     rest = [op for op in ops[at:] if not (isinstance(op, Flatten) or (isinstance(op, Transform) and op.scales))]
-    return [*ops[:at], *scaling, *rest, *(op for op in theirs if isinstance(op, Flatten))]
+    return [*ops[:at], *scaling, *rest, *[op for op in theirs if isinstance(op, Flatten)][:1]]

@@ -13,23 +13,23 @@ from lightning_data.errors import DataError
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.foreign import Foreign, members
 from lightning_data.transforms.images import Images, Scaling
-from lightning_data.transforms.stack import Stack
+from lightning_data.transforms.stack import Phase
 
 
 def viewable_pixels(
-    stack: Stack, started: Sequence[Images], finished: Sequence[Images], place: int, shape: tuple[int, ...]
+    phase: Phase, started: Sequence[Images], finished: Sequence[Images], place: int, shape: tuple[int, ...]
 ) -> list[np.ndarray]:
     """Each view of one sample as (H, W, C) uint8, or floats in 0..1.
 
     Args:
-        stack: Has made the views.
-        started: What its `start` gave.
-        finished: What its `finish` gave.
+        phase: Has made the views.
+        started: What its stack's `start` gave.
+        finished: What its stack's `finish` gave.
         place: Of the sample in the batch.
         shape: (H, W, C) of its picture before any op.
     """
     pixels: list[np.ndarray] = []
-    for view, before, after in zip(stack.views, started, finished, strict=True):
+    for view, before, after in zip(phase.views, started, finished, strict=True):
         pixels += _unscaled(_tensors(after, place, before, shape), after.scaling, view.ops)
     if not pixels:
         raise DataError("The transforms return nothing that can be drawn as an image.")

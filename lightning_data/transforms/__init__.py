@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING
 from lightning_data.transforms.affine import RandomAffine
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.branches import RandomApply, RandomChoice, Views
-from lightning_data.transforms.colour import ColorJitter, GaussianBlur, RandomGrayscale
+from lightning_data.transforms.by_epoch import ByEpoch
+from lightning_data.transforms.colour import ColorJitter, GaussianBlur, RandomGrayscale, RandomHSV
 from lightning_data.transforms.crops import CenterCrop, PadToSquare, RandomCrop, RandomSizeCrop
 from lightning_data.transforms.erasing import RandomErasing
 from lightning_data.transforms.flips import RandomHorizontalFlip, RandomQuarterTurn, RandomVerticalFlip
+from lightning_data.transforms.layering import CopyPaste
 from lightning_data.transforms.light import RandomBrightness, RandomChannelPermutation, RandomContrast
 from lightning_data.transforms.mixing import CutMix, MixUp
+from lightning_data.transforms.mosaic import Mosaic, RandomScaleShift
 from lightning_data.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from lightning_data.transforms.resizes import (
     LargeScaleJitter,
@@ -24,14 +27,17 @@ from lightning_data.transforms.torchvision_names import advice
 
 __all__ = [
     "AutoAugment",
+    "ByEpoch",
     "CenterCrop",
     "Clip",
     "ColorJitter",
+    "CopyPaste",
     "CutMix",
     "Flatten",
     "GaussianBlur",
     "LargeScaleJitter",
     "MixUp",
+    "Mosaic",
     "Normalize",
     "PadToSquare",
     "RandAugment",
@@ -44,10 +50,12 @@ __all__ = [
     "RandomCrop",
     "RandomErasing",
     "RandomGrayscale",
+    "RandomHSV",
     "RandomHorizontalFlip",
     "RandomQuarterTurn",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomScaleShift",
     "RandomShortestSize",
     "RandomSizeCrop",
     "RandomVerticalFlip",

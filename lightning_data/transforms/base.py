@@ -9,7 +9,11 @@ from torch import Tensor
 
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.motion import MovedBoxes
 from lightning_data.transforms.plan import Plan
+
+Others = Callable[[Draws], Images]
+"""Draws a row of the training split for each sample, and takes it through the ops before the one that asks."""
 
 
 class Transform:
@@ -31,6 +35,15 @@ class Transform:
 
     def apply(self, images: Images, draws: Draws) -> Images:
         """Transform a batch. Its ``pixels`` are one tensor: images of different sizes come one at a time."""
+        raise NotImplementedError
+
+    @property
+    def companions(self) -> int:
+        """The most other rows that the op puts into a sample. An op that has any overrides `combine`, not `apply`."""
+        return 0
+
+    def combine(self, images: Images, draws: Draws, others: Others) -> Images:
+        """Transform a batch, whose images may differ in size, with the help of other rows."""
         raise NotImplementedError
 
     @property
@@ -69,6 +82,14 @@ class Geometric(Transform, ABC):
         """The ``fill`` and ``interpolation`` that the op needs. Ops that disagree are rendered apart."""
         names = [name for name in ("fill", "interpolation") if hasattr(self, name)]
         return {name: np.ravel(getattr(self, name)).tolist() for name in names}
+
+
+class Filtering(Geometric):
+    """A geometric op that also drops boxes, by what it has done to them."""
+
+    @abstractmethod
+    def keeps(self, before: MovedBoxes, after: MovedBoxes) -> np.ndarray:
+        """(M,) whether each box stays, from where the plan had it before this op and has it now."""
 
 
 Op = Transform | Callable[..., Any]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ from torch import Tensor
 
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, limits
-from lightning_data.transforms.base import Geometric, Op, Transform
+from lightning_data.transforms.base import Filtering, Geometric, Op, Others, Transform
 from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.mixing import in_pairs, one_hot
 from lightning_data.transforms.plan import Plan
 from lightning_data.transforms.scaling import Flatten
-from lightning_data.transforms.sequence import expanded, run, staged
+from lightning_data.transforms.sequence import expanded, rows_of_sample, run, staged
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _fork(owner: Transform, stacks: Sequence[Sequence[Op]], choose: Callable[[Dr
                 "a crop, a colour op or a callable. Move those out of it."
             )
         return _MixingFork(branches, choose)
-    if all(isinstance(op, Geometric) for op in ops) and len(staged(ops)) <= 1:
+    if all(isinstance(op, Geometric) and not isinstance(op, Filtering) for op in ops) and len(staged(ops)) <= 1:
         return _PlannedFork(branches, choose)
     return (_DeviceFork if all(op.on_device for op in ops) else _Fork)(branches, choose)
 
@@ -131,9 +132,20 @@ class _Fork(Transform):
             if len(places := np.flatnonzero(choices == number)):
                 yield branch, places, draws.select(places).for_op(number)
 
+    @property
+    def companions(self) -> int:
+        return self._rows_of_sample - 1
+
+    @cached_property
+    def _rows_of_sample(self) -> int:
+        return max(map(rows_of_sample, self.branches))
+
     def apply(self, images: Images, draws: Draws) -> Images:
+        return self.combine(images, draws, None)
+
+    def combine(self, images: Images, draws: Draws, others: Others | None) -> Images:
         taken = list(self._taken(draws))
-        parts = [run(staged(branch), images.select(places), own) for branch, places, own in taken]
+        parts = [run(staged(branch), images.select(places), own, others) for branch, places, own in taken]
         return Images.join(parts, [places for _, places, _ in taken])
 
 

@@ -64,6 +64,39 @@ class ColorJitter(Editing):
 
 
 @dataclass(frozen=True)
+class RandomHSV(Editing):
+    """Change hue, saturation and value by uniform amounts, as YOLO does. Saturation and value are clipped.
+
+    Args:
+        hue: Turn the colour wheel by +- this share of a turn.
+        saturation: Multiply by 1 +- this.
+        value: Multiply by 1 +- this.
+    """
+
+    hue: float = 0.015
+    saturation: float = 0.7
+    value: float = 0.4
+
+    def __post_init__(self) -> None:
+        for name in "hue", "saturation", "value":
+            arguments.probability(self, name)
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        return ("hsv",)
+
+    def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        changes = np.stack([draws.uniform(-most, most) for most in (self.hue, self.saturation, self.value)], axis=1)
+        return [(np.full(len(draws), Edit.HUE), changes + np.array([0, 1, 1]))]  # one step, with three amounts
+
+    def _edit(self, pixels: np.ndarray, edits: np.ndarray, amounts: np.ndarray) -> None:
+        from lightning_data.kernels.hsv import change_hsv
+
+        planes = pixels.reshape(*pixels.shape[:2], -1)
+        change_hsv(planes, amounts.astype(np.float32), 255 if pixels.dtype == np.uint8 else 1)
+
+
+@dataclass(frozen=True)
 class RandomGrayscale(Editing):
     """Make images grey. They keep their number of channels.
 

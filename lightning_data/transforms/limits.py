@@ -9,6 +9,8 @@ REPEATS = 100  # erased rectangles, edits of RandAugment, and views
 MAGNITUDE_BINS = 10**6
 CLASSES = 10**7
 OPS = 1000
+PHASES = 1000  # epochs that a ByEpoch names
+ROWS_OF_SAMPLE = 64  # a sample's own row and its companions
 
 
 def check_output(count: int, channels: int, height: int, width: int) -> None:

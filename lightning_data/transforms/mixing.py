@@ -92,6 +92,9 @@ def _blended(values: Tensor, weights: Tensor) -> Tensor:
 class MixUp(Mixing):
     """Blend each pair of images, and their labels, which become N x classes floats.
 
+    With boxes, each image is blended with another row of the training split, which goes through the ops before this
+    one too, and the objects of both are kept.
+
     Args:
         alpha: The share that the images of a pair keep is drawn from Beta(`alpha`, `alpha`).
         num_classes: The width of the labels. By default the data's number of classes.

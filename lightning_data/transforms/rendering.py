@@ -12,8 +12,11 @@ from lightning_data.kernels.codes import FRAME, NEAREST, RADII, SIZE, START, STE
 from lightning_data.kernels.picked import Picked
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, buffers, limits
-from lightning_data.transforms.base import Geometric, Transform
+from lightning_data.transforms.base import Filtering, Geometric, Others, Transform
+from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.collage import Collage
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.mosaic import Mosaic, Supply
 from lightning_data.transforms.motion import Overlay
 from lightning_data.transforms.plan import Plan
 
@@ -48,16 +51,23 @@ class Decoded:
         return self.pixels, self.grid
 
 
-Pictures = np.ndarray | Sequence[np.ndarray | Picture]
+Pictures = np.ndarray | Sequence[np.ndarray | Picture | Collage]
 """A contiguous (N, H, W, C) array, or N pictures or contiguous (H, W, C) arrays."""
 
 
 class Rendering(Transform):
-    """Consecutive geometric ops, each with its place in the stack."""
+    """Consecutive geometric ops, each with its place in the stack. They may follow a `Mosaic`, which has one too."""
 
-    def __init__(self) -> None:
+    def __init__(self, mosaic: tuple[int, Mosaic] | None = None) -> None:
+        self.mosaic = mosaic
         self.ops: list[tuple[int, Geometric]] = []
         self.settings: dict[str, Any] = {}
+        if mosaic is not None:
+            self.settings = {name: np.ravel(getattr(mosaic[1], name)).tolist() for name in ("fill", "interpolation")}
+
+    @property
+    def companions(self) -> int:
+        return 0 if self.mosaic is None else self.mosaic[1].companions
 
     def accepts(self, op: Geometric) -> bool:
         """Whether `op` can be rendered in the same pass."""
@@ -69,13 +79,20 @@ class Rendering(Transform):
         self.settings |= op.rendering
 
     def apply(self, images: Images, draws: Draws) -> Images:
-        pictures = [np.ascontiguousarray(image.numpy().transpose(1, 2, 0)) for image in images.pixels]
-        return self.render(pictures, images.overlay, draws)._replace(scaling=images.scaling)
+        return self.render(*_as_pictures(images), draws)._replace(scaling=images.scaling)
 
-    def render(self, pictures: Pictures, overlay: Overlay | None, draws: Draws) -> Images:
+    def combine(self, images: Images, draws: Draws, others: Others) -> Images:
+        rendered = self.render(*_as_pictures(images), draws, lambda own: _as_pictures(others(own)))
+        return rendered._replace(scaling=images.scaling)
+
+    def render(self, pictures: Pictures, overlay: Overlay | None, draws: Draws, supply: Supply | None = None) -> Images:
         """Plan the ops for the whole batch, then resample each picture once."""
         from lightning_data.kernels.resample import render
 
+        if self.mosaic is not None:
+            assert supply is not None
+            place, mosaic = self.mosaic
+            pictures, overlay = mosaic.arrange(pictures, overlay, draws.for_op(place), supply)
         if isinstance(pictures, np.ndarray):
             pictures = Picked(pictures, np.arange(len(pictures)))
         if isinstance(pictures, Picked):
@@ -83,7 +100,12 @@ class Rendering(Transform):
         else:
             plan = Plan.of(np.array([picture.shape[:2] for picture in pictures], float).T)
         for place, op in self.ops:
-            op.plan(plan, draws.for_op(place))
+            if isinstance(op, Filtering) and isinstance(overlay, Boxes):
+                before = plan.boxes(overlay.xyxy, overlay.image)
+                op.plan(plan, draws.for_op(place))
+                overlay = overlay[op.keeps(before, plan.boxes(overlay.xyxy, overlay.image))]
+            else:
+                op.plan(plan, draws.for_op(place))
         axes, sizes, channels = plan.by_picture_axis(), plan.size.astype(int), pictures[0].shape[2]
         radius = RADII[self.settings.get("interpolation", ["bilinear"])[0]]
         dtype = getattr(pictures[0], "dtype", np.uint8)
@@ -95,9 +117,37 @@ class Rendering(Transform):
         else:
             outs = pixels.numpy() if isinstance(pixels, Tensor) else [image.numpy() for image in pixels]
             for n, picture in enumerate(pictures):
-                decoded = picture if isinstance(picture, np.ndarray) else _decode(picture, axes[n], radius)
-                render(decoded[None], _FIRST, axes[n : n + 1], plan.turned[n : n + 1], radius, fill, outs[n][None])
+                _paint(picture, axes[n], plan.turned[n : n + 1], radius, fill, outs[n])
         return Images(pixels, None if overlay is None else overlay.moved(plan))
+
+
+def _as_pictures(images: Images) -> tuple[list[np.ndarray], Overlay | None]:
+    """The images as (H, W, C) arrays, and their overlay."""
+    return [np.ascontiguousarray(image.numpy().transpose(1, 2, 0)) for image in images.pixels], images.overlay
+
+
+def _paint(
+    picture: np.ndarray | Picture | Collage,
+    axes: np.ndarray,
+    turned: np.ndarray,
+    radius: int,
+    fill: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Render one picture into the (C, H, W) `out`. Each piece of a collage is decoded and resampled by itself."""
+    from lightning_data.kernels.resample import render
+
+    if not isinstance(picture, Collage):
+        decoded = picture if isinstance(picture, np.ndarray) else _decode(picture, axes, radius)
+        render(decoded[None], _FIRST, axes[None], turned, radius, fill, out[None])
+        return
+    for plane, value in zip(out, fill.round() if out.dtype == np.uint8 else fill, strict=True):
+        plane.fill(value)
+    for piece, own_axes, window in picture.visible(axes):
+        rows, columns = window[::-1] if turned[0] else window
+        part = np.empty_like(out[:, rows, columns], order="C")
+        _paint(piece, own_axes, turned, radius, fill, part)
+        out[:, rows, columns] = part
 
 
 def _empty_output(sizes: np.ndarray, channels: int, dtype: npt.DTypeLike) -> Tensor | list[Tensor]:

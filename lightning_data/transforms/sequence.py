@@ -1,14 +1,18 @@
 """Run ops in order, with consecutive geometric ones gathered into one rendering."""
 
+import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 from torch import Tensor
 
+from lightning_data.errors import CompanionError, DataError
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms.base import Geometric, Op, Transform
+from lightning_data.transforms.base import Geometric, Op, Others, Transform
 from lightning_data.transforms.foreign import Foreign
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.mosaic import Mosaic
 from lightning_data.transforms.rendering import Rendering
 from lightning_data.transforms.torchvision_names import check_takes_tensors
 
@@ -36,6 +40,9 @@ def staged(ops: Sequence[Transform], places: Sequence[int] | None = None) -> lis
     """Gather runs of geometric ops. A rendering knows the places of its own ops."""
     stages: list[Stage] = []
     for place, op in zip(places or range(len(ops)), ops, strict=True):
+        if isinstance(op, Mosaic):
+            stages.append(((), Rendering((place, op))))
+            continue
         if not isinstance(op, Geometric):
             stages.append(((place,), op))
             continue
@@ -47,9 +54,21 @@ def staged(ops: Sequence[Transform], places: Sequence[int] | None = None) -> lis
     return stages
 
 
-def run(stages: Sequence[Stage], images: Images, draws: Draws) -> Images:
-    """Apply the stages to a batch, or to each image by itself while their sizes differ."""
-    for place, op in stages:
+def rows_of_sample(ops: Iterable[Transform]) -> int:
+    """The most rows that the ops put into one sample. Companions have companions of their own from earlier ops."""
+    return math.prod(1 + op.companions for op in ops)
+
+
+def run(stages: Sequence[Stage], images: Images, draws: Draws, others: Others | None = None) -> Images:
+    """Apply the stages to a batch, or to each image by itself while their sizes differ.
+
+    `others` gives companions as they are before the first stage, and is needed if any stage takes some.
+    """
+    for number, (place, op) in enumerate(stages):
+        if op.companions:
+            assert others is not None
+            images = op.combine(images, draws.for_op(*place), partial(_companions_after, stages[:number], others))
+            continue
         if isinstance(images.pixels, Tensor) or isinstance(op, Rendering | Foreign):
             images = op.apply(images, draws.for_op(*place))
             continue
@@ -60,3 +79,12 @@ def run(stages: Sequence[Stage], images: Images, draws: Draws) -> Images:
             draws.augmented[one] = own.augmented
         images = Images.join(parts, places)
     return images
+
+
+def _companions_after(stages: Sequence[Stage], others: Others, draws: Draws) -> Images:
+    try:
+        return run(stages, others(draws.for_op(0)), draws.for_op(1), others)
+    except CompanionError:
+        raise
+    except DataError as error:  # an op cannot use a companion, such as one that is smaller than a crop
+        raise CompanionError(str(error)) from error

@@ -27,6 +27,8 @@ def to_spec(value: Any) -> Any:
         return np.asarray(value).tolist()
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Mapping):
+        return {key: to_spec(item) for key, item in value.items()}
     if isinstance(value, Sequence):
         return [to_spec(item) for item in value]
     raise TypeError(f"{type(value).__name__} cannot be written as plain data.")
@@ -46,7 +48,14 @@ def from_spec(value: Any) -> Any:
         raise ValueError(f"class_path={path!r} names no op that has been imported.{hint}")
     if unknown := [key for key in value if key not in ("class_path", "init_args") and value[key] != {}]:
         raise ValueError(f'{cls.__name__} has {listed(unknown)} beside its class_path. Arguments go in "init_args".')
-    return cls(**{name: from_spec(argument) for name, argument in value.get("init_args", {}).items()})
+    return cls(**{name: _argument(argument) for name, argument in value.get("init_args", {}).items()})
+
+
+def _argument(value: Any) -> Any:
+    """An op's argument from plain data. A mapping that names no class, such as `ByEpoch`'s, stays one."""
+    if isinstance(value, Mapping) and "class_path" not in value:
+        return {key: from_spec(item) for key, item in value.items()}
+    return from_spec(value)
 
 
 def _subclasses(cls: type[Transform]) -> Iterator[type[Transform]]:
@@ -69,6 +78,8 @@ def _described(value: Any) -> str:
         return getattr(value, "__name__", type(value).__name__)
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, Mapping) and all(isinstance(key, int) for key in value):
+        return "{" + ", ".join(f"{key}: {_described(item)}" for key, item in value.items()) + "}"
     if isinstance(value, Sequence) and not isinstance(value, str):
         return f"[{', '.join(map(_described, value))}]"
     return f"{value:g}" if isinstance(value, float) else repr(value)

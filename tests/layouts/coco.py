@@ -41,6 +41,16 @@ def painted(folder: Path, count: int, first_id: int = 1, categories: dict = CATE
     return file
 
 
+def add_masks(folder: Path) -> None:
+    """Give each object that `write` has painted its rectangle as a polygon."""
+    for path in folder.glob("annotations/*.json"):
+        file = json.loads(path.read_text())
+        for record in file["annotations"]:
+            x, y, w, h = record["bbox"]
+            record["segmentation"] = [[x, y, x + w, y, x + w, y + h, x, y + h]]
+        save(file, path)
+
+
 def save(file: dict, path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(file))

@@ -103,7 +103,7 @@ def test_edge_padding_shifts_boxes():
 
 def test_the_detr_chain_resamples_once_and_keeps_its_boxes():
     stack = recipes.detr(200).train[:-1]
-    assert not Stack(stack, detection=True).views[0].in_worker
+    assert not Stack(stack, detection=True).at(0).views[0].in_worker
     assert_boxes_frame_their_paint(run(stack, 0, *painted(0, 24)), tolerance=1.5)
 
 

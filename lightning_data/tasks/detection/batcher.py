@@ -16,10 +16,12 @@ from lightning_data.sources.source import Source
 from lightning_data.targets.instance_masks import InstanceMasks
 from lightning_data.targets.keypoints import Keypoints
 from lightning_data.targets.objects import Objects
+from lightning_data.tasks.detection.companions import Companions
 from lightning_data.tasks.detection.layouts.base import TargetFormat, Targets
 from lightning_data.tasks.pictures import PictureBatcher, in_precision
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images, Scaling
+from lightning_data.transforms.rendering import Pictures
 from lightning_data.transforms.shapes import Shapes
 from lightning_data.transforms.stack import Stack
 
@@ -41,6 +43,7 @@ class DetectionBatcher(PictureBatcher):
         stack: Made with ``detection=True``.
         target_format: Lays out the batch.
         labels: (classes,) the label that a batch gives each of the source's classes.
+        split_rows: (N,) the source rows that are served, among which ops draw companions.
         training: Crowd boxes are left out, unless the format trains on them.
         masks: Serve the objects' masks.
         keypoints: The keypoints of the source's objects, if they are served.
@@ -52,12 +55,14 @@ class DetectionBatcher(PictureBatcher):
         stack: Stack,
         target_format: TargetFormat,
         labels: np.ndarray,
+        split_rows: np.ndarray,
         training: bool,
         masks: bool = False,
         keypoints: Keypoints | None = None,
     ) -> None:
         super().__init__(reader, stack)
         self.objects, self.format, self.labels = objects_of(self.source), target_format, labels
+        self.split_rows = split_rows
         self.keeps_crowds = target_format.trains_on_crowds or not training
         self.training = training
         self.masks = self.objects.masks if masks else None
@@ -78,7 +83,8 @@ class DetectionBatcher(PictureBatcher):
         keypoints = None if self.keypoints is None else self.keypoints[chosen]
         return Boxes(known.xyxy[chosen], places, known.area[chosen], fields, masks, keypoints)
 
-    def assemble(self, rows: np.ndarray, step: Step) -> Payload:
+    def read(self, rows: np.ndarray, step: Step) -> tuple[Pictures, Boxes]:
+        """The pictures and the boxes of some rows, before any transform."""
         pictures, original_sizes = self.pictures(rows, step), self.objects.image_sizes[rows]
         for row, picture, size in zip(rows.tolist(), pictures, original_sizes.tolist(), strict=True):
             if list(picture.shape[:2]) != size:
@@ -86,7 +92,15 @@ class DetectionBatcher(PictureBatcher):
                     f"{self.source.describe(row)} is {picture.shape[1]} x {picture.shape[0]} pixels, but its boxes "
                     f"are for {size[1]} x {size[0]}. Correct its width and height, or use the file that was labelled."
                 )
-        (view,) = self.stack.start(pictures, step.draws(), self.boxes(rows))
+        return pictures, self.boxes(rows)
+
+    def start(self, pictures: Pictures, boxes: Boxes, step: Step) -> list[Images]:
+        """Run the worker's share of the stack."""
+        return self.stack.start(pictures, step.draws(), boxes, Companions(self.split_rows, self.read))
+
+    def assemble(self, rows: np.ndarray, step: Step) -> Payload:
+        (view,) = self.start(*self.read(rows, step), step)
+        original_sizes = self.objects.image_sizes[rows]
         assert view.boxes is not None
         images = list(view.pixels)
         sizes = np.array([image.shape[1:] for image in images])
@@ -133,6 +147,7 @@ class DetectionBatcher(PictureBatcher):
         return self.format.collate(samples)
 
     def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
-        rows, step = np.array([row]), Step.of(np.zeros(1, np.int64))
+        rows = np.array([row])
+        step = replace(Step.of(rows), epoch=self.stack.last_epoch)
         pixels = self.format.samples(self.finish(self.assemble(rows, step), rows, step, Destination()))[0].pixels
         return (len(pixels), self.format.side, self.format.side), str(pixels.dtype).removeprefix("torch.")

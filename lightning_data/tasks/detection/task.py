@@ -23,7 +23,7 @@ from lightning_data.tasks.detection.layouts.yolo import YoloFormat
 from lightning_data.tasks.pictures import PictureTask
 from lightning_data.tasks.task import Preview
 from lightning_data.tasks.viewing import viewable_pixels
-from lightning_data.transforms import RandomHorizontalFlip, Resize, ToRange
+from lightning_data.transforms import CopyPaste, RandomHorizontalFlip, Resize, ToRange
 from lightning_data.transforms.foreign import members
 from lightning_data.transforms.moving import leaves_boxes_behind
 from lightning_data.transforms.stack import Stack
@@ -56,6 +56,9 @@ class Detection(PictureTask):
         if self.layout.side is None and self.substeps is not None:
             raise ValueError('substeps stacks batches of one shape, so it needs target_format="padded".')
         ops = [member for training in (True, False) for op in self.stack(training).ops for member in members(op)]
+        self.stack(training=False).check_for_evaluation()
+        if not self.masks and any(isinstance(op, CopyPaste) for op in ops):
+            raise ValueError("CopyPaste cuts objects out along their masks. Pass masks=True, or use Mosaic or MixUp.")
         for op in filter(leaves_boxes_behind, ops):
             raise ValueError(
                 f"torchvision.transforms.{type(op).__name__} would move the pixels and leave their boxes behind. "
@@ -94,22 +97,24 @@ class Detection(PictureTask):
             return HuggingFaceFormat(masks=self.masks)
         if self.target_format == "yolo":
             return YoloFormat()
-        side = self.pad_to or max(longest_side(self.stack(training).ops) for training in (True, False))
+        phases = [phase for training in (True, False) for phase in self.stack(training).phases.values()]
+        side = self.pad_to or max(longest_side(phase.ops) for phase in phases)
         if side == np.inf:
             raise ValueError(
                 'target_format="padded" needs to know the longest side of an image. Pass pad_to, or cap it in both '
                 "the training and the evaluation transforms, as Resize(800, max_size=1333) does."
             )
-        return PaddedFormat(side=int(side), max_boxes=self.max_boxes or _USUAL_MAX_BOXES, masks=self.masks)
+        max_boxes = self.max_boxes or _USUAL_MAX_BOXES * self.stack(training=True).rows_of_sample
+        return PaddedFormat(side=int(side), max_boxes=max_boxes, masks=self.masks)
 
     def stack(self, training: bool) -> Stack:
         return Stack(self.ops(training), detection=True)
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> DetectionBatcher:
         reader = self.reader(corpus, split)
-        stack, labels = self.stack(training), self.labels(corpus)
+        stack, labels, rows = self.stack(training), self.labels(corpus), corpus.split(split).rows
         keypoints = self._keypoints(corpus, split) if self.keypoints else None
-        return DetectionBatcher(reader, stack, self.layout, labels, training, self.masks, keypoints)
+        return DetectionBatcher(reader, stack, self.layout, labels, rows, training, self.masks, keypoints)
 
     def _keypoints(self, corpus: Corpus, split: str) -> Keypoints | None:
         """Those of a split's source. One without objects, such as a test file, takes their number from another."""
@@ -132,6 +137,15 @@ class Detection(PictureTask):
                     f"{split.source.describe(row)} (image {objects.own_id(row)!r}) has {counts.max()} boxes, more "
                     f"than max_boxes={limit}. Pass max_boxes={counts.max()}, or exclude the "
                     f"{(counts > limit).sum()} such image(s)."
+                )
+        rows_of_sample = self.stack(training=True).rows_of_sample
+        if limit is not None and rows_of_sample > 1 and "train" in corpus.splits:
+            train = corpus.split("train")
+            most = int(np.diff(objects_of(train.source).offsets)[train.rows].max())
+            if most * rows_of_sample > limit:
+                raise DataError(
+                    f"The transforms put up to {rows_of_sample} images into a sample, and an image has up to {most} "
+                    f"boxes, which together is more than max_boxes={limit}. Pass max_boxes={most * rows_of_sample}."
                 )
 
     def _check_parts(self, corpus: Corpus) -> None:
@@ -204,14 +218,14 @@ class Detection(PictureTask):
     def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
         batcher = self.batcher(corpus, split, split == "train")
         rows = corpus.split(split).rows[step.indices]
-        pictures = batcher.pictures(rows, step)
-        started = batcher.stack.start(pictures, step.draws(), batcher.boxes(rows))
+        pictures, stored_boxes = batcher.read(rows, step)
+        started = batcher.start(pictures, stored_boxes, step)
         finished = batcher.stack.finish(started, step.draws())
         boxes = finished[0].boxes
         assert boxes is not None
         previews = []
         for place, picture in enumerate(pictures):
-            (pixels,) = viewable_pixels(batcher.stack, started, finished, place, picture.shape)
+            (pixels,) = viewable_pixels(batcher.stack.at(step.epoch), started, finished, place, picture.shape)
             own = boxes[boxes.image == place]
             classes = (own.fields["labels"][:, None] == batcher.labels).argmax(1)
             previews.append([Preview(pixels, [""], own.xyxy, classes)])

@@ -23,6 +23,7 @@ from lightning_data.tasks.detection.layouts.base import (
 from lightning_data.transforms import resizes
 from lightning_data.transforms.base import Geometric, Transform
 from lightning_data.transforms.crops import RandomSizeCrop
+from lightning_data.transforms.mosaic import Mosaic
 
 NO_IMAGE = -1
 """The ``image/id`` of a row that only fills up a batch. 0 is an id that real images have."""
@@ -118,6 +119,8 @@ def longest_side(ops: Sequence[Transform], bound: float = np.inf) -> float:
                 bound = cap or np.inf
             case resizes.RandomResize():
                 bound = np.inf
+            case Mosaic(size=size):
+                bound = 2 * size
             case RandomSizeCrop(max_size=cap):
                 bound = min(bound, cap)
             case Geometric() if hasattr(op, "size"):

@@ -12,6 +12,7 @@ from lightning_data.errors import warn
 from lightning_data.sampling.schedule import Position, Schedule, Step
 
 _LOOKS = 2  # so many passes over one epoch may be broken off without a warning, as in a notebook
+_REPEATED_EPOCHS = 5  # fewer new loaders of one epoch are more likely a comparison than a training loop
 
 LonePasses = Counter[tuple[int, ...]]
 """For each seed, epoch, rank and number of ranks: how many loaders have served that epoch whole, and nothing else."""
@@ -118,11 +119,11 @@ class Sampler(DistributedSampler[int], SequentialSampler):
         epoch = self.epoch - 1
         self._counted_as = self.schedule.seed, epoch, self.rank, self.num_replicas
         self._lone_passes[self._counted_as] += 1
-        if self._lone_passes[self._counted_as] == _LOOKS + 1:
-            self._lone_passes[self._counted_as] += _LOOKS + 1  # so that it never falls below this number again
+        if self._lone_passes[self._counted_as] == _REPEATED_EPOCHS:
+            self._lone_passes[self._counted_as] += _REPEATED_EPOCHS  # so that it never falls below this number again
             warn(
-                f"{_LOOKS + 1} new training loaders have each served epoch {epoch}, with the same rows in the same "
-                "order and the same augmentation. Keep one loader for all epochs, or pass epoch= to each new one."
+                f"{_REPEATED_EPOCHS} new training loaders have each served epoch {epoch}, with the same rows in the "
+                "same order and the same augmentation. Keep one loader for all epochs, or pass epoch= to each new one."
             )
 
     def _count_broken_off_pass(self) -> None:

@@ -585,6 +585,8 @@ class DataModule(CommonOptions, LightningDataModule):
         scores: Any,
         labels: Any,
         *,
+        masks: Any = None,
+        keypoints: Any = None,
         box_format: str | None = None,
         split: str | None = None,
     ) -> list[dict[str, Any]]:
@@ -598,13 +600,16 @@ class DataModule(CommonOptions, LightningDataModule):
             boxes: (N, M, 4), or an (M, 4) for each image.
             scores: (N, M), or an (M,) for each image.
             labels: Likewise, numbered as the batch's are.
+            masks: For each image, (M, H, W) or (M, 1, H, W) bool or probabilities, on the image that the boxes are
+                on, with or without the batch's padding. Records get a ``segmentation``, as an RLE.
+            keypoints: For each image, (M, K, 2) in the unit of the boxes, or (M, K, 3) with a visibility or a score.
             box_format: By default that of the batch, in its transformed images. Else ``"xyxy"``, ``"xywh"`` or
                 ``"cxcywh"`` in the original pixels, or one of these with ``"_normalized"`` for shares of their size;
                 or ``"xyxy_transformed"``, in the pixels of the transformed images.
             split: Where the images are, if splits share ids. By default the one that the running Trainer is on,
                 else the first of val, test, predict and train that has them.
         """
-        return self._scorer.to_coco(image_ids, boxes, scores, labels, box_format, split)
+        return self._scorer.to_coco(image_ids, boxes, scores, labels, masks, keypoints, box_format, split)
 
     def original_boxes(
         self, image_ids: Any, boxes: Any, *, box_format: str | None = None, split: str | None = None
@@ -612,17 +617,21 @@ class DataModule(CommonOptions, LightningDataModule):
         """Each image's boxes as (M, 4) xyxy in its original pixels, on the CPU. The arguments are `to_coco`'s."""
         return self._scorer.original_boxes(image_ids, boxes, box_format, split)
 
+    def original_masks(self, image_ids: Any, masks: Any, *, split: str | None = None) -> list[Tensor]:
+        """Masks on a batch's images as (M, H, W) bool on each original, on the CPU. The arguments are `to_coco`'s."""
+        return self._scorer.original_masks(image_ids, masks, split)
+
     def ground_truth(self, image_ids: Any, *, split: str | None = None) -> list[dict[str, Tensor]]:
         """The targets for torchmetrics' ``MeanAveragePrecision``, on the CPU. The arguments are `to_coco`'s.
 
         Returns:
             For each image, ``boxes`` (xyxy) and ``area`` in its original pixels, ``labels`` numbered as a batch's
-            are, and ``iscrowd``.
+            are, and ``iscrowd``. Where they are served, also (M, H, W) bool ``masks`` and (M, K, 3) ``keypoints``.
         """
         return self._scorer.ground_truth(image_ids, split)
 
     def coco_ground_truth(self, split: str = "val") -> dict[str, Any]:
-        """The images and boxes that a split serves, as a COCO dict for pycocotools to score `to_coco` against.
+        """The images and objects that a split serves, as a COCO dict for pycocotools to score `to_coco` against.
 
         The data's own file may not do: pycocotools needs ``iscrowd`` and ``area``, and never matches the id 0.
         """

@@ -1,21 +1,24 @@
-"""An object detector."""
+"""A detector of objects, with or without their masks or keypoints."""
 
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import check_choice, check_count
+from lightning_data.models.detection_networks import architectures, build_network
+from lightning_data.targets.objects import id_number
+from lightning_data.tasks.detection.batcher import objects_of
+from lightning_data.tasks.detection.coco_records import IouType, Record, evaluate
 from lightning_data.tasks.detection.layouts.base import Sample
 from lightning_data.tasks.detection.task import Detection
 
-_REPORTED = ("map", "map_50", "map_75", "map_small", "map_medium", "map_large")
-_RECALLS = np.linspace(0, 1, 101).tolist()  # pycocotools' own: torchmetrics rounds them to float32, and scores move
+_FAMILIES = {"masks": "maskrcnn", "keypoints": "keypointrcnn"}  # by the option that serves what they learn
+_COCO_KEYPOINTS = 17
 
 
 class Detector(LightningModule):
@@ -26,12 +29,15 @@ class Detector(LightningModule):
 
     Args:
         num_classes: The DataModule's `num_classes`. The command line takes it from the data.
-        architecture: The name of a Faster R-CNN, RetinaNet or FCOS in ``torchvision.models.detection``.
+        architecture: The name of a Faster R-CNN, RetinaNet or FCOS in ``torchvision.models.detection``. For data with
+            ``masks=True`` that of a Mask R-CNN, and for ``keypoints=True`` that of a Keypoint R-CNN.
+            ``"maskrcnn_resnet18_small"`` and ``"keypointrcnn_resnet18_small"`` are small enough for a CPU.
         pretrained_backbone: Start from ImageNet weights, which torchvision downloads.
         min_size: The network resizes the short side to this. By default the architecture's own.
         max_size: Its cap on the long side, likewise.
         learning_rate: AdamW's.
         weight_decay: AdamW's.
+        num_keypoints: For a Keypoint R-CNN, the points of each object. By default COCO's 17.
     """
 
     def __init__(
@@ -43,40 +49,40 @@ class Detector(LightningModule):
         max_size: int | None = None,
         learning_rate: float = 1e-4,
         weight_decay: float = 1e-4,
+        num_keypoints: int | None = None,
     ) -> None:
-        from torchvision import models
-
         super().__init__()
         check_count("num_classes", num_classes)
-        names = models.list_models(models.detection, include=["fasterrcnn_*", "retinanet_*", "fcos_*"])
-        check_choice("architecture", architecture, names)
+        check_choice("architecture", architecture, architectures())
         self.save_hyperparameters()
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
-        sizes = {name: side for name, side in (("min_size", min_size), ("max_size", max_size)) if side is not None}
-        self.network = models.get_model(
-            architecture,
-            weights_backbone="DEFAULT" if pretrained_backbone else None,
-            num_classes=num_classes + 1,  # a background of its own, as not every format has one
-            **sizes,
-        )
-        self._seen: list[tuple[dict[str, Tensor], dict[str, Tensor]]] = []
+        self._architecture = architecture
+        self._parts = [part for part, family in _FAMILIES.items() if architecture.startswith(family)]
+        if num_keypoints is not None:
+            check_count("num_keypoints", num_keypoints)
+            if "keypoints" not in self._parts:
+                raise ValueError(f'num_keypoints is for a Keypoint R-CNN, not for "{architecture}". Leave it out.')
+        elif "keypoints" in self._parts:
+            num_keypoints = _COCO_KEYPOINTS
+        self._num_keypoints = num_keypoints
+        options = {"min_size": min_size, "max_size": max_size, "num_keypoints": num_keypoints}
+        given = {name: value for name, value in options.items() if value is not None}
+        # The network has a background of its own, as not every format has one.
+        self.network = build_network(architecture, num_classes + 1, pretrained_backbone, **given)
+        self._records: dict[int, list[Record]] = {}  # of each image that has been evaluated, by its id in a batch
 
     def setup(self, stage: str) -> None:
-        """Leave resizing and normalising to the DataModule, where its format does them."""
+        """Refuse data that does not fit the network. Leave resizing and normalising to a format that does them."""
+        if stage != "predict":
+            self._check_data()
         if self._data._options.target_format != "torchvision":
             self.network.transform.normalize, self.network.transform.resize = _same_image, _same_sample
 
     def training_step(self, batch: Any) -> Tensor:
-        """The sum of the network's losses. Crowd boxes are left out."""
+        """The sum of the network's losses. Crowds are left out."""
         samples = self._data.samples(batch)
-        targets = [
-            {
-                "boxes": torch.tensor(sample.xyxy[~sample.crowd], dtype=torch.float32, device=self.device),
-                "labels": torch.tensor(sample.labels[~sample.crowd] + 1, device=self.device),
-            }
-            for sample in samples
-        ]
-        loss = torch.stack([*self.network([sample.pixels for sample in samples], targets).values()]).sum()
+        losses = self.network(_pixels(samples), [self._target(sample) for sample in samples])
+        loss = torch.stack([*losses.values()]).sum()
         self.log("train_loss", loss, prog_bar=True, batch_size=len(samples))
         return loss
 
@@ -89,7 +95,10 @@ class Detector(LightningModule):
         self._evaluate(batch)
 
     def on_validation_epoch_end(self) -> None:
-        """Log ``val_map``, ``val_map_50``, ``val_map_75``, and ``val_map_small``, ``_medium`` and ``_large``."""
+        """Log ``val_map``, ``val_map_50``, ``val_map_75``, and ``val_map_small``, ``_medium`` and ``_large``.
+
+        These are for boxes. ``val_mask_map`` or ``val_keypoint_map`` and their kin are logged too, if there are any.
+        """
         self._report("val")
 
     def on_test_epoch_end(self) -> None:
@@ -97,11 +106,8 @@ class Detector(LightningModule):
         self._report("test")
 
     def predict_step(self, batch: Any) -> list[dict[str, Any]]:
-        """COCO result records."""
-        samples = self._data.samples(batch)
-        found = self._detect(samples)
-        columns = ([one[name] for one in found] for name in ("boxes", "scores", "labels"))
-        return self._data.to_coco([sample.image_id for sample in samples], *columns, box_format="xyxy")
+        """COCO result records, with masks or keypoints if the network predicts them."""
+        return self._detect(self._data.samples(batch))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """AdamW, at a constant rate."""
@@ -114,34 +120,75 @@ class Detector(LightningModule):
             raise ValueError("Detector needs a DataModule with boxes, as in trainer.fit(model, CocoDataModule(...)).")
         return data
 
-    def _detect(self, samples: Sequence[Sample]) -> list[dict[str, Tensor]]:
-        """For each image, on the CPU: ``boxes`` in its original pixels, ``scores``, and the batch's ``labels``."""
-        found = self.network([sample.pixels for sample in samples])
-        ids, boxes = [sample.image_id for sample in samples], [one["boxes"] for one in found]
-        original = self._data.original_boxes(ids, boxes, box_format="xyxy_transformed")
-        results = []
-        for one, xyxy in zip(found, original, strict=True):
-            result = {"boxes": xyxy, "scores": one["scores"].float().cpu(), "labels": one["labels"].cpu() - 1}
-            results.append({name: column[result["labels"] >= 0] for name, column in result.items()})
-        return results
+    def _check_data(self) -> None:
+        data = self._data
+        for part, family in _FAMILIES.items():
+            served = getattr(data._options, part)
+            if part in self._parts and not served:
+                raise ValueError(f'"{self._architecture}" learns {part}. Give the DataModule {part}=True.')
+            if served and part not in self._parts:
+                raise ValueError(
+                    f'The data has {part}=True, but "{self._architecture}" does not learn {part}. Leave that out, or '
+                    f'use architecture="{family}_resnet50_fpn".'
+                )
+        if self._num_keypoints is None:
+            return
+        for source in data._corpus.sources.values():
+            keypoints = objects_of(source).keypoints
+            if keypoints is not None and len(keypoints) and len(keypoints.names) != self._num_keypoints:
+                raise ValueError(
+                    f"The data has {len(keypoints.names)} keypoints for each object, but the network predicts "
+                    f"{self._num_keypoints}. Give the Detector num_keypoints={len(keypoints.names)}."
+                )
+
+    def _target(self, sample: Sample) -> dict[str, Tensor]:
+        single = ~sample.crowd
+        target = {
+            "boxes": torch.tensor(sample.xyxy[single], dtype=torch.float32, device=self.device),
+            "labels": torch.tensor(sample.labels[single] + 1, device=self.device),
+        }
+        if sample.masks is not None:
+            target["masks"] = torch.tensor(sample.masks[single], dtype=torch.uint8, device=self.device)
+        if sample.keypoints is not None:
+            target["keypoints"] = torch.tensor(sample.keypoints[single], dtype=torch.float32, device=self.device)
+        return target
+
+    def _detect(self, samples: Sequence[Sample]) -> list[Record]:
+        found = []
+        for outputs in self.network(_pixels(samples)):
+            is_object = outputs["labels"] > 0  # RetinaNet and FCOS predict the background like any class
+            if not is_object.all():
+                outputs = {name: column[is_object] for name, column in outputs.items()}
+            found.append(outputs | {"labels": outputs["labels"] - 1})
+        columns = {name: [one[name] for one in found] for name in ("boxes", "scores", "labels", *self._parts)}
+        return self._data.to_coco([sample.image_id for sample in samples], **columns, box_format="xyxy_transformed")
 
     def _evaluate(self, batch: Any) -> None:
         samples = self._data.samples(batch)
-        truth = self._data.ground_truth([sample.image_id for sample in samples])
-        self._seen += zip(self._detect(samples), truth, strict=True)
+        self._records |= {sample.image_id: [] for sample in samples}
+        for record in self._detect(samples):
+            self._records[id_number(record["image_id"])].append(record)
 
     def _report(self, stage: str) -> None:
-        from torchmetrics.detection import MeanAveragePrecision
-
-        # The metric's own gathering goes image by image, so it needs every device to have seen equally many.
-        ranks: list[Any] = [self._seen] * self.trainer.world_size
+        ranks: list[Any] = [self._records] * self.trainer.world_size
         if len(ranks) > 1:
-            torch.distributed.all_gather_object(ranks, self._seen)
-        metric, self._seen = MeanAveragePrecision(rec_thresholds=_RECALLS, sync_on_compute=False), []
-        metric.update(*map(list, zip(*chain(*ranks), strict=True)))
-        values = metric.compute()
-        for name in _REPORTED:
-            self.log(f"{stage}_{name}", values[name].item(), prog_bar=name == "map", sync_dist=True)
+            torch.distributed.all_gather_object(ranks, self._records)
+        self._records = {}
+        by_image = {image_id: records for rank in ranks for image_id, records in rank.items()}
+        truth, records = self._data._scorer.coco_ground_truth_of(list(by_image)), list(chain(*by_image.values()))
+        prefixes: dict[IouType, str] = {"bbox": stage}
+        if "masks" in self._parts:
+            prefixes["segm"] = f"{stage}_mask"
+        if "keypoints" in self._parts:
+            prefixes["keypoints"] = f"{stage}_keypoint"
+        for iou_type, prefix in prefixes.items():
+            for name, value in evaluate(truth, records, iou_type).means().items():
+                self.log(f"{prefix}_{name}", value, prog_bar=name == "map", sync_dist=True)
+
+
+def _pixels(samples: Sequence[Sample]) -> list[Tensor]:
+    """The images as floats. Bytes are divided by 255, as Ultralytics' trainer does it."""
+    return [sample.pixels / 255 if sample.pixels.dtype == torch.uint8 else sample.pixels for sample in samples]
 
 
 def _same_image(image: Tensor) -> Tensor:

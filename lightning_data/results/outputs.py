@@ -127,6 +127,9 @@ class Collector:
             if not isinstance(record, Mapping) or any(key not in record for key in _RECORD_KEYS):
                 raise _UnfitError(f"items that lack some of the keys {', '.join(_RECORD_KEYS)}")
             plain = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in record.items()}
+            rle = plain.get("segmentation")
+            if isinstance(rle, Mapping) and isinstance(rle.get("counts"), bytes):  # as pycocotools encodes it
+                plain["segmentation"] = {**rle, "counts": rle["counts"].decode()}
             if plain["image_id"] not in by_id:
                 raise _UnfitError(f"the image_id {plain['image_id']!r}, which is not in the batch")
             if plain["category_id"] not in objects.category_ids:

@@ -1,15 +1,10 @@
 """What a report says for each kind of label. The figures are scikit-learn's and pycocotools'."""
 
-import io
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 from sklearn import metrics
 
 from lightning_data.errors import listed
@@ -20,13 +15,14 @@ from lightning_data.results import markup
 from lightning_data.results.outputs import Collector, Outputs
 from lightning_data.results.plots import regression_plots
 from lightning_data.results.writers import THRESHOLD
-from lightning_data.targets.objects import id_number
 from lightning_data.tasks.detection.batcher import objects_of
+from lightning_data.tasks.detection.coco_records import RECORD_KEYS, evaluate
 
 _MOST_MISTAKES = 24
 _MOST_IN_MATRIX = 25  # classes
 _MOST_PAIRS = 25
 _MOST_IN_CAPTION = 4  # classes or values
+_SCORED_PARTS = {"bbox": ("", "Classes"), "segm": ("mask ", "Masks"), "keypoints": ("keypoint ", "Keypoints")}
 
 _Findings = tuple[dict[str, float], list[str]]  # the main figures, and the markup of each section
 
@@ -193,38 +189,26 @@ def _value_scores(truth: np.ndarray, predicted: np.ndarray) -> list[float]:
 
 
 def _detection(evaluation: _Evaluation) -> _Findings:
-    content = evaluation.collector.data.coco_ground_truth(evaluation.part.name)
-    # pycocotools sorts ids, and needs them all to be of one type.
-    objects = objects_of(evaluation.part.source)
-    image_numbers = {image["id"]: id_number(image["id"]) for image in content["images"]}
-    labels = {category["id"]: label for label, category in enumerate(content["categories"])}
-
-    def as_coco(records: Iterable[dict[str, Any]]) -> COCO:
-        annotations = []
-        for number, record in enumerate(records, 1):
-            ids = {"id": number, "image_id": image_numbers[record["image_id"]]}
-            usual = {"area": record["bbox"][2] * record["bbox"][3], "iscrowd": 0}
-            annotations.append(usual | record | ids | {"category_id": labels[record["category_id"]]})
-        coco = COCO()
-        coco.dataset = {
-            "images": [{"id": number} for number in objects.image_ids[evaluation.rows].tolist()],
-            "categories": [{"id": label} for label in labels.values()],
-            "annotations": annotations,
-        }
-        coco.createIndex()
-        return coco
-
-    with redirect_stdout(io.StringIO()):
-        scorer = COCOeval(as_coco(content["annotations"]), as_coco(chain(*evaluation.values)), "bbox")
-        scorer.evaluate()
-        scorer.accumulate()
-    precision = scorer.eval["precision"][..., 0, -1]  # by overlap, recall and class; for all areas and 100 boxes
-    precision = np.where(precision < 0, np.nan, precision)
-    scores = {"AP": precision.mean((0, 1)), "AP50": precision[0].mean(0), "AP75": precision[5].mean(0)}
-    scored = ~np.isnan(scores["AP"])
-    figures = {f"m{name}": column[scored].mean() if scored.any() else np.nan for name, column in scores.items()}
-    scores["boxes"] = np.bincount(objects.outlines(evaluation.rows)[1], minlength=len(labels))
-    return figures, [_by_class([category["name"] for category in content["categories"]], scores, "AP")]
+    """The scores of the boxes, and of masks and keypoints where both the data and the records have them."""
+    objects, scorer = objects_of(evaluation.part.source), evaluation.collector.data._scorer
+    truth = scorer.coco_ground_truth_of(objects.image_ids[evaluation.rows], evaluation.part.name)
+    names, records = [category["name"] for category in truth["categories"]], list(chain(*evaluation.values))
+    boxes = np.bincount(objects.outlines(evaluation.rows)[1], minlength=len(names))
+    served = {"bbox": True, "segm": scorer.task.masks, "keypoints": scorer.task.keypoints}
+    figures, sections = {}, []
+    for iou_type, key in RECORD_KEYS.items():
+        prefix, heading = _SCORED_PARTS[iou_type]
+        if not served[iou_type]:
+            continue
+        if not all(key in record for record in records):
+            sections.append(markup.section(heading, f'Not scored: the records of predict_step have no "{key}".', ""))
+            continue
+        scores = evaluate(truth, records, iou_type).by_class()
+        scored = ~np.isnan(scores["AP"])
+        for name, column in scores.items():
+            figures[f"{prefix}m{name}"] = column[scored].mean() if scored.any() else np.nan
+        sections.append(_by_class(names, scores | {"boxes": boxes}, "AP", heading))
+    return figures, sections
 
 
 def _class_scores(truth: np.ndarray, predicted: np.ndarray, count: int) -> dict[str, np.ndarray]:
@@ -234,13 +218,13 @@ def _class_scores(truth: np.ndarray, predicted: np.ndarray, count: int) -> dict[
     return {"precision": precision, "recall": recall, "F1": f1, "rows": rows.astype(np.int64)}
 
 
-def _by_class(names: Sequence[str], scores: dict[str, np.ndarray], ranked_by: str) -> str:
+def _by_class(names: Sequence[str], scores: dict[str, np.ndarray], ranked_by: str, heading: str = "Classes") -> str:
     """The table of all classes. If they are many, the worst come first, and those that the split lacks come last."""
     order, remark = np.arange(len(names)), "In the order of their labels."
     if len(names) > _MOST_IN_MATRIX:
         counts = scores["rows"] if "rows" in scores else scores["boxes"]
         order, remark = np.lexsort([scores[ranked_by], counts == 0]), f"All {len(names):,}, lowest {ranked_by} first."
-    return markup.section("Classes", remark, markup.table({"class": list(names), **scores}, order))
+    return markup.section(heading, remark, markup.table({"class": list(names), **scores}, order))
 
 
 def _some(items: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Take a model's boxes back to the pixels of the original image."""
+"""Take a model's boxes, points and masks back to the pixels of the original image."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ _STEPS = 0.5 + np.array([-48, -16, -4, -1, 1, 4, 16, 48]) / 128
 _CENTRES = np.stack(np.meshgrid(_STEPS, _STEPS), axis=-1).reshape(-1, 2)
 _MARKS = np.hstack([_CENTRES - 1 / 64, _CENTRES + 1 / 64])
 _TOLERANCE = 0.05  # pixels of the transformed image
+_THRESHOLD = 0.5
 _NOT_INVERTIBLE = (
     "The evaluation transforms move boxes in a way that cannot be undone. Use only resizes, crops, pads "
     'and flips there, or give boxes in the original pixels, with box_format="xyxy".'
@@ -90,10 +91,74 @@ class Frame(NamedTuple):
             raise ValueError(_NOT_INVERTIBLE)
         return frame
 
+    @classmethod
+    def unmoved(cls, size: np.ndarray) -> "Frame":
+        """The frame of the original image itself."""
+        return cls(size, np.eye(3, 2))
+
+    @property
+    def mirrored(self) -> bool:
+        """Whether left and right have changed places."""
+        return bool(np.linalg.det(self.to_original[:2]) < 0)
+
     def original(self, xyxy: np.ndarray) -> np.ndarray:
         """Take (M, 4) boxes in this frame to the original's pixels."""
-        corners = (_homogeneous(xyxy.reshape(-1, 2)) @ self.to_original).reshape(-1, 2, 2)
+        corners = self.original_points(xyxy.reshape(-1, 2, 2))
         return np.sort(corners, axis=1).reshape(-1, 4)
+
+    def original_points(self, xy: np.ndarray) -> np.ndarray:
+        """Take (..., 2) points in this frame to the original's pixels."""
+        return xy @ self.to_original[:2] + self.to_original[2]
+
+    def original_mask(self, probabilities: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Take one (H, W) float mask in this frame to the original, whose height and width are `size`.
+
+        A pixel is set if bilinear interpolation gives its centre more than 0.5. What a crop has cut off is not set.
+        """
+        mask = np.zeros(size, bool, order="F")  # as an RLE runs
+        linear, shift = self.to_original[:2], self.to_original[2]
+        if abs(linear[0, 1]) > abs(linear[0, 0]):  # a quarter turn
+            probabilities, linear = probabilities.T, linear[::-1]
+        likely = probabilities > _THRESHOLD
+        if not likely.any():
+            return mask
+        rows = _Taps.near(likely.any(1), (np.arange(size[0]) + 0.5 - shift[1]) / linear[1, 1])
+        columns = _Taps.near(likely.any(0), (np.arange(size[1]) + 0.5 - shift[0]) / linear[0, 0])
+        patch = columns.interpolate(rows.interpolate(probabilities).T)
+        mask[rows.pixels, columns.pixels] = patch.T > _THRESHOLD
+        return mask
+
+
+class _Taps(NamedTuple):
+    """Linear interpolation along one axis.
+
+    Attributes:
+        pixels: A run of P pixels of the original.
+        before: (P,) for each, the frame's pixel before its centre.
+        after: (P,) the one after.
+        weights: (P, 1) of the one after.
+    """
+
+    pixels: slice
+    before: np.ndarray
+    after: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def near(cls, filled: np.ndarray, centres: np.ndarray) -> "_Taps":
+        """For those of the original's pixels whose `centres`, given in the frame, are near its `filled` pixels."""
+        first, last = np.flatnonzero(filled)[[0, -1]]
+        near = np.flatnonzero((centres >= max(first - 1, 0)) & (centres <= min(last + 2, len(filled))))
+        positions = (centres[near] - 0.5).clip(0, len(filled) - 1)
+        before = positions.astype(np.int64)
+        after = np.minimum(before + 1, len(filled) - 1)
+        pixels = slice(near[0], near[-1] + 1) if len(near) else slice(0)
+        return cls(pixels, before, after, (positions - before).astype(np.float32)[:, None])
+
+    def interpolate(self, values: np.ndarray) -> np.ndarray:
+        """(P, n) from (the frame's pixels, n)."""
+        before = values[self.before]
+        return before + (values[self.after] - before) * self.weights
 
 
 def checked_xyxy(boxes: np.ndarray, box_format: str, size: np.ndarray, image: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Find what is wrong with the data, and decide which rows to leave out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lightning_data.errors import DataError
 from lightning_data.explore.findings import Copies, Finding, Item, ScarceClass
+from lightning_data.explore.instances import flaws_by_kind, mirror_doubts, without_keypoints
 from lightning_data.explore.likeness import SIGNATURE, alike, signature
 from lightning_data.explore.matching import groups_of_copies
 from lightning_data.explore.parts import Part, in_chunks, parts_of
@@ -51,6 +52,7 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
     disputed = [rows.disagree(group) for group in groups]
     counts = class_counts(parts, len(classes))
     placeholders = {label for part in parts for label in part.source.row_targets.placeholder_classes()}
+    flawed = _flawed_objects(parts, item, threads)
     return Report(
         sizes={part.name: len(part.rows) for part in parts},
         unreadable=[Finding(reason, (item(place),)) for place, reason in rows.errors.items()],
@@ -61,7 +63,9 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
         rare_classes=list(_rare_classes(counts.get("train", np.zeros(0)), classes)),
         tiny=each(tiny, "far smaller than most"),
         blank=each(blank, "no words" if parts[0].reader is None else "one colour all over"),
-        boxes=[Finding(reason, (item(place),)) for place, reason in rows.faulty_boxes()],
+        boxes=flawed["boxes"],
+        masks=flawed["masks"],
+        keypoints=flawed["keypoints"],
         exclusions=rows.names(excluded),
         _picture=partial(_picture, {part.name: part for part in parts}, classes),
         layout=[Finding(doubt, ()) for doubt in doubts],
@@ -141,12 +145,6 @@ class _Rows:
         pixels = self.signatures["size"][rivals].prod(1)
         return rivals[:0] if self.disagree(rivals) else rivals[[pixels.argmax()]]
 
-    def faulty_boxes(self) -> Iterator[tuple[int, str]]:
-        """Places, and what is wrong with the boxes there."""
-        for number, part in enumerate(self.parts):
-            first = int(np.searchsorted(self.part, number))
-            yield from ((first + n, reason) for n, reason in part.source.row_targets.flaws(part.rows))
-
     def item(self, place: int, excluded: bool) -> Item:
         """A row as a report tells of it."""
         part, row = self.parts[self.part[place]], int(self.row[place])
@@ -164,6 +162,22 @@ class _Rows:
             for row, has_path in zip(rows.tolist(), by_path, strict=True):
                 names[part.origin].append(part.name_of(row) if has_path else row)
         return dict(names)
+
+
+def _flawed_objects(parts: Sequence[Part], item: Callable[[int], Item], threads: int) -> dict[str, list[Finding]]:
+    """The findings about boxes, masks and keypoints. `item` takes a row's place among the rows of all parts."""
+    doubts = dict.fromkeys(doubt for part in parts for doubt in mirror_doubts(part))
+    findings = {"boxes": [], "masks": [], "keypoints": [Finding(doubt, ()) for doubt in doubts]}
+    first = 0
+    for part in parts:
+        bare = without_keypoints(part)
+        if len(bare):  # one finding for all, since COCO itself has them on every other image
+            reason = f"{len(bare):,} object(s) in {part.name} have no labelled keypoint"
+            findings["keypoints"].append(Finding(reason, tuple(map(item, (first + np.unique(bare)).tolist()))))
+        for kind, flaws in flaws_by_kind(part, threads).items():
+            findings[kind] += [Finding(reason, (item(first + place),)) for place, reason in flaws]
+        first += len(part.rows)
+    return findings
 
 
 def _tiny(sides: np.ndarray) -> np.ndarray:

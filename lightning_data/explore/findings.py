@@ -13,6 +13,8 @@ KINDS = {
     "tiny": "Tiny images",
     "blank": "Blank images or texts",
     "boxes": "Faulty boxes",
+    "masks": "Faulty masks",
+    "keypoints": "Faulty or missing keypoints",
 }
 """The attributes of a `Report` that hold findings, gravest first, and their titles."""
 

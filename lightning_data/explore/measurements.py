@@ -1,7 +1,7 @@
 """The numbers that `DataModule.statistics` finds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,6 +18,9 @@ class Measurements:
         class_counts: For each split that has labels, (classes,) its rows, or its boxes, in each class.
         image_sizes: (N, 2) height and width of each image.
         box_sizes: (M, 2) height and width of each box, in pixels.
+        mask_areas: (M,) the pixels of each mask, if masks are served.
+        keypoint_names: Of the K keypoints, if they are served.
+        keypoint_counts: (K, 3) on how many objects each is unlabelled, hidden and visible.
         text_lengths: (N,) the words in each text.
         values: For regression, (N, k) the labels, in the order of `classes`.
         unreadable: How many rows ``on_error="skip"`` left out.
@@ -33,3 +36,6 @@ class Measurements:
     text_lengths: np.ndarray
     unreadable: int
     values: np.ndarray
+    mask_areas: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    keypoint_names: Sequence[str] = ()
+    keypoint_counts: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))

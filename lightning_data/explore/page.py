@@ -84,7 +84,7 @@ def _figure(item: Item, tile: Tile) -> str:
 
 
 def picture_tag(tile: Tile) -> str:
-    """A tile's picture with its boxes, or its text, as an element."""
+    """A tile's picture with its objects, or its text, as an element."""
     if isinstance(tile.content, str):
         return f'<div class="picture">{html(" ".join(tile.content[:_MOST_LETTERS].split()))}</div>'
     (width, height), image, file = tile.content.size, tile.content.copy(), io.BytesIO()
@@ -97,9 +97,19 @@ def picture_tag(tile: Tile) -> str:
         f"<title>{html(box.name)}</title></path>"
         for box in tile.boxes
     )
+    skeletons = "".join(_line(bone.start, bone.end, bone.colour, 1) for bone in tile.bones)
+    skeletons += "".join(_line(joint.xy, joint.xy, joint.colour, 3) for joint in tile.joints)
     style = f"image-rendering: {'pixelated' if small else 'auto'}"
     picture = f'<image width="{width}" height="{height}" style="{style}" href="{_address(file, kind)}"/>'
-    return f'<svg class="picture" role="img" viewBox="0 0 {width} {height}">{picture}{boxes}</svg>'
+    return f'<svg class="picture" role="img" viewBox="0 0 {width} {height}">{picture}{boxes}{skeletons}</svg>'
+
+
+def _line(start: Sequence[float], end: Sequence[float], colour: str, thickness: float) -> str:
+    """An SVG line with round ends, which is a dot if it has no length."""
+    return (
+        f'<path d="M{start[0]:.1f} {start[1]:.1f}L{end[0]:.1f} {end[1]:.1f}" stroke="{colour}" '
+        f'stroke-width="{thickness}" stroke-linecap="round" vector-effect="non-scaling-stroke"/>'
+    )
 
 
 def _address(file: io.BytesIO, kind: str) -> str:

@@ -1,6 +1,7 @@
 """Plots of `Statistics`."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ _COLOURS = {"train": "#3b6fb6", "val": "#e8912d", "test": "#3f9b6d", "predict": 
 _MOST_NAMED = 24  # classes
 _MOST_DOTS = 5000
 _MOST_HISTOGRAMS = 3
+_MOST_IN_ROW = 3  # panels
 
 
 def plots(statistics: Measurements) -> Sheet:
@@ -25,10 +27,17 @@ def plots(statistics: Measurements) -> Sheet:
     for name, sizes in ("Image", statistics.image_sizes), ("Box", statistics.box_sizes):
         if len(sizes):
             panels.append(partial(_sizes, f"{name} sizes in {statistics.split}", sizes))
+    if len(statistics.mask_areas):
+        panels.append(partial(_mask_areas, f"Mask areas in {statistics.split}", statistics.mask_areas))
+    if statistics.keypoint_counts.any():
+        panels.append(partial(_keypoints, statistics))
     if len(statistics.text_lengths):
         panels.append(partial(_lengths, f"Text lengths in {statistics.split}", statistics.text_lengths))
-    sheet = Sheet((min(WIDTH, 5 * len(panels)), 3.8), layout="constrained", facecolor="white")
-    for panel, axes in zip(panels, sheet.subplots(1, len(panels), squeeze=False)[0], strict=True):
+    rows = math.ceil(len(panels) / _MOST_IN_ROW)
+    columns = math.ceil(len(panels) / rows)
+    sheet = Sheet((min(WIDTH, 5 * columns), 3.8 * rows), layout="constrained", facecolor="white")
+    for number, panel in enumerate(panels, 1):
+        axes = sheet.add_subplot(rows, columns, number)
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[:].set_color(FAINT)
         axes.tick_params(labelsize=8, color=FAINT)
@@ -51,15 +60,40 @@ def _classes(statistics: Measurements, axes: Axes) -> None:
             axes.stairs(start + count[order], baseline=start, fill=True, color=_COLOURS[split], label=split)
         start = start + count[order]
     if len(order) <= _MOST_NAMED:
-        names = [lettered(statistics.classes[label], 22) for label in order]
-        axes.set_yticks(places, [name["text"] for name in names])
-        for tick, name in zip(axes.get_yticklabels(), names, strict=True):
-            tick.set(**name)
-        axes.set(xlabel=unit, ylim=(len(order) - 0.4, -0.6))
+        _name_bars(axes, [statistics.classes[label] for label in order])
+        axes.set_xlabel(unit)
     else:
         axes.set(xlabel="classes, commonest first", ylabel=unit, xlim=(0, len(order)))
     axes.set_title("Classes", pad=18)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=len(counts), frameon=False, fontsize=8)
+
+
+def _name_bars(axes: Axes, names: Sequence[str]) -> None:
+    """Label horizontal bars, from the top down."""
+    letters = [lettered(name, 22) for name in names]
+    axes.set_yticks(range(len(names)), [own["text"] for own in letters])
+    for tick, own in zip(axes.get_yticklabels(), letters, strict=True):
+        tick.set(**own)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+
+
+def _keypoints(statistics: Measurements, axes: Axes) -> None:
+    names, (_, hidden, visible) = statistics.keypoint_names, statistics.keypoint_counts.T
+    axes.barh(range(len(names)), visible, color=_COLOURS["train"], label="visible")
+    axes.barh(range(len(names)), hidden, left=visible, color=FAINT, label="hidden")
+    if len(names) <= _MOST_NAMED:
+        _name_bars(axes, names)
+    axes.set(xlabel="objects", xlim=(0, statistics.keypoint_counts[0].sum()))
+    axes.set_title(f"Keypoints in {statistics.split}", pad=18)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=2, frameon=False, fontsize=8)
+
+
+def _mask_areas(title: str, areas: np.ndarray, axes: Axes) -> None:
+    """On a logarithmic axis, where an empty mask counts as one pixel."""
+    areas = areas.clip(1)
+    axes.hist(areas, bins=np.geomspace(areas.min() / 2, areas.max() * 2, 31).tolist(), color=_COLOURS["train"])
+    axes.set(xscale="log", xlabel="pixels", ylabel="masks")
+    axes.set_title(title, pad=18)
 
 
 def _sizes(title: str, sizes: np.ndarray, axes: Axes) -> None:

@@ -36,6 +36,9 @@ class Report:
         blank: Images of one colour, and empty texts.
         boxes: Images with boxes that stuck out by a pixel or more, were dropped, are repeated, or are under a pixel
             wide or high.
+        masks: Images with objects that have no mask, an empty one, or one that reaches far outside its box.
+        keypoints: Mirror pairs that are unknown or doubtful, objects with no labelled point, and images with points
+            outside the image or far outside their box.
         layout: Signs that the data is not read as it was meant, such as a table of labels that is not used.
         exclusions: For each of the data set's own splits, the paths or source rows to leave out.
     """
@@ -53,6 +56,8 @@ class Report:
     exclusions: Mapping[str, list[str | int]]
     _picture: Callable[[Item], Tile] = field(compare=False)
     layout: Sequence[Finding] = ()
+    masks: Sequence[Finding] = ()
+    keypoints: Sequence[Finding] = ()
 
     @property
     def findings(self) -> dict[str, Sequence[Finding]]:
@@ -123,7 +128,14 @@ def _more(printed: Sequence[Any], indent: str) -> list[str]:
 
 
 def _strips(title: str, findings: Sequence[Finding]) -> list[tuple[str, Sequence[Item]]]:
-    if isinstance(findings[0], Copies | ScarceClass) or not findings[0].items:
-        return [(f"{title}: {finding.reason}", finding.items[:_COLUMNS]) for finding in findings]
-    items = [finding.items[0] for finding in findings]
-    return [("" if start else title, items[start : start + _COLUMNS]) for start in range(0, len(items), _COLUMNS)]
+    """A row of pictures for each finding, except that the findings about single rows share theirs."""
+    strips: list[tuple[str, Sequence[Item]]] = []
+    singles = []
+    for finding in findings:
+        if len(finding.items) == 1:
+            singles.append(finding.items[0])
+        else:
+            strips.append((f"{title}: {finding.reason}", finding.items[:_COLUMNS]))
+    for start in range(0, len(singles), _COLUMNS):
+        strips.append(("" if start else title, singles[start : start + _COLUMNS]))
+    return strips

@@ -9,6 +9,7 @@ import numpy as np
 
 from lightning_data.errors import DataError
 from lightning_data.explore import summaries
+from lightning_data.explore.instances import keypoints_on, mask_measures
 from lightning_data.explore.measurements import Measurements
 from lightning_data.explore.page import figure_tag
 from lightning_data.explore.parts import Part, in_chunks
@@ -38,6 +39,12 @@ class Statistics(Measurements):
         for name, sizes in ("images", self.image_sizes), ("boxes", self.box_sizes):
             if len(sizes):
                 lines.append((name, f"{len(sizes):,}: height {_spread(sizes[:, 0])}; width {_spread(sizes[:, 1])}"))
+        if len(self.mask_areas):
+            lines.append(("masks", f"{len(self.mask_areas):,}: pixels {_spread(self.mask_areas)}"))
+        if self.keypoint_counts.any():
+            unlabelled, hidden, visible = self.keypoint_counts.sum(0) / self.keypoint_counts.sum()
+            shares = f"{visible:.0%} visible, {hidden:.0%} hidden, {unlabelled:.0%} unlabelled"
+            lines.append(("keypoints", f"{len(self.keypoint_names)} on each object: {shares}"))
         if len(self.text_lengths):
             lines.append(("texts", f"{len(self.text_lengths):,}: words {_spread(self.text_lengths)}"))
         for name, column in zip(self.classes, self.values.T, strict=False):
@@ -80,6 +87,8 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
     sizes = np.array(total.sizes, np.int64).reshape(-1, 2)
     mean, squares = next(iter(total.sums.values())) / sizes.prod(1).sum() if total.sums else np.zeros((2, 0))
     xyxy, _ = part.source.row_targets.outlines(part.rows)
+    keypoints = keypoints_on(part.source.row_targets, part.rows)
+    visibilities = np.zeros((0, 0)) if keypoints is None else keypoints.points[..., 2]
     return Statistics(
         split=part.name,
         mean=tuple((mean / 255).tolist()),
@@ -91,6 +100,9 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
         text_lengths=np.array(total.lengths, np.int64),
         unreadable=len(part.rows) - len(sizes) - len(total.lengths),
         values=part.source.row_targets.measurements(part.rows),
+        mask_areas=mask_measures(part, threads)[0],
+        keypoint_names=() if keypoints is None else keypoints.names,
+        keypoint_counts=(visibilities[..., None] == np.arange(3)).sum(0),
     )
 
 

@@ -1,17 +1,38 @@
-"""A picture with its caption and boxes, ready for a figure or a page."""
+"""A picture with its caption and objects, ready for a figure or a page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from lightning_data.errors import DataError
+from lightning_data.explore.instances import keypoints_on, masks_on
 from lightning_data.explore.parts import Part
+from lightning_data.targets.keypoints import Keypoints
+from lightning_data.transforms.shapes import Shapes
 
 _COLOURS = "#ffd60a", "#4cc9f0", "#ff7096", "#80ed99", "#ff9f1c", "#c8a2ff", "#2ee6d6", "#f8f9fa"  # under black text
 _LONGEST_SIDE = 640
+_MASK_OPACITY = 0.45
+_MIDDLE, _FIRST_SIDE, _SECOND_SIDE = "#ffffff", "#00e5ff", "#ff3d71"  # of keypoints, by their mirror pairs
+
+
+class Joint(NamedTuple):
+    """A labelled keypoint in its picture's pixels. Its colour tells its side of the body."""
+
+    xy: Sequence[float]
+    colour: str
+    visible: bool
+
+
+class Bone(NamedTuple):
+    """A line of a skeleton, from one x and y to another."""
+
+    start: Sequence[float]
+    end: Sequence[float]
+    colour: str
 
 
 class Box(NamedTuple):
@@ -27,22 +48,66 @@ class Tile:
     """One cell of a sheet of pictures.
 
     Attributes:
-        content: A picture, or a text to stand in its place.
+        content: A picture with its masks painted on, or a text to stand in its place.
         caption: Its lines.
-        boxes: What to draw on it.
+        boxes: To draw on it.
+        joints: Likewise.
+        bones: Likewise.
     """
 
     content: Image.Image | str
     caption: Sequence[str] = ()
     boxes: Sequence[Box] = ()
+    joints: Sequence[Joint] = ()
+    bones: Sequence[Bone] = ()
 
     @classmethod
-    def of(cls, pixels: np.ndarray, caption: Sequence[str], boxes: Sequence[Box] = ()) -> "Tile":
-        """From (H, W, C) pixels, shrunk with their boxes if they are larger than any sheet shows them."""
+    def of(
+        cls,
+        pixels: np.ndarray,
+        caption: Sequence[str],
+        boxes: Sequence[Box] = (),
+        masks: Shapes | None = None,
+        keypoints: Keypoints | None = None,
+    ) -> "Tile":
+        """From (H, W, C) pixels, shrunk with their objects if they are larger than any sheet shows them."""
         image = viewable(pixels)
         image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-        scale = np.tile(np.divide(image.size, pixels.shape[1::-1]), 2)
-        return cls(image, caption, [box._replace(xyxy=(box.xyxy * scale).tolist()) for box in boxes])
+        scale = np.divide(image.size, pixels.shape[1::-1])
+        if masks is not None and len(masks):
+            image = _with_masks(image, masks.scaled(scale.min()), [box.colour for box in boxes])
+        scaled_boxes = [box._replace(xyxy=(box.xyxy * np.tile(scale, 2)).tolist()) for box in boxes]
+        if keypoints is None:
+            return cls(image, caption, scaled_boxes)
+        return cls(image, caption, scaled_boxes, *_skeletons(keypoints, scale))
+
+
+def _with_masks(image: Image.Image, masks: Shapes, colours: Sequence[str]) -> Image.Image:
+    """The image with each mask tinted in its colour, and outlined so that neighbours of one class stay apart."""
+    canvas = np.array(image.convert("RGB"), np.float32)
+    for (where, patch), colour in zip(masks.spans().patches(), colours, strict=True):
+        around = np.pad(patch, 1)
+        interior = around[:-2, 1:-1] & around[2:, 1:-1] & around[1:-1, :-2] & around[1:-1, 2:]
+        opacity = patch * np.where(interior, _MASK_OPACITY, 1)
+        canvas[where] += (ImageColor.getrgb(colour) - canvas[where]) * opacity[..., None]
+    return Image.fromarray(canvas.round().astype(np.uint8))
+
+
+def _skeletons(keypoints: Keypoints, scale: np.ndarray) -> tuple[list[Joint], list[Bone]]:
+    """The labelled points, with x and y multiplied by (2,) `scale`, and the bones between them."""
+    colours = [_MIDDLE] * len(keypoints.names)
+    for point, partner in enumerate(keypoints.mirror or ()):
+        if point < partner:
+            colours[point], colours[partner] = _FIRST_SIDE, _SECOND_SIDE
+    joints, bones = [], []
+    for points in (keypoints.points * [*scale, 1]).tolist():
+        own = {number: Joint((x, y), colours[number], v == 2) for number, (x, y, v) in enumerate(points) if v}
+        joints += own.values()
+        for start, end in keypoints.skeleton:
+            if start in own and end in own:
+                colour = colours[start] if colours[start] == colours[end] else _MIDDLE
+                bones.append(Bone(own[start].xy, own[end].xy, colour))
+    return joints, bones
 
 
 def viewable(pixels: np.ndarray) -> Image.Image:
@@ -67,5 +132,6 @@ def original(part: Part, row: int, classes: Sequence[str], caption: Sequence[str
     content = part.content(row)
     if not isinstance(content, np.ndarray):
         return Tile("unreadable" if isinstance(content, DataError) else content, caption)
-    xyxy, labels = part.source.row_targets.outlines(np.array([row]))
-    return Tile.of(content, caption, named_boxes(xyxy, labels, classes))
+    target, rows = part.source.row_targets, np.array([row])
+    boxes = named_boxes(*target.outlines(rows), classes)
+    return Tile.of(content, caption, boxes, masks_on(target, rows), keypoints_on(target, rows))

@@ -14,6 +14,8 @@ from lightning_data.loading.state import Settings
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.source import Source
 from lightning_data.splits.corpus import Corpus
+from lightning_data.targets.keypoints import Keypoints
+from lightning_data.transforms.shapes import Shapes
 
 ModelInput = tuple[tuple[int | None, ...], str]
 """The shape of the model's input for one row, with `None` for a length that varies, and the name of its type."""
@@ -29,12 +31,16 @@ class Preview(NamedTuple):
         caption: Its lines.
         xyxy: (M, 4) its boxes, in pixels.
         classes: (M,) their places in the corpus's classes.
+        masks: Of the M objects, if they are served.
+        keypoints: Likewise.
     """
 
     content: np.ndarray | str
     caption: Sequence[str]
     xyxy: np.ndarray = np.zeros((0, 4))
     classes: np.ndarray = np.zeros(0, np.int64)
+    masks: Shapes | None = None
+    keypoints: Keypoints | None = None
 
 
 class Task(ABC):

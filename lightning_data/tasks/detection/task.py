@@ -228,5 +228,5 @@ class Detection(PictureTask):
             (pixels,) = viewable_pixels(batcher.stack.at(step.epoch), started, finished, place, picture.shape)
             own = boxes[boxes.image == place]
             classes = (own.fields["labels"][:, None] == batcher.labels).argmax(1)
-            previews.append([Preview(pixels, [""], own.xyxy, classes)])
+            previews.append([Preview(pixels, [""], own.xyxy, classes, own.masks, own.keypoints)])
         return previews

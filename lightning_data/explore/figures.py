@@ -107,7 +107,7 @@ def _draw(axes: Axes, tile: Tile, side: float) -> None:
     width, height = tile.content.size
     axes.imshow(np.asarray(tile.content), cmap="gray", vmin=0, vmax=255, extent=(0, width, height, 0))
     axes.set(anchor="S", autoscale_on=False)
-    _draw_skeletons(axes, tile)
+    _draw_skeletons(axes, tile, side)
     last_of_class = {box.name: box for box in tile.boxes}
     by_colour = len(tile.boxes) > _MOST_NAMED and len({box.colour for box in tile.boxes}) == len(last_of_class)
     for box in tile.boxes:
@@ -122,16 +122,16 @@ def _draw(axes: Axes, tile: Tile, side: float) -> None:
         name.set(**alignment, **lettered(box.name, 20))
 
 
-def _draw_skeletons(axes: Axes, tile: Tile) -> None:
+def _draw_skeletons(axes: Axes, tile: Tile, side: float) -> None:
     """Bones as lines, and joints as dots. A hidden joint is dark inside."""
     if not tile.joints:
         return
     lines = [(bone.start, bone.end) for bone in tile.bones]
-    axes.add_collection(LineCollection(lines, colors=[bone.colour for bone in tile.bones], linewidths=1.1))
+    axes.add_collection(LineCollection(lines, colors=[bone.colour for bone in tile.bones], linewidths=side / 3))
     x, y = np.transpose([joint.xy for joint in tile.joints])
     insides = [joint.colour if joint.visible else INK for joint in tile.joints]
     edges = [INK if joint.visible else joint.colour for joint in tile.joints]
-    axes.scatter(x, y, s=11, facecolors=insides, edgecolors=edges, linewidths=0.6, zorder=2.5)
+    axes.scatter(x, y, s=side**2, facecolors=insides, edgecolors=edges, linewidths=side / 6, zorder=2.5)
 
 
 def _wrapped(text: str, width: int, lines: int) -> str:

@@ -17,7 +17,7 @@ from lightning_data.tasks.detection.batcher import objects_of
 from lightning_data.tasks.detection.coco_records import Record, rle_of_bitmap, segmentation
 from lightning_data.tasks.detection.layouts.base import STRIDE, as_array, canvas_size
 from lightning_data.tasks.detection.layouts.padded import NO_IMAGE
-from lightning_data.tasks.detection.predicted_parts import Placement, original_keypoints, original_masks
+from lightning_data.tasks.detection.predicted_parts import Convention, original_keypoints, original_masks
 from lightning_data.tasks.detection.predictions import Frame, checked_xyxy
 from lightning_data.tasks.detection.task import Detection
 from lightning_data.transforms.shapes import Shapes
@@ -74,8 +74,8 @@ class Scorer:
         places = {label: place for place, label in enumerate(self.task.labels(self.corpus).tolist())}
         last_label = self.task.last_label(self.corpus)
         records = []
-        for image, placement in zip(images, self._placements(images, box_format), strict=True):
-            xyxy = _original_boxes(boxes[image.slot], placement)
+        for image, convention in zip(images, self._conventions(images, box_format), strict=True):
+            xyxy = _original_boxes(boxes[image.slot], convention)
             own_scores, own_labels = as_array(scores[image.slot]), as_array(labels[image.slot])
             _check_labels(image.name, len(xyxy), own_scores, own_labels, max(places, default=0))
             kept = np.flatnonzero(np.isin(own_labels, list(places)))
@@ -88,10 +88,10 @@ class Scorer:
                 planes = masks[image.slot]
                 if len(planes) != len(xyxy):
                     raise ValueError(f"{image.name} has {len(xyxy)} boxes, but {len(planes)} masks. Give one for each.")
-                bitmaps = original_masks((planes[number] for number in kept.tolist()), placement)
+                bitmaps = original_masks((planes[number] for number in kept.tolist()), convention)
                 columns["segmentation"] = [rle_of_bitmap(bitmap) for bitmap in bitmaps]
             if keypoints is not None:
-                points = original_keypoints(keypoints[image.slot], len(xyxy), placement, image.objects.keypoints)
+                points = original_keypoints(keypoints[image.slot], len(xyxy), convention, image.objects.keypoints)
                 columns["keypoints"] = [own.ravel().tolist() for own in points[kept]]
             image_id = image.objects.own_id(image.row)
             for values in zip(*columns.values(), strict=True):
@@ -101,16 +101,18 @@ class Scorer:
     def original_boxes(self, image_ids: Any, boxes: Any, box_format: str | None, split: str | None) -> list[Tensor]:
         """Each image's boxes as (M, 4) xyxy in its original pixels."""
         _, images = self._find(image_ids, split, boxes=boxes)
-        placed = zip(images, self._placements(images, box_format), strict=True)
-        return [torch.from_numpy(_original_boxes(boxes[image.slot], placement)).float() for image, placement in placed]
+        placed = zip(images, self._conventions(images, box_format), strict=True)
+        return [
+            torch.from_numpy(_original_boxes(boxes[image.slot], convention)).float() for image, convention in placed
+        ]
 
     def original_masks(self, image_ids: Any, masks: Any, split: str | None) -> list[Tensor]:
         """Each image's masks as (M, H, W) bool in its original pixels."""
         _, images = self._find(image_ids, split, masks=masks)
         stacks = []
-        for image, placement in zip(images, self._placements(images, None), strict=True):
+        for image, convention in zip(images, self._conventions(images, None), strict=True):
             stack = np.zeros((len(masks[image.slot]), *image.size), bool)
-            for number, bitmap in enumerate(original_masks(masks[image.slot], placement)):
+            for number, bitmap in enumerate(original_masks(masks[image.slot], convention)):
                 stack[number] = bitmap
             stacks.append(torch.from_numpy(stack))
         return stacks
@@ -186,14 +188,14 @@ class Scorer:
         named = zip(objects_of(self.corpus.split(split).source).category_ids, self.corpus.classes, strict=True)
         return [{"id": own, "name": name} for own, name in named]
 
-    def _placements(self, images: Sequence[_ScoredImage], box_format: str | None) -> list[Placement]:
+    def _conventions(self, images: Sequence[_ScoredImage], box_format: str | None) -> list[Convention]:
         """Where the predictions for each image of a batch are, by `to_coco`'s ``box_format``."""
         if box_format is not None:
             check_choice("box_format", box_format, [*BOX_FORMATS, _TRANSFORMED])
         if not images:
             return []
         if box_format in BOX_FORMATS:
-            return [Placement(one.name, one.size, Frame.unmoved(one.size), box_format, one.size) for one in images]
+            return [Convention(one.name, one.size, Frame.unmoved(one.size), box_format, one.size) for one in images]
 
         layout, stack = self.task.layout, self.task.stack(training=False)
         frames = []
@@ -206,7 +208,7 @@ class Scorer:
         if box_format == _TRANSFORMED:
             in_frame, units = "xyxy", sizes
         return [
-            Placement(image.name, image.size, frame, in_frame, unit, padded_sizes)
+            Convention(image.name, image.size, frame, in_frame, unit, padded_sizes)
             for image, frame, unit in zip(images, frames, units, strict=True)
         ]
 
@@ -239,13 +241,13 @@ class Scorer:
         return first
 
 
-def _original_boxes(boxes: Any, placement: Placement) -> np.ndarray:
+def _original_boxes(boxes: Any, convention: Convention) -> np.ndarray:
     """One image's boxes as (M, 4) xyxy in its original pixels."""
     given = as_array(boxes)
     if given.size and given.shape[1:] != (4,):
-        raise ValueError(f"The boxes of {placement.name} have the shape {given.shape}. Give each image an (M, 4).")
-    xyxy = checked_xyxy(given.reshape(-1, 4), placement.box_format, placement.unit, placement.name)
-    return placement.frame.original(xyxy)
+        raise ValueError(f"The boxes of {convention.name} have the shape {given.shape}. Give each image an (M, 4).")
+    xyxy = checked_xyxy(given.reshape(-1, 4), convention.box_format, convention.unit, convention.name)
+    return convention.frame.original(xyxy)
 
 
 def _check_labels(image: str, count: int, scores: np.ndarray, labels: np.ndarray, last_label: int) -> None:

@@ -77,7 +77,7 @@ class Scorer:
         for image, convention in zip(images, self._conventions(images, box_format), strict=True):
             xyxy = _original_boxes(boxes[image.slot], convention)
             own_scores, own_labels = as_array(scores[image.slot]), as_array(labels[image.slot])
-            _check_labels(image.name, len(xyxy), own_scores, own_labels, max(places, default=0))
+            _check_labels(image.name, len(xyxy), own_scores, own_labels, last_label)
             kept = np.flatnonzero(np.isin(own_labels, list(places)))
             columns = {
                 "category_id": [image.objects.category_ids[places[label]] for label in own_labels[kept].tolist()],

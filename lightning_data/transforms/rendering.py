@@ -141,9 +141,11 @@ def _paint(
         decoded = picture if isinstance(picture, np.ndarray) else _decode(picture, axes, radius)
         render(decoded[None], _FIRST, axes[None], turned, radius, fill, out[None])
         return
-    for plane, value in zip(out, fill.round() if out.dtype == np.uint8 else fill, strict=True):
-        plane.fill(value)
-    for piece, own_axes, window in picture.visible(axes):
+    pieces = list(picture.visible(axes))
+    if sum(own_axes[0, SIZE] * own_axes[1, SIZE] for _, own_axes, _ in pieces) < out[0].size:
+        for plane, value in zip(out, fill.round() if out.dtype == np.uint8 else fill, strict=True):
+            plane.fill(value)
+    for piece, own_axes, window in pieces:
         rows, columns = window[::-1] if turned[0] else window
         part = np.empty_like(out[:, rows, columns], order="C")
         _paint(piece, own_axes, turned, radius, fill, part)

@@ -102,7 +102,7 @@ class DetectionBatcher(PictureBatcher):
         (view,) = self.start(*self.read(rows, step), step)
         original_sizes = self.objects.image_sizes[rows]
         assert view.boxes is not None
-        images = list(view.pixels)
+        images = view.pixels
         sizes = np.array([image.shape[1:] for image in images])
         if sizes.max() > (self.format.side or np.inf):
             raise ValueError(

@@ -150,7 +150,7 @@ class TargetFormat(ABC):
         return sizes
 
     @abstractmethod
-    def pack(self, images: list[Tensor]) -> Tensor:
+    def pack(self, images: Tensor | list[Tensor]) -> Tensor:
         """In a worker: (C, H, W) images of any sizes as one tensor."""
 
     @abstractmethod
@@ -181,8 +181,10 @@ def canvas_size(sizes: Any, multiple: int = 1) -> list[int]:
     return (largest + -largest % multiple).tolist()
 
 
-def on_canvas(images: list[Tensor], height: int, width: int) -> Tensor:
+def on_canvas(images: Tensor | list[Tensor], height: int, width: int) -> Tensor:
     """(N, C, height, width) with each image at the top left. The padding is left as it is, for `clear_padding`."""
+    if isinstance(images, Tensor) and images.shape[2:] == (height, width) and images.is_contiguous():
+        return images
     canvas = buffers.empty((len(images), len(images[0]), height, width), images[0].numpy().dtype)
     for place, image in zip(canvas.numpy(), images, strict=True):
         place[:, : image.shape[1], : image.shape[2]] = image.numpy()

@@ -33,7 +33,7 @@ class HuggingFaceFormat(TargetFormat):
     box_format = "cxcywh_normalized"
     has_background = False
 
-    def pack(self, images: list[Tensor]) -> Tensor:
+    def pack(self, images: Tensor | list[Tensor]) -> Tensor:
         return on_canvas(images, *canvas_size([image.shape[1:] for image in images], STRIDE if self.masks else 1))
 
     def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class PaddedFormat(TargetFormat):
                 "max_boxes or image_size, or use another target_format."
             )
 
-    def pack(self, images: list[Tensor]) -> Tensor:
+    def pack(self, images: Tensor | list[Tensor]) -> Tensor:
         return on_canvas(images, self.side, self.side)
 
     def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> dict[str, Any]:

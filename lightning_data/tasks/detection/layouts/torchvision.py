@@ -20,7 +20,7 @@ class TorchvisionFormat(TargetFormat):
     box_format = "xyxy"
     has_background = True
 
-    def pack(self, images: list[Tensor]) -> Tensor:
+    def pack(self, images: Tensor | list[Tensor]) -> Tensor:
         packed = buffers.empty((sum(image.numel() for image in images),), images[0].numpy().dtype)
         return torch.cat([image.flatten() for image in images], out=packed)
 

@@ -35,7 +35,7 @@ class YoloFormat(TargetFormat):
     def box_frames(self, sizes: np.ndarray) -> np.ndarray:
         return np.tile(canvas_size(sizes, STRIDE), (len(sizes), 1))
 
-    def pack(self, images: list[Tensor]) -> Tensor:
+    def pack(self, images: Tensor | list[Tensor]) -> Tensor:
         return on_canvas(images, *canvas_size([image.shape[1:] for image in images], STRIDE))
 
     def batch(self, packed: Tensor, scale: Scale, targets: Targets, to: Destination) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finding a model's input in a batch, whichever form ``returns`` gave it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -14,6 +15,16 @@ def images_of(batch: Any, dims: Sequence[int]) -> Tensor:
         if isinstance(value, Tensor) and value.ndim > len(dims) and value.shape[-len(dims) :] == tuple(dims):
             return value
     raise ValueError(f"The batch has no images of the model's dims={tuple(dims)}. Check returns and the transforms.")
+
+
+def images_of_any_size(batch: Any, dims: Sequence[int]) -> Tensor:
+    """As `images_of`, but (C, H, W) images may have another height and width, as under progressive resizing."""
+    first = tree_leaves(batch)[0]
+    if len(dims) == 3 and isinstance(first, Tensor) and first.ndim > 3 and first.shape[-3] == dims[0]:
+        with suppress(ValueError):
+            return images_of(batch, dims)
+        return first
+    return images_of(batch, dims)
 
 
 def views_of(batch: Any, dims: Sequence[int]) -> Sequence[Tensor]:

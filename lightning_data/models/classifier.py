@@ -9,7 +9,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from lightning_data.errors import check_count
-from lightning_data.models.batches import as_floats, images_of, views_of
+from lightning_data.models.batches import as_floats, images_of_any_size, views_of
 from lightning_data.models.objectives import Supervised
 from lightning_data.targets.target import LabelKind
 from lightning_data.weights import is_timm_model
@@ -66,13 +66,13 @@ class Classifier(Supervised):
     def forward(self, images: Tensor) -> Tensor:
         """(N, classes) logits."""
         if images.ndim != len(self.dims) + 1:  # one image, or substeps
-            images = images.reshape(-1, *self.dims)
+            images = images.reshape(-1, *images.shape[-len(self.dims) :])
         outputs = self.network(as_floats(images, self.dtype))
         return getattr(outputs, "logits", outputs)
 
     def training_step(self, batch: Any) -> Tensor:
         """The mean loss."""
-        logits = self(images_of(batch, self.dims))
+        logits = self(images_of_any_size(batch, self.dims))
         loss = self.objective.losses([logits], _labels(batch)).mean()
         self.log("train_loss", loss, prog_bar=True, batch_size=len(logits))
         return loss
@@ -121,7 +121,20 @@ def _cnn(dims: Sequence[int], width: int, num_classes: int) -> nn.Module:
         layers.append(nn.Conv2d(channels, 2 * channels, 3, padding=1, bias=False))
     grid = [math.ceil(side // stride / 4) for side in dims[1:]]
     head = nn.Linear(4 * width * math.prod(grid), num_classes)
-    return nn.Sequential(*layers, nn.BatchNorm2d(4 * width), nn.ReLU(), nn.Flatten(), head)
+    return nn.Sequential(*layers, nn.BatchNorm2d(4 * width), nn.ReLU(), _FlatGrid(grid), head)
+
+
+class _FlatGrid(nn.Module):
+    """Flattens feature maps. Those of images of another size are first averaged to the grid that the head expects."""
+
+    def __init__(self, grid: list[int]) -> None:
+        super().__init__()
+        self.grid = grid
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if list(maps.shape[2:]) != self.grid:
+            maps = nn.functional.adaptive_avg_pool2d(maps, (self.grid[0], self.grid[1]))
+        return maps.flatten(1)
 
 
 def _mlp(dims: Sequence[int], width: int, num_classes: int) -> nn.Module:

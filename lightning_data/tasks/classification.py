@@ -64,6 +64,7 @@ class Classification(PictureTask):
         return "label" in field_names(self.returns)
 
     def check(self, corpus: Corpus) -> None:
+        self.stack(training=True).check_for_labels()
         smoothing = [getattr(op, "label_smoothing", 0) for held in self.stack(True).ops for op in members(held)]
         if corpus.label_kind == "regression" and any(smoothing):
             raise ValueError('label_smoothing is for classes, and task="regression" has none. Leave it out.')
@@ -152,6 +153,7 @@ class ClassificationBatcher(PictureBatcher):
     """Gives the fields ``image`` and ``augmented``, and mixed labels."""
 
     def __init__(self, reader: PictureReader, stack: Stack, num_classes: int, fields: Fields) -> None:
+        stack.check_for_labels()
         super().__init__(reader, stack)
         self.fields = fields
         self.num_classes = num_classes

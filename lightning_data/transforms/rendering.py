@@ -51,7 +51,7 @@ class Decoded:
         return self.pixels, self.grid
 
 
-Pictures = np.ndarray | Sequence[np.ndarray | Picture | Collage]
+Pictures = np.ndarray | Sequence[np.ndarray | Picture]
 """A contiguous (N, H, W, C) array, or N pictures or contiguous (H, W, C) arrays."""
 
 
@@ -87,12 +87,15 @@ class Rendering(Transform):
 
     def render(self, pictures: Pictures, overlay: Overlay | None, draws: Draws, supply: Supply | None = None) -> Images:
         """Plan the ops for the whole batch, then resample each picture once."""
+        if self.mosaic is None:
+            return self._render(pictures, overlay, draws)
+        assert supply is not None
+        place, mosaic = self.mosaic
+        return self._render(*mosaic.arrange(pictures, overlay, draws.for_op(place), supply), draws)
+
+    def _render(self, pictures: Pictures | list[Collage], overlay: Overlay | None, draws: Draws) -> Images:
         from lightning_data.kernels.resample import render
 
-        if self.mosaic is not None:
-            assert supply is not None
-            place, mosaic = self.mosaic
-            pictures, overlay = mosaic.arrange(pictures, overlay, draws.for_op(place), supply)
         if isinstance(pictures, np.ndarray):
             pictures = Picked(pictures, np.arange(len(pictures)))
         if isinstance(pictures, Picked):

@@ -53,11 +53,6 @@ class Stack:
         self.has_views = self.at(0).has_views
         if any(phase.has_views != self.has_views for phase in phases):
             raise ValueError("Views makes image a tuple, so ByEpoch must have it in every epoch or in none.")
-        if self.rows_of_sample > 1 and not detection:
-            raise ValueError(
-                f"{self._name_of_combining_op()} puts the objects of several images together, and this data has no "
-                "boxes. For a label on each image, use MixUp or CutMix."
-            )
         if self.rows_of_sample > limits.ROWS_OF_SAMPLE:
             raise ValueError(
                 f"The transforms put {self.rows_of_sample:,} images into each sample, and the limit is "
@@ -87,6 +82,14 @@ class Stack:
             raise ValueError(
                 f"{self._name_of_combining_op()} draws other rows of the training split, so it cannot be among the "
                 "evaluation transforms. Move it to train_transforms."
+            )
+
+    def check_for_labels(self) -> None:
+        """Raise a `ValueError` if some op needs objects, which data with a label on each image lacks."""
+        if self.rows_of_sample > 1:
+            raise ValueError(
+                f"{self._name_of_combining_op()} puts the objects of several images together, and this data has no "
+                "boxes. For a label on each image, use MixUp or CutMix."
             )
 
     def start(

@@ -7,6 +7,7 @@ import torch
 import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.cli.configs import build_data
+from lightning_data.models import Classifier
 from lightning_data.transforms.specs import from_spec, to_spec
 
 FLOATS = T.ToRange(0, 1)
@@ -68,6 +69,16 @@ def test_persistent_workers_change_size_and_a_checkpoint_keeps_the_schedule(tmp_
     restored = ld.DigitsDataModule.load_from_checkpoint(tmp_path / "last.ckpt")
     assert [images.shape[-1] for images in seen] == [8, 8, 20]
     assert_equal(seen, [restored.batch(epoch=epoch)[0] for epoch in range(3)])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_reference_classifier_trains_on_growing_images(arrays):
+    data = module(arrays, GROWING, num_workers=0)
+    trainer = pl.Trainer(max_epochs=3, limit_train_batches=1, barebones=True, accelerator="cpu")
+    model = Classifier(data.num_classes, data.dims)
+    trainer.fit(model, data)
+    assert trainer.global_step == 3
+    assert model(data.batch(epoch=0)[0]).shape == (16, 4)
 
 
 def test_it_can_be_written_as_plain_data_and_in_a_config(tmp_path):

@@ -7,7 +7,9 @@ from PIL import Image
 
 from lightning_data import transforms as T
 from lightning_data.sampling.keyed import Draws, keyed
+from lightning_data.targets.keypoints import Keypoints
 from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.shapes import Shapes
 from lightning_data.transforms.stack import Stack
 from tests.transforms.colour_cases import applied
 
@@ -88,3 +90,42 @@ def test_hsv_jitter_equals_colorsys(white):
         hsv = [colorsys.rgb_to_hsv(*rgb) for rgb in image[:, 0].T]
         rgb = [colorsys.hsv_to_rgb((h + turn) % 1, min(1, s * saturation), min(1, v * value)) for h, s, v in hsv]
         np.testing.assert_allclose(result[:, 0].T, rgb, atol=0.501 / 255 if white == 255 else 1e-5)
+
+
+def stripes(lefts, width, label):
+    """Objects on 8 x 12 pixels that are as high as the image, each with a keypoint in its first and its last column."""
+    masks = np.zeros((len(lefts), 8, 12), np.uint8)
+    for mask, left in zip(masks, lefts, strict=True):
+        mask[:, left : left + width] = 1
+    xyxy = np.array([[left, 0, left + width, 8] for left in lefts], float)
+    points = np.array([[[left + 0.5, 4, 2], [left + width - 0.5, 4, 2]] for left in lefts])
+    fields = {"labels": np.full(len(lefts), label), "iscrowd": np.zeros(len(lefts), int)}
+    keypoints = Keypoints(points=points, names=("first", "last"), skeleton=(), mirror=None)
+    return Boxes(xyxy, np.zeros(len(lefts), int), np.ones(len(lefts)), fields, Shapes.of_bitmaps(masks), keypoints)
+
+
+def pasted(own, theirs, count):
+    def repeated(boxes, times):
+        return Boxes.join([boxes] * times, list(np.arange(times)[:, None]))
+
+    def supply(own_draws):
+        return [np.full((8, 12, 1), 200, np.uint8)] * len(own_draws), repeated(theirs, len(own_draws))
+
+    pictures = [np.zeros((8, 12, 1), np.uint8)] * count
+    return Stack([T.CopyPaste()], detection=True).start(pictures, draws(count), repeated(own, count), supply)[0]
+
+
+def test_copy_paste_takes_a_uniform_number_of_objects_and_any_of_them():
+    boxes = pasted(stripes([0], 2, 1), stripes([3, 6, 9], 2, 2), 300).boxes
+    assert np.bincount(np.bincount(boxes.image) - 1) == pytest.approx([75] * 4, abs=22)
+    assert np.bincount(boxes.xyxy[:, 0].astype(int))[[3, 6, 9]] == pytest.approx([150] * 3, abs=26)
+
+
+def test_what_is_pasted_hides_pixels_keypoints_and_whole_objects():
+    result = pasted(stripes([0, 4], 4, 1), stripes([3], 6, 2), 8)
+    place = int(result.pixels.flatten(1).amax(1).argmax())
+    boxes = result.boxes.on(np.array([place]))
+    assert result.pixels[place, 0, 0].tolist() == [0] * 3 + [200] * 6 + [0] * 3
+    assert boxes.xyxy.tolist() == [[0, 0, 3, 8], [3, 0, 9, 8]]
+    assert boxes.masks.bitmaps(8, 12).sum((1, 2)).tolist() == [24, 48]
+    assert boxes.keypoints.points[..., 2].tolist() == [[2, 0], [2, 2]]

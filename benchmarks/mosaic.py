@@ -18,8 +18,8 @@ import lightning_data as ld
 from benchmarks import inputs, peers
 from benchmarks.timing import Pass, passes, take_turns
 
-_BATCH, _STEPS = 16, 10
-_MANY = 2560  # rows; as on real data, few are among the 128 that Ultralytics keeps in memory
+_BATCH, _STEPS = 16, 6
+_MANY = 1280  # rows; as on real data, few are among the 128 that Ultralytics keeps in memory
 
 
 def yolo_copy(root: Path, count: int) -> Path:

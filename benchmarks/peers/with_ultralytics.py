@@ -16,7 +16,7 @@ os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", NO_ALBUMENTATIO
 
 
 class _Batches:
-    """Ten batches of floats for each pass."""
+    """Six batches of floats for each pass."""
 
     def __init__(self, workload: str, data: Path) -> None:
         import cv2
@@ -30,7 +30,7 @@ class _Batches:
         self.loader = DataLoader(images, 16, shuffle=True, collate_fn=images.collate_fn)
 
     def __iter__(self) -> Iterator[Any]:
-        return ((batch["img"].float().div_(255),) for batch in islice(self.loader, 10))
+        return ((batch["img"].float().div_(255),) for batch in islice(self.loader, 6))
 
 
 if __name__ == "__main__":

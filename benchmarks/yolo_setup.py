@@ -21,11 +21,13 @@ _LINKS = 30_000  # to one file; file systems limit them
 def generate(root: Path, images: int) -> int:
     """Write links to one JPEG of COCO's usual size, with about 7 boxes on each. Returns the number of boxes."""
     rng = np.random.default_rng(0)
-    for folder in "images/train", "labels/train":
+    for folder in "images/train", "labels/train", "images/warm", "labels/warm":
         (root / folder).mkdir(parents=True)
     (root / "data.yaml").write_text("train: images/train\nnc: 80\n")
     picture = Image.fromarray(rng.integers(256, size=(120, 160, 3), dtype=np.uint8)).resize((640, 480))
     lines = [f"{n % 80} " + " ".join(f"{share:.6f}" for share in rng.uniform(0.2, 0.4, 4)) for n in range(1000)]
+    picture.save(root / "images/warm/0.jpg")
+    (root / "labels/warm/0.txt").write_text(lines[0])
     counts = rng.poisson(7.3, images).tolist()
     for number, count in enumerate(counts):
         path = f"{root}/images/train/{number:012}.jpg"

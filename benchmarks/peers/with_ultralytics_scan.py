@@ -9,7 +9,13 @@ os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", NO_ALBUMENTATIO
 
 from ultralytics.data.dataset import YOLODataset
 
+
+def scan(folder: Path) -> list[dict]:
+    return YOLODataset(str(folder), data={"names": dict(enumerate(map(str, range(80))))}, augment=False).labels
+
+
 if __name__ == "__main__":
-    root, start = Path(sys.argv[1]), time.process_time()
-    dataset = YOLODataset(str(root / "images/train"), data={"names": dict(enumerate(map(str, range(80))))})
-    print("\nscan", time.process_time() - start, sum(len(own["cls"]) for own in dataset.labels))
+    scan(Path(sys.argv[1], "images/warm"))  # so that what it imports on first use is not timed
+    start = time.process_time()
+    labels = scan(Path(sys.argv[1], "images/train"))
+    print("\nscan", time.process_time() - start, sum(len(own["cls"]) for own in labels))

@@ -107,3 +107,11 @@ def test_masks_lie_on_the_painted_objects_and_images_without_one_are_counted(tmp
     for image, target in zip(*data.batch(), strict=True):
         assert target["masks"].bool().equal(image[target["labels"] - 1] > 0.5)
     assert data.info().notes["train"]["images left out for having no mask"] == 1
+
+
+def test_trainval_stands_in_for_train_without_the_validation_images(tmp_path):
+    voc.write(tmp_path)
+    lists = tmp_path / "ImageSets/Main"
+    (lists / "trainval.txt").write_text((lists / "train.txt").read_text() + (lists / "val.txt").read_text())
+    (lists / "train.txt").unlink()
+    assert ld.VOCDataModule(tmp_path).info().sizes == {"train": 16, "val": 6}

@@ -197,3 +197,25 @@ def test_real_exports_have_an_object_for_each_line(samples, name, sizes):
     lines = [line for path in Path(samples, name).glob("**/labels/**/*.txt") for line in path.read_text().splitlines()]
     assert list(data.info().sizes.values()) == sizes
     assert sum(len(data.coco_ground_truth(split)["annotations"]) for split in data.info().sizes) == len(lines)
+
+
+def test_a_flip_idx_that_swaps_none_of_a_persons_points_draws_a_warning(tmp_path):
+    text = f"train: images\nkpt_shape: [17, 3]\nflip_idx: {list(range(17))}\n{NAMES}"
+    with pytest.warns(ld.DataWarning, match="flip_idx swaps no points"):
+        export(tmp_path, text=text, keypoints=True).setup()
+
+
+def test_sizes_from_the_starts_of_files_behind_a_url_are_pillows(samples, tmp_path):
+    folder = samples / "yolo_segment/coco8-seg"
+    fsspec.filesystem("memory").put(str(folder), url := f"memory://{tmp_path.name}", recursive=True)
+    for image in ld.YoloDataModule(url).coco_ground_truth("val")["images"]:
+        with Image.open(folder / image["file_name"]) as opened:
+            assert (image["width"], image["height"]) == opened.size
+
+
+def test_paths_to_exclude_and_the_cache_are_measured_from_the_yamls_folder(tmp_path):
+    yolo.write(tmp_path)
+    data = ld.YoloDataModule(tmp_path / "data.yaml", exclude=[tmp_path / "train/images/000100.png"])
+    assert data.info().sizes["train"] == 15
+    with pytest.raises(ValueError, match="inside the data folder"):
+        ld.YoloDataModule(tmp_path / "data.yaml", cache=tmp_path / "pixels")

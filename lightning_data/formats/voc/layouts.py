@@ -103,7 +103,7 @@ class VocFiles:
                     )
             return {split: lists[chosen[split]] for split in LABELLED_SPLITS if split in chosen}
         found = {split_named(name): path for name, path in lists.items()}
-        if "trainval" in lists and not ("train" in found and "val" in found):
+        if "trainval" in lists:
             found.setdefault("train", lists["trainval"])
         return {split: found[split] for split in LABELLED_SPLITS if split in found}
 

@@ -117,6 +117,9 @@ def _records(files: VocFiles, image_sets: Mapping[str, str] | None, masks: bool)
     by_name, records = files.annotations_by_name(), {}
     for split, path in lists.items():
         names = files.names_in(path)
+        if not image_sets and stem(path) == "trainval" and "val" in lists:
+            validated = set(files.names_in(lists["val"]))
+            names = [name for name in names if name not in validated]
         records[split] = _parsed(files, [by_name[name] for name in names if name in by_name])
         # The test images of the challenges have no annotations.
         may_lack = split == "test" and not records[split]

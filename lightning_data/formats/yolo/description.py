@@ -12,7 +12,10 @@ MAX_BYTES = 2**22
 """A larger YAML file is refused."""
 
 MAX_CLASS = 10**6
-"""Classes, and the points of a pose, are numbered below this."""
+"""Classes are numbered below this."""
+
+MAX_POINTS = 1000
+"""A pose may have this many points."""
 
 _MAX_TEXT = 4096
 _KEYS = ("path", "train", "val", "test", "names", "nc", "kpt_shape", "kpt_names", "flip_idx")
@@ -85,8 +88,11 @@ def _top_level(content: bytes, name: str) -> dict[str, yaml.Node]:
         root = yaml.compose(content, yaml.SafeLoader)
     except yaml.reader.ReaderError as error:
         raise DataError(f"{name} cannot be read at position {error.position}. Save it as UTF-8.") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise DataError(f"{name} is not valid YAML: {error}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise DataError(f"{name}, line {line}: this is not valid YAML ({error.problem}).") from None
+    except (ValueError, OverflowError, RecursionError) as error:  # an escape that is no character; deep nesting
+        raise DataError(f"{name} cannot be read as YAML: {error}.") from None
     if not isinstance(root, yaml.MappingNode):
         raise DataError(f"{name} must have the keys train, val and names, each at the start of a line.")
     keys: dict[str, yaml.Node] = {}
@@ -122,8 +128,8 @@ def _class_names(names: yaml.Node | None, count: yaml.Node | None) -> dict[int, 
 
 def _point_shape(node: yaml.Node) -> tuple[int, int]:
     shape = [_number(item) for item in _items(node)]
-    if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
-        raise _Fault(node, "kpt_shape must be the number of points and then 2 or 3, as in [17, 3].")
+    if len(shape) != 2 or not 1 <= shape[0] <= MAX_POINTS or shape[1] not in (2, 3):
+        raise _Fault(node, f"kpt_shape must be up to {MAX_POINTS} points and then 2 or 3, as in [17, 3].")
     return shape[0], shape[1]
 
 

@@ -180,7 +180,7 @@ def _images_below(tree: Tree, top: str) -> list[str]:
 
 def _by_folder_names(tree: Tree, top: str) -> dict[str, list[str]]:
     """All images, by the split that their folder is named for. If none is, they are all for training."""
-    found = defaultdict(list)
+    found: dict[str | None, list[str]] = defaultdict(list)
     for folder, listing in tree.walk(top).items():
         if images := [join(folder, name) for name in listing.files if is_image(name)]:
             found[split_of_folder(folder.removeprefix(top))] += images

@@ -22,6 +22,7 @@ from lightning_data.targets.objects import Objects, annotate
 
 _YAML = (".yaml", ".yml")
 _FOLDERS_TRIED = 16
+_HUMAN_POINTS = 17  # as in COCO; other poses may well have no pairs
 _USUAL_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 
 
@@ -50,6 +51,11 @@ def read_yolo(
     description = parse_description(tree.read([path])[0], tree.describe(path)) if path else _listed_names(tree)
     if keypoints and description.point_shape is None:
         raise DataError(f"keypoints=True needs kpt_shape in the YAML file, and {description.name} has none.")
+    if keypoints and description.mirror == list(range(_HUMAN_POINTS)):
+        warn(
+            f"In {description.name}, flip_idx swaps no points, so a mirror confuses a person's left and right. "
+            "For COCO's 17 points it is [0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15]."
+        )
     tree, files = find_files(tree, posixpath.dirname(path), description)
 
     labels = {}
@@ -65,7 +71,8 @@ def read_yolo(
         greatest = max(max(own.class_ids, default=-1) for own in labels.values())
         description = replace(description, names={number: str(number) for number in range(greatest + 1)})
 
-    rules, ids = LineRules(description, masks, keypoints), image_ids({s: own.images for s, own in files.items()})
+    rules = LineRules(description, masks, keypoints)
+    ids = image_ids({split: own.images for split, own in files.items()})
     return {
         split: _source(tree, own, labels[split], ids[split], rules, decoding or Decoding())
         for split, own in files.items()

@@ -39,10 +39,12 @@ class Batcher(ABC):
 
     Attributes:
         paired: Rows 2i and 2i + 1 are combined, and so must be on one device.
+        changes_with_epoch: Some epochs have other ops than the first.
     """
 
     source: Source
     paired: bool = False
+    changes_with_epoch: bool = False
 
     @property
     def wants_workers(self) -> bool:

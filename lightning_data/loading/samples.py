@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import Dataset
 
 from lightning_data import kernels
+from lightning_data.errors import warn
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.dataset import SplitDataset, finish_anywhere
 from lightning_data.loading.failures import Failures
@@ -34,6 +35,11 @@ class SampleDataset(Dataset[Any]):
     def __init__(
         self, split: SplitDataset, places: np.ndarray, seed: int | None, batch_size: int, failures: Failures
     ) -> None:
+        if split.batcher.changes_with_epoch:
+            warn(
+                "Nobody tells a data set its epoch, so ByEpoch always runs its first ops, and recipes.yolo() never "
+                "closes its mosaic. Use loader(), or make a data set for each stack."
+            )
         self._split = split
         self._shared_split = SharedDataset(split)
         self._places = places

@@ -88,6 +88,7 @@ class PictureBatcher(Batcher):
     def __init__(self, reader: PictureReader, stack: Stack) -> None:
         self.source, self.reader, self.stack = reader.source, reader, stack
         self.paired = stack.mixes
+        self.changes_with_epoch = stack.last_epoch > 0
 
     @property
     def wants_workers(self) -> bool:

@@ -81,6 +81,12 @@ def test_the_reference_classifier_trains_on_growing_images(arrays):
     assert model(data.batch(epoch=0)[0]).shape == (16, 4)
 
 
+def test_a_plain_data_set_says_that_it_knows_no_epoch(arrays):
+    with pytest.warns(ld.DataWarning, match="ByEpoch always runs its first ops"):
+        samples = module(arrays, GROWING).dataset("train")
+    assert samples[0][0].shape == (3, 8, 8)
+
+
 def test_it_can_be_written_as_plain_data_and_in_a_config(tmp_path):
     assert to_spec(from_spec(json.loads(json.dumps(to_spec(GROWING))))) == to_spec(GROWING)
     (tmp_path / "config.yaml").write_text("""

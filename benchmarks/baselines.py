@@ -89,6 +89,26 @@ def detr(root: Path, on_tensors: bool = False) -> Iterable[Any]:
     return DataLoader(datasets.wrap_dataset_for_transforms_v2(images), 2, True, collate_fn=_padded, drop_last=True)
 
 
+def instances(root: Path) -> Iterable[Any]:
+    """Large-scale jitter with masks on uint8 tensors, as lists for torchvision's Mask R-CNN."""
+    ops = [v2.ToImage(), v2.ScaleJitter((1024, 1024)), _FixedSizeCrop(), v2.RandomHorizontalFlip()]
+    ops += [v2.SanitizeBoundingBoxes(), v2.ToDtype(torch.float32, scale=True)]
+    file = root / "annotations" / "instances_train2017.json"
+    images = datasets.CocoDetection(root / "train2017", str(file), transforms=v2.Compose(ops))
+    images.ids = [number for number in images.ids if images.coco.getAnnIds(number)]
+    wrapped = datasets.wrap_dataset_for_transforms_v2(images, target_keys=("boxes", "labels", "masks"))
+    return DataLoader(wrapped, 2, True, collate_fn=lambda samples: tuple(zip(*samples, strict=True)), drop_last=True)
+
+
+class _FixedSizeCrop(torch.nn.Module):
+    """Crop to at most 1024 pixels, and pad below and to the right."""
+
+    def forward(self, image: Any, target: Any) -> Any:
+        height, width = (min(side, 1024) for side in v2.functional.get_size(image))
+        image, target = v2.RandomCrop((height, width))(image, target)
+        return v2.Pad([0, 0, 1024 - width, 1024 - height])(image, target)
+
+
 def _padded(samples: list[Any]) -> Any:
     height, width = (max(image.shape[axis] for image, _ in samples) for axis in (1, 2))
     pixels = torch.zeros(len(samples), 3, height, width)

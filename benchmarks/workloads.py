@@ -1,4 +1,4 @@
-"""The six workloads, each beside its baseline, its floor and the peers that are installed.
+"""The workloads, each beside its baseline, its floor and the peers that are installed.
 
 ``python -m benchmarks.workloads small folder`` measures some of them and prints the result.
 """
@@ -18,6 +18,7 @@ import lightning_data as ld
 from benchmarks import baselines, inputs, peers
 from benchmarks.floors import floor, rows_needed
 from benchmarks.timing import BASELINE, FLOOR, OURS, Pass, passes, take_turns
+from lightning_data import transforms as T
 
 _PEER_NAMES = {"dali": "DALI", "ffcv": "FFCV", "tfdata": "tf.data"}
 _BATCH_BYTES = 64 * 3 * 224 * 224 * 4
@@ -78,17 +79,32 @@ def _vit(root: Path) -> dict[str, Pass]:
     }
 
 
+def _six_epochs(batches: Any) -> Pass:
+    """A pass over batches of two, of which an epoch of the COCO sample has only 12."""
+    return lambda: passes((batch for _ in range(6) for batch in batches), size=lambda batch: 2)()
+
+
+def _instances(root: Path) -> dict[str, Pass]:
+    ops = [T.LargeScaleJitter(1024), T.RandomHorizontalFlip(), T.ToRange(0, 1)]
+    loader = ld.CocoDataModule(root, masks=True, train_transforms=ops, batch_size=2, num_workers=0).loader("train")
+    sizes = [
+        sum(image.nbytes + target["masks"].nbytes for image, target in zip(*batch, strict=True)) for batch in loader
+    ]
+    return {
+        OURS: _six_epochs(loader),
+        BASELINE: _six_epochs(baselines.instances(root)),
+        FLOOR: floor(2, int(np.mean(sizes)), sorted(root.glob("train2017/*"))),
+    }
+
+
 def _detr(root: Path) -> dict[str, Pass]:
     loader = ld.CocoDataModule(root, target_format="huggingface", batch_size=2, num_workers=0).loader("train")
     sizes = [batch["pixel_values"].nbytes + batch["pixel_mask"].nbytes for _ in range(4) for batch in loader]
 
-    def repeated(batches: Any) -> Pass:  # an epoch has only 12 batches
-        return lambda: passes((batch for _ in range(6) for batch in batches), size=lambda batch: 2)()
-
     return {
-        OURS: repeated(loader),
-        BASELINE: repeated(baselines.detr(root)),
-        "torchvision v2": repeated(baselines.detr(root, on_tensors=True)),
+        OURS: _six_epochs(loader),
+        BASELINE: _six_epochs(baselines.detr(root)),
+        "torchvision v2": _six_epochs(baselines.detr(root, on_tensors=True)),
         FLOOR: floor(2, int(np.mean(sizes)), sorted(root.glob("train2017/*"))),
     }
 
@@ -101,6 +117,7 @@ WORKLOADS = {
     "photos": Workload(inputs.photos, _folder, _ALL),
     "vit": Workload(inputs.imagenet, _vit),
     "detr": Workload(lambda _: inputs.SAMPLES / "coco", _detr),
+    "instances": Workload(lambda _: inputs.SAMPLES / "coco", _instances),
 }
 
 

@@ -135,7 +135,10 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
         if self.box_format is None:
             captions = (self.text_column or "") if self._given(["text_column", "tokenizer"]) else None
             return self._hub_dataset.images(self.image_column, self._task.needs_labels, captions)
-        return self._hub_dataset.boxes(self.image_column, self.objects_column, self.box_format, self._decoding())
+        masks, keypoints = self._options.masks, self._options.keypoints
+        return self._hub_dataset.boxes(
+            self.image_column, self.objects_column, self.box_format, self._decoding(), masks, keypoints
+        )
 
     def _warn_of_dropped_images(self) -> None:
         images = self._hub_dataset.image_columns

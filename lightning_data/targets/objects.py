@@ -29,6 +29,8 @@ MASKLESS = "objects dropped for having no mask"
 """The note, and the fault, of objects that have only a box among others that have masks."""
 
 _CLIPPED = "boxes clipped to their image"
+_EMPTY = "boxes dropped for having no width or height in their image"
+BOX_FAULTS = (_CLIPPED, _EMPTY)
 _MOST_DIGITS = 18  # that always fit an int64
 _ROUNDING = 0.01  # pixels: a box that sticks out by less is not counted, and a thinner one is empty
 
@@ -320,7 +322,7 @@ def annotate(
     overhangs = np.abs(clipped - xyxy).max(1)
     faults = {
         _CLIPPED: rows[whole & (overhangs >= SLIGHT_OVERHANG)],
-        "boxes dropped for having no width or height in their image": rows[~whole],
+        _EMPTY: rows[~whole],
     }
     if masks is not None:
         masks, owners = masks.checked(sizes[rows], describe)

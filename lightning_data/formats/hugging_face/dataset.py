@@ -105,12 +105,18 @@ class HubDataset:
         return self._labelled(self._images(tables, column), tables, labels)
 
     def boxes(
-        self, column: str | None, objects_column: str | None, box_format: str, decoding: Decoding
+        self,
+        column: str | None,
+        objects_column: str | None,
+        box_format: str,
+        decoding: Decoding,
+        masks: bool,
+        keypoints: bool,
     ) -> dict[str, ArrowImageSource]:
         """The splits as images with annotations."""
         name = chosen("objects_column", objects_column, object_columns(self._first), self._known)
         field = next(iter(self._rules.label_columns), None)
-        objects = {split: ObjectColumn(table, name, field) for split, table in self._tables.items()}
+        objects = {split: ObjectColumn(table, name, field, masks, keypoints) for split, table in self._tables.items()}
         missing = missing_words((part.labels for part in objects.values()), name, self._classes)
         for part in objects.values():
             part.unlabel(missing)

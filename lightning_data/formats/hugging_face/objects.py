@@ -11,16 +11,19 @@ import pyarrow.compute as pc
 
 from lightning_data.columns import Strings
 from lightning_data.decoding.stored import Decoding
-from lightning_data.errors import DataError, warn
+from lightning_data.errors import DataError, listed, warn
 from lightning_data.formats.hugging_face.columns import chosen
 from lightning_data.formats.hugging_face.images import ArrowImageSource
+from lightning_data.formats.hugging_face.object_parts import read_masks, read_points
 from lightning_data.formats.hugging_face.sizes import stated_sizes, true_sizes
 from lightning_data.formats.hugging_face.table import Table, class_names, is_list, is_number, is_text, nulled, numbered
 from lightning_data.sources.source import UNLABELLED, Source
-from lightning_data.targets.objects import SLIGHT_OVERHANG, Id, Objects, annotate, as_xyxy
+from lightning_data.targets.objects import BOX_FAULTS, SLIGHT_OVERHANG, Id, Objects, annotate, as_xyxy
 
 _BOX_FIELDS = ("bbox", "bboxes", "box", "boxes")
 _LABEL_FIELDS = ("category", "categories", "category_id", "label", "labels")
+_MASK_FIELDS = ("segmentation", "segmentations", "mask", "masks", "polygons")
+_KEYPOINT_FIELDS = ("keypoints",)
 _SUSPECT_SHARE = 0.25  # of boxes that do not fit their images
 
 
@@ -36,13 +39,15 @@ class ObjectColumn:
         table: The split.
         name: Its column of objects.
         label: The field that holds their class, if it is not a usual one.
+        masks: Read their masks too.
+        keypoints: Read their keypoints too.
 
     Attributes:
         rows: (M,) the image of each.
         labels: (M,) the class of each, as it is stored.
     """
 
-    def __init__(self, table: Table, name: str, label: str | None) -> None:
+    def __init__(self, table: Table, name: str, label: str | None, masks: bool, keypoints: bool) -> None:
         self._what = f'"{name}" of the {table.name} split'
         self._features, self._stored = _fields(table.features[name]), table.column(name)
         known = list(self._features)
@@ -51,6 +56,8 @@ class ObjectColumn:
         typed = [field for field, feature in self._features.items() if hasattr(feature, "names")]
         usual = [field for field in known if field in _LABEL_FIELDS]
         self._box = boxes[0]
+        self._mask_field = self._usual_field("masks", _MASK_FIELDS) if masks else None
+        self._keypoint_field = self._usual_field("keypoints", _KEYPOINT_FIELDS) if keypoints else None
         self._label = chosen("label_column", label, typed or usual, known)
         self._counts = _lengths(self._lists(self._box))
         self.rows = np.repeat(np.arange(len(table)), self._counts)
@@ -93,6 +100,15 @@ class ObjectColumn:
             sizes[list(unusable)] = stated[list(unusable)]
         image_ids = _image_ids(source)
         kept = np.flatnonzero(labels != UNLABELLED)
+
+        def describe_kept(box: int) -> str:
+            return describe(kept[box])
+
+        masks = keypoints = None
+        if self._mask_field is not None:
+            masks = read_masks(self._field(self._mask_field).take(kept), self._what, describe_kept)
+        if self._keypoint_field is not None:
+            keypoints = read_points(self._field(self._keypoint_field).take(kept), self._what, describe_kept)
         objects = annotate(
             image_ids=image_ids or range(len(source)),
             sizes=sizes,
@@ -103,9 +119,11 @@ class ObjectColumn:
             area=self._numbers(kept, "area"),
             crowd=self._numbers(kept, "iscrowd", "is_crowd"),
             ids=self._numbers(kept, "id", "bbox_id"),
-            describe=lambda box: describe(kept[box]),
+            masks=masks,
+            keypoints=keypoints,
+            describe=describe_kept,
         )
-        misfits = sum(map(len, objects.faults.values()))
+        misfits = sum(len(objects.faults.get(fault, ())) for fault in BOX_FAULTS)
         if misfits > max(_SUSPECT_SHARE * len(xyxy), 10):
             warn(
                 f"{misfits:,} of the {len(xyxy):,} boxes in {self._what} are empty or stick out of their image. "
@@ -137,6 +155,16 @@ class ObjectColumn:
             row: f"{_misfit_message(source, row, stated, sizes)}, and its boxes do not fit it."
             for row in np.flatnonzero(misstated & overflows).tolist()
         }
+
+    def _usual_field(self, option: str, usual: Sequence[str]) -> str:
+        """The first of some names that a field has."""
+        for name in usual:
+            if name in self._features:
+                return name
+        raise DataError(
+            f'{option}=True, but the objects in the column {self._what} have no field "{usual[0]}", only '
+            f"{listed(list(self._features))}. Rename the field that holds them, or leave out {option}=True."
+        )
 
     def _lists(self, field: str) -> pa.Array:
         """For each image a list, of its objects or of one of their fields."""

@@ -110,7 +110,7 @@ class DetectionBatcher(PictureBatcher):
                 f"pixels, but batches are padded to {self.format.side}. Raise pad_to, or resize further."
             )
         targets = Targets(view.boxes, self.objects.image_ids[rows], sizes, original_sizes)
-        return self.format.pack(images), view.scaling, self._rasterised(targets)
+        return self.format.pack(view.pixels), view.scaling, self._rasterised(targets)
 
     def _rasterised(self, targets: Targets) -> Targets:
         """The targets with their masks as pixels. Training leaves out an object whose mask has none left."""

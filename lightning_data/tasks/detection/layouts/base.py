@@ -74,7 +74,11 @@ class Targets:
     def mask_planes(self, frames: np.ndarray, dtype: type, to: Destination) -> list[Tensor]:
         """For each image, its (M, H, W) masks at the height and width that (N, 2) `frames` gives it."""
         assert self.masks is not None
-        stacks = [np.zeros((count, *frame), dtype) for count, frame in zip(self.counts, frames, strict=True)]
+        shapes = np.column_stack([self.counts, frames])
+        ends = np.cumsum(shapes.prod(1))
+        block = buffers.empty((int(ends[-1]),), dtype).numpy()
+        block.view(np.uint8).fill(0)
+        stacks = [part.reshape(shape) for part, shape in zip(np.split(block, ends[:-1]), shapes, strict=True)]
         self.masks.paint(chain.from_iterable(stacks))
         return [to.tensor(stack) for stack in stacks]
 

@@ -21,6 +21,8 @@ class TorchvisionFormat(TargetFormat):
     has_background = True
 
     def pack(self, images: Tensor | list[Tensor]) -> Tensor:
+        if isinstance(images, Tensor):
+            return images.flatten()
         packed = buffers.empty((sum(image.numel() for image in images),), images[0].numpy().dtype)
         return torch.cat([image.flatten() for image in images], out=packed)
 

@@ -119,7 +119,10 @@ def _as_they_are(splits: _Splits, rules: SplitRules) -> _Splits:
     """Splits from which nothing is held out. Groups can then only be checked, and only if every split has them."""
     if rules.groups is not None and "train" in splits:
         if isinstance(rules.groups, str):
-            warn_of_shared_groups(rules.groups, splits)
+            try:
+                warn_of_shared_groups(rules.groups, splits)
+            except DataError as error:
+                warn(f"The splits cannot be checked for shared groups: {error}")
         elif rules.test_split is None:
             group_names(rules.groups, splits["train"].source)  # refuses an array of the wrong length
             warn("groups has no effect, since no training rows are held out. Pass val_split or num_folds with it.")

@@ -142,3 +142,8 @@ def test_unlabelled_rows_are_counted_and_kept_for_prediction():
     assert data.batch("predict")[1].tolist() == [-1, -1, -1]
     with pytest.raises(ld.DataError, match="test split has no labels"):
         data.test_dataloader()
+
+
+def test_groups_that_miss_a_path_only_draw_a_warning_where_nothing_is_held_out():
+    with pytest.warns(ld.DataWarning, match=r"cannot be checked for shared groups.*stray\.png"):
+        assert len(module([0, 1], ["p1.png", "stray.png"], groups=r"p\d", val_split=0).indices()) == 2

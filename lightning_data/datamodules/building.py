@@ -75,6 +75,10 @@ def listed_classes(given: Any) -> Sequence[str] | None:
     """The names that the option ``classes`` lists, or that the file which it names does."""
     if given is None:
         return None
+    if isinstance(given, Mapping):
+        return _numbered_classes(given)
+    if isinstance(given, set | frozenset):
+        raise ValueError("classes is a set, which has no order. Pass a list in label order, such as sorted(classes).")
     if not isinstance(given, str) and hasattr(given, "__iter__"):
         return [str(name) for name in given]
     try:
@@ -84,6 +88,16 @@ def listed_classes(given: Any) -> Sequence[str] | None:
             f"classes={str(given)!r} must be a list of names, or a UTF-8 text file of them: {error}"
         ) from None
     return [line.strip() for line in lines if line.strip()]
+
+
+def _numbered_classes(given: Mapping[Any, Any]) -> list[str]:
+    """The names in label order, from a mapping of names to labels or of labels to names."""
+    for labels, names in (given.values(), given.keys()), (given.keys(), given.values()):
+        by_label = {str(label): str(name) for label, name in zip(labels, names, strict=True)}
+        wanted = [str(label) for label in range(len(given))]
+        if by_label.keys() == set(wanted):
+            return [by_label[label] for label in wanted]
+    raise ValueError("classes is a mapping, but not between names and the labels 0, 1, 2... Pass a list of names.")
 
 
 def _for_pictures(options: Options, usual: Recipe) -> Mapping[str, Any]:

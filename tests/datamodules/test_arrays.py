@@ -72,3 +72,15 @@ def test_a_missing_value_among_names_is_a_class_with_a_warning():
             "None",
             "cat",
         ]
+
+
+@pytest.mark.parametrize("classes", [{"dog": 1, "cat": 0}, {1: "dog", 0: "cat"}, {"1": "dog", "0": "cat"}])
+def test_a_mapping_of_classes_is_put_in_label_order(classes):
+    train = np.zeros((20, 2, 2), np.uint8), np.arange(20) % 2
+    assert ld.ArrayDataModule(train, classes=classes).classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("classes", [{"cat", "dog"}, {"cat": 1, "dog": 2}])
+def test_classes_without_a_label_order_are_refused(classes):
+    with pytest.raises(ValueError, match="Pass a list"):
+        ld.ArrayDataModule((np.zeros((20, 2, 2), np.uint8), np.arange(20) % 2), classes=classes)

@@ -1,10 +1,8 @@
 """The DataModule. It holds options, has Lightning's hooks, and delegates to a corpus, a task, a feed and a run."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import field, fields
+from dataclasses import fields
 from functools import partial, wraps
 from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
@@ -30,8 +28,9 @@ from lightning_data.datamodules.declaring import (
     still_valid,
     takes,
 )
-from lightning_data.datamodules.offered import OfferedOptions, assigning_method
+from lightning_data.datamodules.offered import OfferedOptions, added_options, assigning_method
 from lightning_data.datamodules.options import CommonOptions, Options
+from lightning_data.datamodules.subclassing import free_field_names, is_own_field, is_taken, stand_in
 from lightning_data.errors import DataError, as_count, check_choice, warn
 from lightning_data.explore.info import Info, summarise
 from lightning_data.explore.parts import parts_of
@@ -67,7 +66,7 @@ from lightning_data.trainer.devices import placement_of, warn_of_rounding
 from lightning_data.trainer.mixed_imports import OTHER_TRAINER, refuse_other_trainer
 from lightning_data.trainer.position import cycled_start
 from lightning_data.trainer.run import Run, is_running
-from lightning_data.trainer.trained_classes import check_classes
+from lightning_data.trainer.trained_classes import check_classes, learnt_classes, remember_classes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,8 +102,14 @@ class DataModule(CommonOptions, LightningDataModule):
         predict: Source | None = None,
         **options: Any,
     ) -> None:
-        vars(self).update(defaults(Options), train=train, val=val, test=test, predict=predict, **options)
-        self._offered = OfferedOptions.of_own_sources()
+        offered = OfferedOptions.of_own_sources()
+        given = dict(options, train=train, val=val, test=test, predict=predict)
+        for name, value in (defaults(Options) | given).items():
+            if is_taken(self, name, value, offered.added):
+                offered = offered.without([name])
+            else:
+                object.__setattr__(self, name, value)
+        self._offered = offered
         self.__post_init__()
 
     # What a data set overrides.
@@ -151,7 +156,10 @@ class DataModule(CommonOptions, LightningDataModule):
 
     def _check(self) -> None:
         """Raise `ValueError` for a wrong option. It runs at construction, and leaves the disk alone."""
-        super()._check()
+        taken = self._offered.taken
+        checked: DataModule = stand_in(self, taken) if taken else self
+        super(DataModule, checked)._check()
+        vars(self).update({name: value for name, value in vars(checked).items() if name not in taken})  # as normalised
         self._options._check()
         self._options._check_cache(self._data_root())
         if self._fields is not None and self.returns is not None:
@@ -170,14 +178,16 @@ class DataModule(CommonOptions, LightningDataModule):
     def __init_subclass__(cls) -> None:
         if cls.setup is not DataModule.setup:
             cls.setup = _followed_by_our_setup(cls.setup)  # type: ignore[method-assign]
-        with suppress(NameError):  # from Python 3.14 on, asking for annotations evaluates them
-            if "dataset" in inspect.get_annotations(cls) and "dataset" not in vars(cls):
-                cls.dataset = field()  # type: ignore[method-assign]  # or a dataclass takes the method for a default
+        free_field_names(cls, added_options(cls._gained_groups))
+        if not cls.__module__.startswith("lightning_data."):  # whose own classes get their help from `datamodule`
+            cls.__doc__ = documented(cls.__doc__ or "", [option for option in fields(cls) if "help" in option.metadata])
 
     def __post_init__(self) -> None:
         offered = vars(self).pop("_offered", None) or OfferedOptions.of_class(type(self), self._gained_groups)
+        taken = offered.added.keys() & vars(self).pop("_taken_names", ())
         LightningDataModule.__init__(self)
-        hyperparameters.record(self)
+        offered = offered.without(taken)
+        hyperparameters.record(self, without=[name for name in offered.taken if not is_own_field(type(self), name)])
         self._derived: dict[str, Any] = {}
         self._run = Run()
         self._offered = offered  # from here on, assignments are looked at
@@ -200,9 +210,10 @@ class DataModule(CommonOptions, LightningDataModule):
         if name == "trainer":
             refuse_other_trainer(value)
         if "_offered" not in vars(self):
-            return super().__setattr__(name, value)
+            return self._set_in_constructor(name, value, assigning_method(self))
         if name in self._offered.added and (method := assigning_method(self)) is not None:
-            self._keep_own_attributes({name: value})
+            if name in self._offered.unused(vars(self)):  # one that was passed to us stays an option
+                vars(self)["_offered"] = self._offered.without([name])
             if name not in self._offered.affects and method not in ("__init__", "__post_init__"):
                 warn(
                     f"self.{name} in {method}() is taken for the subclass's own attribute, and changes no batch. If "
@@ -213,13 +224,15 @@ class DataModule(CommonOptions, LightningDataModule):
         self._offered.warn_if_meant(self, name)
         return super().__setattr__(name, value)
 
-    def _keep_own_attributes(self, attributes: Mapping[str, Any]) -> None:
-        """Leave to a user's subclass the attributes that it sets and that are named like later options.
-
-        Its ``self.image_size`` or ``self.task`` may be older than the options. One that was passed to us stays ours.
-        """
-        own = {name: attributes[name] for name in attributes.keys() & self._offered.unused(vars(self))}
-        vars(self).update(own, _offered=self._offered.without(own))
+    def _set_in_constructor(self, name: str, value: Any, method: str | None) -> None:
+        """Set an attribute. A subclass's own ``image_size`` or ``task`` may be older than the options, and stays."""
+        added = added_options(self._gained_groups)
+        is_option = name in added and name in self.__dataclass_fields__
+        kept = is_option and is_taken(self, name, value, added)
+        if kept or (is_option and method == "__post_init__" and vars(self).get(name) is added[name]):
+            vars(self).setdefault("_taken_names", set()).add(name)
+        if not kept:
+            super().__setattr__(name, value)
 
     def _set_option(self, name: str, value: Any) -> None:
         if self._run.keeps_its_loaders:
@@ -433,6 +446,7 @@ class DataModule(CommonOptions, LightningDataModule):
         if self._task.exact_floats is not None:
             warn_of_rounding(trainer, self._task.exact_floats)
         if trainer.state.fn == TrainerFn.FITTING:
+            remember_classes(trainer.lightning_module, self._classes)
             joining.prepare_fit(
                 trainer, self._options.hold_signals, has_global_batch_size=self.global_batch_size is not None
             )
@@ -522,6 +536,8 @@ class DataModule(CommonOptions, LightningDataModule):
         self._before_serving(split)
         if not training and not self._is_fitting:
             check_classes(self._run.classes, self._classes, scoring=split != "predict")
+            if self._run.classes is None and self._running_trainer is not None and split != "predict":
+                check_classes(learnt_classes(self._running_trainer.lightning_module), self._classes, scoring=False)
         start = partial(cycled_start, epoch) if training and not endless else None
         return self._feed.loader(split, training, place, self._run.seed, epoch=epoch, endless=endless, start=start)
 

@@ -113,9 +113,7 @@ def _with_hints(constructor: _Function) -> _Function:
         for name in options:
             if name not in known:
                 raise TypeError(f"{type(self).__name__} has no option {name}=.{hint_for(name, known)}")
-        attributes = {name: value for name, value in vars(self).items() if name not in options}
         constructor(self, *args, **options)
-        self._keep_own_attributes(attributes)
 
     return construct  # type: ignore[return-value]
 

@@ -95,7 +95,7 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
         if self.box_format is not None and (len(self._label_columns) > 1 or self.label_separator is not None):
             raise ValueError("A box has one class. Name one field in label_column, and leave out label_separator.")
         self._check_text()
-        self._check_detection()
+        self._options._check_detection()
 
     def _assumed_task(self) -> Task:
         if self._given([*_FOR_TEXT, *_FOR_IMAGES]):

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lightning.pytorch import LightningDataModule
@@ -20,9 +20,12 @@ _MARK = "<not saved>"
 _NEEDED_WITH_THE_DATA = "labels_file", "groups", "sample_weights"  # so that `preprocess` works without them
 
 
-def record(data: LightningDataModule) -> None:
-    """Set ``hparams``, from within ``__post_init__``. What is not plain data, such as an array, leaves a mark."""
-    arguments = internals.config_of_cli() or _arguments(data)
+def record(data: LightningDataModule, without: Collection[str]) -> None:
+    """Set ``hparams``, from within ``__post_init__``. What is not plain data, such as an array, leaves a mark.
+
+    The attributes in `without` are named like arguments, but are a subclass's own.
+    """
+    arguments = internals.config_of_cli() or _arguments(data, without)
     require({name: value for name, value in arguments.items() if name not in _NEEDED_WITH_THE_DATA})
     saved = {name: _saved(name, value) for name, value in arguments.items() if name != "storage_options"}
     internals.set_hyperparameters(data, saved, initial=True)
@@ -62,7 +65,7 @@ def summary(data: LightningDataModule) -> str:
     return ", ".join(f"{name}={'...' if len(text) > 60 or _MARK in text else text}" for name, text in given.items())
 
 
-def _arguments(data: LightningDataModule) -> dict[str, Any]:
+def _arguments(data: LightningDataModule, without: Collection[str]) -> dict[str, Any]:
     """Those of a subclass's hand-written constructor, else the dataclass's fields."""
     frame, own = inspect.currentframe(), None
     while frame is not None:
@@ -72,7 +75,7 @@ def _arguments(data: LightningDataModule) -> dict[str, Any]:
         frame = frame.f_back
     if own is not None:
         return collect_init_args(own, [], classes=(LightningDataModule,))[0]
-    attributes = vars(data)
+    attributes = {name: value for name, value in vars(data).items() if name not in without}
     return {name: attributes[name] for name in inspect.signature(type(data)).parameters if name in attributes}
 
 

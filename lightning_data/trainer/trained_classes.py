@@ -1,8 +1,23 @@
 """Comparing the data's classes with those that a checkpoint's model has learnt."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from lightning.pytorch import LightningModule
 
 from lightning_data.errors import DataError, listed, warn
+
+_LEARNT: WeakKeyDictionary[LightningModule, Sequence[str]] = WeakKeyDictionary()
+
+
+def remember_classes(model: LightningModule, classes: Sequence[str]) -> None:
+    """Note the classes that a model is being fitted on, for any other DataModule that scores it later."""
+    _LEARNT[model] = classes
+
+
+def learnt_classes(model: LightningModule) -> Sequence[str] | None:
+    """The classes of the model's last fit in this process, if it has had one."""
+    return _LEARNT.get(model)
 
 
 def check_classes(trained: Sequence[str] | None, found: Sequence[str], scoring: bool) -> None:

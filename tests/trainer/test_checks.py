@@ -87,3 +87,10 @@ def test_logged_means_are_exact_on_uneven_ranks_and_the_held_signals_can_be_turn
         assert means == {"place": torch.arange(5.0).mean().item(), "right": 1.0}
         assert "HeldSignals" in held
         assert "HeldSignals" not in not_held
+
+
+def test_another_datamodule_that_scores_a_fitted_model_compares_its_classes():
+    model = fitted(tiny(classes=["cat", "dog"]), max_steps=1)
+    trainer().validate(model, tiny(classes=["cat", "dog"]), verbose=False)
+    with pytest.warns(ld.DataWarning, match='other labels than in training: "dog", "cat"'):
+        trainer().validate(model, tiny(classes=["dog", "cat"]), verbose=False)

@@ -136,7 +136,9 @@ class Loader(DataLoader[Any]):
                 vars(self).update(num_workers=0, persistent_workers=False, prefetch_factor=None)
 
     def _from_this_process(self, position: Position) -> Iterable[Any]:
-        steps: Iterator[Any] = self.dataset.read_ahead(self.sampler.steps_from(position))
+        # The steps come through the batch sampler, which Lightning wraps to tell a prediction writer the indices.
+        self.sampler.position = position
+        steps: Iterator[Any] = self.dataset.read_ahead(self.batch_sampler or ())
         if not self.pin_memory:
             return map(self.dataset.assemble, steps)
         # PyTorch knows which accelerators can pin memory, and warns where there is none.

@@ -1,8 +1,10 @@
 """An image classifier."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -15,6 +17,17 @@ from lightning_data.targets.target import LabelKind
 from lightning_data.weights import is_timm_model
 
 _RISE = 0.2  # the share of the run over which the learning rate rises
+_IS_RESTORING = ContextVar("is_restoring", default=False)
+
+
+@contextmanager
+def restoring() -> Iterator[None]:
+    """A `Classifier` that is built in here gets its weights from a checkpoint, so it fetches no published ones."""
+    token = _IS_RESTORING.set(True)
+    try:
+        yield
+    finally:
+        _IS_RESTORING.reset(token)
 
 
 class Classifier(Supervised):
@@ -58,22 +71,31 @@ class Classifier(Supervised):
         self.save_hyperparameters()
         self.dims, self.learning_rate, self.weight_decay = tuple(dims), learning_rate, weight_decay
         if backbone is not None:
-            self.network = _backbone(backbone, pretrained, self.dims, num_classes)
+            is_restored = _IS_RESTORING.get() and type(self) is Classifier  # a subclass may save only some weights
+            self.network = _backbone(backbone, pretrained and not is_restored, self.dims, num_classes)
         else:
             self.network = (_cnn if len(dims) == 3 else _mlp)(self.dims, width, num_classes)
         self._set_task(task, num_classes)
 
+    @classmethod
+    def load_from_checkpoint(cls, *args: Any, **options: Any) -> Self:  # type: ignore[override]
+        """Lightning's. The backbone's published weights are fetched only with ``strict=False``."""
+        if options.get("strict") is False:
+            return super().load_from_checkpoint(*args, **options)
+        with restoring():
+            return super().load_from_checkpoint(*args, **options)
+
     def forward(self, images: Tensor) -> Tensor:
-        """(N, classes) logits."""
+        """(N, classes) logits; for regression, values in the labels' own units."""
         if images.ndim != len(self.dims) + 1:  # one image, or substeps
             images = images.reshape(-1, *images.shape[-len(self.dims) :])
         outputs = self.network(as_floats(images, self.dtype))
-        return getattr(outputs, "logits", outputs)
+        return self.objective(getattr(outputs, "logits", outputs))
 
     def training_step(self, batch: Any) -> Tensor:
         """The mean loss."""
         logits = self(images_of_any_size(batch, self.dims))
-        loss = self.objective.losses([logits], _labels(batch)).mean()
+        loss = self._loss(logits, _labels(batch))
         self.log("train_loss", loss, prog_bar=True, batch_size=len(logits))
         return loss
 
@@ -146,13 +168,23 @@ def _backbone(name: str, pretrained: bool, dims: Sequence[int], num_classes: int
     repository = name.removeprefix("hf-hub:")
     if "/" not in name or name.startswith(("timm/", "local-dir:", "hf_hub:")) or "@" in name:
         return _timm_model(name, pretrained, dims, num_classes)
-    if is_timm_model(repository, None):
+    try:
+        is_timm = is_timm_model(repository, None)
+    except OSError as error:
+        raise ValueError(f"backbone={name!r} cannot be fetched from the Hugging Face hub: {error}") from error
+    if is_timm:
         return _timm_model(f"hf-hub:{repository}", pretrained, dims, num_classes)
     try:
         from transformers import AutoConfig, AutoModelForImageClassification
     except ImportError:
         raise ValueError(f'backbone={name!r} needs transformers: pip install ".[transformers]".') from None
     config = AutoConfig.from_pretrained(repository, num_labels=num_classes)
+    channels = getattr(config, "num_channels", dims[0])
+    if len(dims) != 3 or dims[0] != channels:
+        raise ValueError(
+            f"backbone={name!r} takes {channels} x H x W images, not rows of the shape {dims}. Give the data "
+            f"channels={channels} and no Flatten, or choose one of timm's models, which take any number of channels."
+        )
     if not pretrained:
         return AutoModelForImageClassification.from_config(config)
     return AutoModelForImageClassification.from_pretrained(

@@ -12,7 +12,7 @@ from torchmetrics import MeanMetric, Metric
 from torchmetrics.classification import BinaryF1Score
 
 from lightning_data.datamodules.base import DataModule
-from lightning_data.errors import check_choice
+from lightning_data.errors import check_choice, warn
 from lightning_data.targets.target import LabelKind
 
 _STAGES = "val", "test"
@@ -21,7 +21,7 @@ _STAGES = "val", "test"
 class Multiclass(nn.Module):
     """One class for each row: cross-entropy, and accuracy. The other objectives override what differs.
 
-    Each method that takes `views` takes the network's (N, outputs) for every view of the same rows.
+    Each method that takes `views` takes the model's (N, outputs) for every view of the same rows.
     """
 
     score = "accuracy"
@@ -33,6 +33,10 @@ class Multiclass(nn.Module):
         for stage in _STAGES:
             self.metrics[f"{stage}_loss"] = MeanMetric(nan_strategy="disable")
             self.metrics[f"{stage}_{self.score}"] = self._scorer()
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        """What the model returns for the network's (N, outputs): the logits themselves, or values in their units."""
+        return outputs
 
     def losses(self, views: Sequence[Tensor], labels: Tensor) -> Tensor:
         """(N,) the loss of each row's averaged prediction."""
@@ -95,6 +99,9 @@ class Regression(Multiclass):
         self.register_buffer("mean", torch.zeros(outputs))
         self.register_buffer("std", torch.ones(outputs))
 
+    def forward(self, outputs: Tensor) -> Tensor:
+        return outputs * self.std + self.mean
+
     def standardise(self, values: Tensor) -> None:
         """Take the scale from the (N,) or (N, outputs) training labels."""
         table = values.reshape(len(values), -1).double()
@@ -107,7 +114,7 @@ class Regression(Multiclass):
         return (predictions - labels.reshape(predictions.shape)).square().mean(1)
 
     def predictions(self, views: Sequence[Tensor]) -> Tensor:
-        return torch.stack(list(views)).mean(0) * self.std + self.mean
+        return torch.stack(list(views)).mean(0)
 
     def _scored(self, predictions: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         return ((predictions - labels.reshape(predictions.shape)).abs().mean(1).float(),)
@@ -125,6 +132,7 @@ class Supervised(LightningModule):
 
     task: LabelKind | None
     objective: Multiclass
+    _has_seen_labels = False
 
     def _set_task(self, task: LabelKind | None, outputs: int) -> None:
         if task is not None:
@@ -132,6 +140,17 @@ class Supervised(LightningModule):
         self.task, self._outputs = task, outputs
         self.objective = _OBJECTIVES[task or "multiclass"](outputs)
         self.hparams["task"] = task
+
+    def _loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The mean loss of a batch. Where nothing has told the task, the first batch's labels must be classes."""
+        if self.task is None and not self._has_seen_labels:
+            self._has_seen_labels = True
+            if labels.is_floating_point() and not _are_probabilities(labels.reshape(len(outputs), -1)):
+                warn(
+                    "The model is trained for one class in each row, but the labels are neither class numbers nor "
+                    'probabilities that sum to 1. Give the model task="multilabel" or task="regression".'
+                )
+        return self.objective.losses([outputs], labels).mean()
 
     def setup(self, stage: str) -> None:
         """Take over the task of the Trainer's DataModule, and for a first fit the scale of its values."""
@@ -152,3 +171,8 @@ class Supervised(LightningModule):
         if self.task is None and saved is not None:
             self._set_task(saved, self._outputs)
             self.objective.to(self.device)
+
+
+def _are_probabilities(labels: Tensor) -> bool:
+    """Whether each row of (N, classes) labels sums to 1, as far as half precision can tell."""
+    return bool(((labels.float().sum(1) - 1).abs() < 0.02).all())

@@ -46,10 +46,10 @@ class TextClassifier(Supervised):
         self._set_task(task, num_classes)
 
     def forward(self, tokens: Tensor, attention_mask: Tensor | None = None) -> Tensor:
-        """(N, classes) logits of (N, length) ids, whatever their padding. Without a mask, the id 0 is padding."""
+        """(N, classes) logits, or values, of (N, length) ids. Without a mask, the id 0 is padding."""
         real = (tokens != 0 if attention_mask is None else attention_mask)[:, None]
         features = self.convolution(self.embedding(tokens).transpose(1, 2) * real).relu()
-        return self.head((features * real).amax(2))
+        return self.objective(self.head((features * real).amax(2)))
 
     def training_step(self, batch: Sequence[Tensor]) -> Tensor:
         return self._step("train", batch)
@@ -71,7 +71,7 @@ class TextClassifier(Supervised):
     def _step(self, stage: str, batch: Sequence[Tensor]) -> Tensor:
         *inputs, labels = batch
         logits = self(*inputs)
-        loss = self.objective.losses([logits], labels).mean()
+        loss = self._loss(logits, labels)
         if self.task in (None, "multiclass"):
             accuracy: Any = self.accuracy[f"{stage}_acc"]
             accuracy((logits.argmax(1) == labels).float())

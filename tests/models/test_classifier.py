@@ -52,3 +52,17 @@ def test_metrics_over_uneven_batches_are_scikit_learns():
 def test_a_wrong_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         Classifier(**{"num_classes": 2, "dims": (3, 8, 8)} | options)
+
+
+def test_calling_a_regression_model_gives_values_in_the_labels_units():
+    images, prices = np.zeros((20, 4, 4), np.uint8), np.linspace(990, 1010, 20)
+    data, model = ld.ArrayDataModule((images, prices), task="regression", batch_size=4), Classifier(1, (1, 4, 4))
+    trainer(max_steps=1).fit(model, data)
+    assert model.eval()(data.preprocess([images[0]])).item() == pytest.approx(1000, abs=30)
+
+
+@pytest.mark.parametrize(("task", "labels"), [("regression", np.arange(20.0) + 2), ("multilabel", np.ones((20, 2)))])
+def test_tags_or_values_from_a_bare_loader_are_not_taken_for_classes_in_silence(task, labels):
+    data = ld.ArrayDataModule((np.zeros((20, 4, 4), np.uint8), labels), task=task, batch_size=4)
+    with pytest.warns(ld.DataWarning, match=f'task="{task}"'):
+        trainer(max_steps=1, limit_val_batches=0).fit(Classifier(data.num_classes, data.dims), data.loader("train"))

@@ -1,4 +1,4 @@
-"""``predict -o`` with ``--data.data_dir``: from the training data's options to a DataModule of the new images."""
+"""``predict -o`` on new images or a new table: from the training data's options to a DataModule of the new rows."""
 
 import inspect
 from collections.abc import Collection, Mapping
@@ -15,6 +15,35 @@ from lightning_data.files.trees import open_tree
 from lightning_data.results.learnt import Learnt
 from lightning_data.results.new_images import CARRIED_OPTIONS, NewImages, image_paths
 from lightning_data.trainer.trained_classes import check_classes
+
+_TABLE_EXTENSIONS = ".csv", ".tsv", ".xlsx", ".jsonl", ".parquet"
+_FOR_TRAINING_ROWS = (
+    *("val_split", "test_split", "num_folds", "fold", "groups", "split_column", "fold_column", "splits"),
+    *("train_subset", "eval_subset", "exclude", "sample_weights", "balance_classes", "config_name", "revision"),
+)
+
+
+def names_table(location: str) -> bool:
+    """Whether a path or a URL has the extension of a table."""
+    return location.lower().endswith(_TABLE_EXTENSIONS)
+
+
+@dataclass(frozen=True)
+class NewTable:
+    """Builds the DataModule with all rows of a table as its predict split. The attributes are as for `NewData`."""
+
+    location: str
+    checkpoint: Checkpoint
+    typed: Collection[str]
+
+    def __call__(self, cls: type[DataModule], **options: Any) -> DataModule:
+        for name in sorted(set(self.typed).intersection(_FOR_TRAINING_ROWS)):
+            raise ValueError(f"--data.{name} has no effect with -o and a table, whose every row is predicted on.")
+        options = {name: value for name, value in options.items() if name not in _FOR_TRAINING_ROWS}
+        options["dataset"] = {"predict": self.location}
+        if options.get("classes") is None:
+            options["classes"] = self.checkpoint.data_state.get("classes") or None
+        return cls(**options)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pkgutil
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning_data import datamodules, models
 from lightning_data.cli.checkpoints import Checkpoint
 from lightning_data.cli.configs import find_config
-from lightning_data.cli.new_data import NewData
+from lightning_data.cli.new_data import NewData, NewTable, names_table
 from lightning_data.cli.parsing import Parser, constructors_errors
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import warn
+from lightning_data.models.classifier import restoring
 from lightning_data.results.new_images import CARRIED_OPTIONS
 from lightning_data.results.prediction_file import PredictionFile
 from lightning_data.results.report import EvaluationReport
@@ -57,13 +59,13 @@ class _Job:
     Attributes:
         arguments: Those for LightningCLI.
         writer: The callback of ``-o`` or ``--report``.
-        new_data: Builds the DataModule, if the model is to predict on new images.
+        new_data: Builds the DataModule, if the model is to predict on new images or a new table.
         has_model_options: The arguments hold the checkpoint's hyperparameters already.
     """
 
     arguments: list[str]
     writer: PredictionFile | EvaluationReport | None = None
-    new_data: NewData | None = None
+    new_data: NewData | NewTable | None = None
     has_model_options: bool = False
 
 
@@ -92,8 +94,12 @@ class _CLI(SavesOnlyTakenLinks, LightningCLI):
             self.parser.add_instantiator(self._job.new_data, DataModule, prepend=True)
 
     def instantiate_classes(self) -> None:
-        with constructors_errors():
+        path = self.config.get(f"{self.config.subcommand}.ckpt_path")
+        is_trained = self.config.subcommand != "fit" and path is not None and Path(path).is_file()
+        with constructors_errors(), restoring() if is_trained else nullcontext():
             super().instantiate_classes()
+        if is_trained and isinstance(self.datamodule, DataModule) and self.datamodule._text is not None:
+            self.datamodule._take_words(Checkpoint(str(path)).data_state)  # the Trainer loads it only after set-up
 
     def predict(self, **arguments: Any) -> None:
         """Save what each device predicts, which LightningCLI would throw away."""
@@ -154,7 +160,12 @@ def _job(command: str, argv: Sequence[str]) -> _Job:
         if not any(word.startswith("--trainer.logger") for word in words):
             words.append("--trainer.logger=false")  # the file is all that this run leaves
     typed = {flag[1] for flag in map(_DATA_FLAG.match, words) if flag}
-    new_data = None if location is None else NewData(location, checkpoint, typed)
+    new_data: NewData | NewTable | None = None
+    table, _ = _taken(words, "--data.dataset", "--data.init_args.dataset")
+    if location is not None:
+        new_data = NewData(location, checkpoint, typed)
+    elif isinstance(writer, PredictionFile) and table is not None and names_table(table):
+        new_data = NewTable(table, checkpoint, typed)
     if has_config:
         if writer is not None:  # a saved config says ckpt_path: null, which would undo a flag that stands before it
             words.append(f"--ckpt_path={checkpoint_path}")

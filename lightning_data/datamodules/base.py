@@ -91,6 +91,8 @@ class DataModule(CommonOptions, LightningDataModule):
     """The fields beside the label and the indices, if they are known without touching the disk."""
     _gained_groups: ClassVar[tuple[type, ...]] = ()
     """The groups of options that the class has gained since its first release."""
+    _trained_words: str | None = None
+    """The vocabulary of a checkpoint that was loaded outside a fit."""
 
     @takes(Options)
     def __init__(
@@ -273,7 +275,7 @@ class DataModule(CommonOptions, LightningDataModule):
 
     @derived(TASK_DEPENDS_ON)
     def _task(self) -> Task:
-        return self._make_task()
+        return building.with_words(self._make_task(), self._trained_words)
 
     @derived(CORPUS_DEPENDS_ON)
     def _corpus(self) -> Corpus:
@@ -436,8 +438,11 @@ class DataModule(CommonOptions, LightningDataModule):
             self._run.resume(saved)
         elif self._run.trainer is not None and self._run.trainer is self._running_trainer:
             self._run.take_labels(saved)  # that Trainer keeps its own counters
+            if saved.get("words") != self._counted_words:  # else the texts need not be tokenised again
+                self._take_words(saved)
         else:
             self._run = Run.of_state(saved, self.seed)
+            self._take_words(saved)
 
     def _join(self, trainer: Trainer) -> None:
         """Compare the data with the other ranks', and begin a run if the Trainer is about to fit."""
@@ -451,7 +456,7 @@ class DataModule(CommonOptions, LightningDataModule):
                 trainer, self._options.hold_signals, has_global_batch_size=self.global_batch_size is not None
             )
             self._run = Run(self.seed, seed, placement_of(trainer).world_size, self._classes, self._label_kind, trainer)
-            self._run.categories = self._categories
+            self._run.categories, self._run.words = self._categories, self._counted_words
 
     def _description(self, trainer: Trainer) -> dict[str, Any]:
         """What the ranks of a Trainer must have in common."""
@@ -687,6 +692,16 @@ class DataModule(CommonOptions, LightningDataModule):
         if isinstance(self._task, Captioning):
             return self._task.captions
         return self._task if isinstance(self._task, TextClassification) else None
+
+    @property
+    def _counted_words(self) -> str | None:
+        return None if self._text is None else self._text.counted_words(self._corpus)
+
+    def _take_words(self, saved: Mapping[str, Any]) -> None:
+        """Give words the ids that a checkpoint's model has learnt, whichever texts are here now."""
+        if saved.get("words") not in (None, self._trained_words):
+            self._trained_words = saved["words"]
+            self._derived = still_valid(self._derived, "transforms")
 
     # Python's protocols.
 

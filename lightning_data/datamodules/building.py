@@ -1,7 +1,7 @@
 """From options to the objects that do the work: a task, a corpus and a feed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from lightning_data.tasks.captions import Captioning
 from lightning_data.tasks.classification import Classification
 from lightning_data.tasks.detection.task import Detection
 from lightning_data.tasks.stacks import as_recipe, at_size, overridden
+from lightning_data.tasks.task import Task
 from lightning_data.tasks.text import TEXT_FIELDS, TextClassification
 
 _Built = TypeVar("_Built")
@@ -69,6 +70,15 @@ def text_classification(options: Options, counted: tuple[str, ...] = ("train",))
     usual = ("tokens", "label") if options.tokenizer is None else ("tokens", "attention_mask", "label")
     returns = usual if options.returns is None else options.returns
     return from_options(TextClassification, options, returns=returns, counted=counted, text_column=None)
+
+
+def with_words(task: Task, words: str | None) -> Task:
+    """The task with a checkpoint's vocabulary, if there is one and the task has texts."""
+    if words is not None and isinstance(task, TextClassification):
+        return replace(task, trained_words=words)
+    if words is not None and isinstance(task, Captioning):
+        return replace(task, captions=replace(task.captions, trained_words=words))
+    return task
 
 
 def listed_classes(given: Any) -> Sequence[str] | None:

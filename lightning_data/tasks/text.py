@@ -67,6 +67,7 @@ class TextClassification(Task):
     Attributes:
         counted: The data set's own splits whose words are counted. No holdout changes these, or so the ids.
         text_column: Holds the texts; "" stands for a usual one. By default the source reads them.
+        trained_words: The `counted_words` of a checkpoint, which take the place of counting.
     """
 
     returns: Returns
@@ -77,6 +78,7 @@ class TextClassification(Task):
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     counted: tuple[str, ...] = ("train",)
     text_column: str | None = None
+    trained_words: str | None = field(default=None, repr=False)
     _vocabularies: dict[Corpus, Vocabulary] = field(default_factory=dict, init=False, repr=False)
     _tokenised: dict[str, Tokens] = field(default_factory=dict, init=False, repr=False)
 
@@ -132,6 +134,14 @@ class TextClassification(Task):
                 self._vocabularies[corpus] = WordVocabulary(self._ranks(corpus), self.num_words, self.sequence_length)
         return self._vocabularies[corpus]
 
+    def counted_words(self, corpus: Corpus) -> str | None:
+        """The words by rank, joined by spaces, unless a tokenizer or a file gives the ids."""
+        if self.tokenizer is not None or self.word_index is not None:
+            return None
+        vocabulary = self.vocabulary(corpus)
+        assert isinstance(vocabulary, WordVocabulary)
+        return " ".join(vocabulary.ranks)
+
     def column_of(self, source: Source) -> Strings:
         """A source's `text_column`."""
         usual = next((name for name in _USUAL_COLUMNS if name in source.checked_columns), _USUAL_COLUMNS[0])
@@ -146,8 +156,13 @@ class TextClassification(Task):
     def _ranks(self, corpus: Corpus) -> dict[str, int]:
         if self.word_index is not None:
             return _read_ranks(self.word_index, self.storage_options)
+        if self.trained_words is not None:
+            return {word: rank for rank, word in enumerate(self.trained_words.split(" "), 1)}
         if "train" not in corpus.sources:
-            raise DataError("There is no training split whose words could be counted. Pass word_index= or tokenizer=.")
+            raise DataError(
+                "There is no training split whose words could be counted. Pass word_index= or tokenizer=, or build "
+                "the DataModule with load_from_checkpoint. Checkpoints of version 0.1.0 need the training texts."
+            )
         sources = [corpus.sources[name] for name in self.counted if name in corpus.sources]
         return frequency_ranks(text for source in sources for text in self._texts(source))
 

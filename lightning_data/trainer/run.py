@@ -40,6 +40,7 @@ class Run:
         trainer: Runs the fit, or has run it.
         loaded: The state that was loaded outside a fit.
         categories: With boxes, the COCO id and name of each class that the model has learnt.
+        words: With word ids, the vocabulary that the fit has counted.
     """
 
     chosen_seed: int | None = None
@@ -50,6 +51,7 @@ class Run:
     trainer: Trainer | None = None
     loaded: Mapping[str, Any] = field(default_factory=dict)
     categories: Sequence[Mapping[str, Any]] = ()
+    words: str | None = field(default=None, repr=False)
     _thread: int = field(default_factory=threading.get_ident, init=False)
     _served: tuple[Schedule, Settings] | None = field(default=None, init=False)  # of the Trainer's own loader
     _resuming: Mapping[str, Any] | None = field(default=None, init=False)  # a state that no loader has met yet
@@ -128,6 +130,8 @@ class Run:
             schedule, settings = self._served
             batch_size, cycled = schedule.global_batch_size, position.is_cycled(self.trainer, schedule)
         saved = state.save(position.settled(self.trainer), self.seed, batch_size, self.world_size, settings)
+        if self.words:
+            saved["words"] = self.words
         if self.categories:
             saved["categories"] = list(self.categories)
         return saved | {"classes": list(self.classes or ()), "task": self.label_kind, "cycled": cycled}

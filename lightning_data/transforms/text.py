@@ -59,6 +59,7 @@ class WordVocabulary:
 
     def __init__(self, ranks: Mapping[str, int], num_words: int, length: int | None) -> None:
         self.padding = Padding(0, left=True, length=length)
+        self.ranks = ranks
         self._ids = {word: rank + _RESERVED if rank + _RESERVED < num_words else _RARE for word, rank in ranks.items()}
 
     def encode(self, texts: Iterable[str], losses: Counter[str]) -> Iterator[Sequence[int]]:

@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 
 import lightning_data as ld
 from lightning_data.cli import main
-from lightning_data.models import Classifier, Detector
+from lightning_data.models import Classifier, Detector, TextClassifier
 from tests.released.data import CLASSES, picture, write_coco, write_photos, write_reviews
 from tests.results.pages import headline, tables
 from tests.trainers import trainer
@@ -200,6 +200,72 @@ def test_texts_are_predicted_on_from_another_copy_of_their_data():
     table = pd.read_csv("out.csv")
     assert len(table) == 10
     assert table["prediction"].tolist() == [name[2:] for name in table.iloc[:, 2:].idxmax(axis=1)]
+
+
+def fit_on_texts(**options):
+    """Train on a table, and leave only the checkpoint. Returns the table, and what the model makes of its texts."""
+    frame = pd.DataFrame({"text": [f"film {n % 7} by {'abc'[n % 3] * (n % 4 + 1)}" for n in range(40)]})
+    frame = frame.assign(
+        stars=frame.index % 2 + 1, tags=["x y", "y"] * 20, x=frame.index % 2, y=1, author=frame.index // 2
+    )
+    frame.to_csv("train.csv", index=False)
+    data = ld.HuggingFaceDataModule(
+        "train.csv",
+        text_column="text",
+        groups="author",
+        val_split=0.3,
+        test_split=0.2,
+        num_words=16,
+        batch_size=16,
+        **options,
+    )
+    model, fitting = TextClassifier(data.num_classes, data.vocab_size, 4), trainer(max_steps=1)
+    fitting.fit(model, data)
+    fitting.save_checkpoint("best.ckpt")
+    Path("train.csv").unlink()
+    with torch.no_grad():
+        return frame.iloc[data.indices("test")], model.eval().predict_step(data.batch("test")).numpy()
+
+
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [
+        ({"label_column": "stars"}, ["text"]),
+        ({"label_column": "stars"}, ["text", "stars"]),
+        ({"label_column": "stars", "task": "regression"}, ["text"]),
+        ({"label_column": "tags", "label_separator": " "}, ["text"]),
+        ({"label_column": ["x", "y"]}, ["text"]),
+    ],
+)
+def test_every_row_of_a_new_table_is_predicted_on_with_the_trained_word_ids(options, columns):
+    rows, expected = fit_on_texts(**options)
+    rows[columns].to_csv("new.csv", index=False)
+    assert predict("--data.dataset=new.csv") == 0
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, -expected.shape[1] :], expected, rtol=1e-5)
+
+
+def test_a_checkpoints_word_ids_replace_those_of_other_training_texts():
+    rows, expected = fit_on_texts(label_column="stars")
+    model = TextClassifier.load_from_checkpoint("best.ckpt")
+    loaded = ld.HuggingFaceDataModule.load_from_checkpoint(
+        "best.ckpt", dataset={"predict": rows[["text"]]}, groups=None, val_split=None, test_split=None
+    )
+    np.testing.assert_allclose(trainer().predict(model, loaded)[0], expected, rtol=1e-5)
+    tables = {"train": rows.assign(text="by 3 other words"), "predict": rows}
+    other = ld.HuggingFaceDataModule(tables, text_column="text", label_column="stars", num_words=16, val_split=0)
+    np.testing.assert_allclose(trainer().predict(model, other, ckpt_path="best.ckpt")[0], expected, rtol=1e-5)
+
+
+def test_a_pretrained_backbones_weights_are_not_needed_again():
+    timm = pytest.importorskip("timm")
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), "backbone", safe_serialization=True)
+    write_photos()
+    fit(*FOLDER, "--model.backbone=local-dir:backbone", "--model.pretrained=true")
+    Path("backbone/model.safetensors").unlink()
+    assert predict("--data.data_dir=new") == 0
+    expected = by_hand(ld.ImageFolderDataModule.load_from_checkpoint("best.ckpt"))
+    np.testing.assert_allclose(pd.read_csv("out.csv").iloc[:, 2:], expected, rtol=1e-4)
+    assert Classifier.load_from_checkpoint("best.ckpt").hparams.pretrained
 
 
 class Oracle(Detector):

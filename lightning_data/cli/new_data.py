@@ -16,16 +16,10 @@ from lightning_data.results.learnt import Learnt
 from lightning_data.results.new_images import CARRIED_OPTIONS, NewImages, image_paths
 from lightning_data.trainer.trained_classes import check_classes
 
-_TABLE_EXTENSIONS = ".csv", ".tsv", ".xlsx", ".jsonl", ".parquet"
 _FOR_TRAINING_ROWS = (
     *("val_split", "test_split", "num_folds", "fold", "groups", "split_column", "fold_column", "splits"),
     *("train_subset", "eval_subset", "exclude", "sample_weights", "balance_classes", "config_name", "revision"),
 )
-
-
-def names_table(location: str) -> bool:
-    """Whether a path or a URL has the extension of a table."""
-    return location.lower().endswith(_TABLE_EXTENSIONS)
 
 
 @dataclass(frozen=True)

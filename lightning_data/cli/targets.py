@@ -1,4 +1,4 @@
-"""The argument that tells a command what to look at: a config, a folder or an archive."""
+"""The argument that tells a command what to look at: a config, a folder, an archive or a table."""
 
 import argparse
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _COCO, _IMAGE_FOLDER = "lightning_data.CocoDataModule", "lightning_data.ImageFolderDataModule"
 _YOLO, _VOC = "lightning_data.YoloDataModule", "lightning_data.VOCDataModule"
+_HUGGING_FACE = "lightning_data.HuggingFaceDataModule"
+_TABLE_EXTENSIONS = ".csv", ".tsv", ".xlsx", ".jsonl", ".parquet"
 _FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
 
 
@@ -27,7 +29,7 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     )
     about = (
         "a folder, archive or URL of images, or of COCO, YOLO or VOC data; a COCO file; a data.yaml; a YAML config; "
-        "or a shipped config's name"
+        "a table of texts; or a shipped config's name"
     )
     parser.add_argument("target", nargs="?", help=about)
     parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")
@@ -59,12 +61,19 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argpars
         return arguments, build_data({"class_path": _YOLO, "init_args": {"data_dir": target}}, overrides)
     if arguments.config or path.suffix.lower() in (".yaml", ".yml", ".json"):
         return arguments, build_data(find_config(target), overrides)
+    if names_table(target) and (path.is_file() or "://" in target):
+        return arguments, build_data({"class_path": _HUGGING_FACE, "init_args": {"dataset": target}}, overrides)
     if path.exists() or "://" in target:
         section = {"class_path": _class_for(target, overrides), "init_args": {"data_dir": target}}
         return arguments, build_data(section, overrides)
     if target not in shipped():
         raise ValueError(f'There is no folder, file or shipped config "{target}".{did_you_mean(target, shipped())}')
     return arguments, build_data(target, overrides)
+
+
+def names_table(location: str) -> bool:
+    """Whether a path or a URL has the extension of a table."""
+    return location.lower().endswith(_TABLE_EXTENSIONS)
 
 
 def usual_split(data: "DataModule") -> str:

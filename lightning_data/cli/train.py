@@ -21,8 +21,9 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning_data import datamodules, models
 from lightning_data.cli.checkpoints import Checkpoint
 from lightning_data.cli.configs import find_config
-from lightning_data.cli.new_data import NewData, NewTable, names_table
+from lightning_data.cli.new_data import NewData, NewTable
 from lightning_data.cli.parsing import Parser, constructors_errors
+from lightning_data.cli.targets import names_table
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import warn
 from lightning_data.models.classifier import restoring

@@ -126,3 +126,10 @@ def test_a_labels_file_outranks_a_coco_file_beside_it(tmp_path, run):
     (tmp_path / "set/boxes.json").write_text('{"images": [{"file_name": "a.png"}]}')
     (tmp_path / "set/labels.csv").write_text("a,cat\nb,dog\n")
     assert '"cat", "dog"' in run("info set --data.labels_file labels.csv --data.val_split=0")[1]
+
+
+def test_a_table_of_texts_is_a_target(run, tmp_path):
+    (tmp_path / "reviews.csv").write_text("review,stars\n" + "".join(f"film {n},{n % 2 + 4}\n" for n in range(50)))
+    status, out, _ = run("info reviews.csv --data.val_split=0.2")
+    assert status == 0
+    assert re.search(r'train +40 .*val +10 .*"4", "5"', out, re.DOTALL)

@@ -78,7 +78,7 @@ class Classifier(Supervised):
         self._set_task(task, num_classes)
 
     @classmethod
-    def load_from_checkpoint(cls, *args: Any, **options: Any) -> Self:  # type: ignore[override]
+    def load_from_checkpoint(cls, *args: Any, **options: Any) -> Self:
         """Lightning's. The backbone's published weights are fetched only with ``strict=False``."""
         if options.get("strict") is False:
             return super().load_from_checkpoint(*args, **options)

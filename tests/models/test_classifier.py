@@ -66,3 +66,19 @@ def test_tags_or_values_from_a_bare_loader_are_not_taken_for_classes_in_silence(
     data = ld.ArrayDataModule((np.zeros((20, 4, 4), np.uint8), labels), task=task, batch_size=4)
     with pytest.warns(ld.DataWarning, match=f'task="{task}"'):
         trainer(max_steps=1, limit_val_batches=0).fit(Classifier(data.num_classes, data.dims), data.loader("train"))
+
+
+def test_a_transformers_backbone_is_fitted_to_the_classes_and_names_what_it_cannot_take(tmp_path, monkeypatch):
+    transformers = pytest.importorskip("transformers")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    cached, commit = tmp_path / "models--owner--tiny", "0" * 40
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1])
+    config.save_pretrained(cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    assert Classifier(7, (3, 16, 16), "owner/tiny")(torch.ones(2, 3, 16, 16)).shape == (2, 7)
+    with pytest.raises(ValueError, match="channels=3"):
+        Classifier(7, (1, 16, 16), "owner/tiny")
+    with pytest.raises(ValueError, match="'owner/typo' cannot be fetched"):
+        Classifier(7, (3, 16, 16), "owner/typo")

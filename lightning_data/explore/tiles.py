@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ _COLOURS = "#ffd60a", "#4cc9f0", "#ff7096", "#80ed99", "#ff9f1c", "#c8a2ff", "#2
 _LONGEST_SIDE = 640
 _MASK_OPACITY = 0.45
 _MIDDLE, _FIRST_SIDE, _SECOND_SIDE = "#ffffff", "#00e5ff", "#ff3d71"  # of keypoints, by their mirror pairs
+# COCO's person, which files in YOLO's format give no skeleton: the face and the arms, then the trunk and the legs.
+_PERSON_MIRROR = (0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15)
+_PERSON_CHAINS = (3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (5, 11, 13, 15), (6, 12, 14, 16), (11, 12)
 
 
 class Joint(NamedTuple):
@@ -99,11 +103,14 @@ def _skeletons(keypoints: Keypoints, scale: np.ndarray) -> tuple[list[Joint], li
     for point, partner in enumerate(keypoints.mirror or ()):
         if point < partner:
             colours[point], colours[partner] = _FIRST_SIDE, _SECOND_SIDE
+    skeleton = list(keypoints.skeleton)
+    if not skeleton and keypoints.mirror == _PERSON_MIRROR:
+        skeleton = [bone for chain in _PERSON_CHAINS for bone in pairwise(chain)]
     joints, bones = [], []
     for points in (keypoints.points * [*scale, 1]).tolist():
         own = {number: Joint((x, y), colours[number], v == 2) for number, (x, y, v) in enumerate(points) if v}
         joints += own.values()
-        for start, end in keypoints.skeleton:
+        for start, end in skeleton:
             if start in own and end in own:
                 colour = colours[start] if colours[start] == colours[end] else _MIDDLE
                 bones.append(Bone(own[start].xy, own[end].xy, colour))

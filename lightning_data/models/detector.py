@@ -16,6 +16,8 @@ from lightning_data.tasks.detection.batcher import objects_of
 from lightning_data.tasks.detection.coco_records import IouType, Record, evaluate
 from lightning_data.tasks.detection.layouts.base import Sample
 from lightning_data.tasks.detection.task import Detection
+from lightning_data.transforms import CopyPaste
+from lightning_data.transforms.foreign import members
 
 _FAMILIES = {"masks": "maskrcnn", "keypoints": "keypointrcnn"}  # by the option that serves what they learn
 _COCO_KEYPOINTS = 17
@@ -122,8 +124,12 @@ class Detector(LightningModule):
 
     def _check_data(self) -> None:
         data = self._data
+        task = data._scorer.task
+        pastes = any(isinstance(member, CopyPaste) for op in task.ops(True) for member in members(op))
         for part, family in _FAMILIES.items():
-            served = getattr(data._options, part)
+            served = getattr(task, part)
+            if part == "masks" and served and pastes:  # which needs them, whatever the network learns
+                continue
             if part in self._parts and not served:
                 raise ValueError(f'"{self._architecture}" learns {part}. Give the DataModule {part}=True.')
             if served and part not in self._parts:
@@ -147,7 +153,7 @@ class Detector(LightningModule):
             "boxes": torch.tensor(sample.xyxy[single], dtype=torch.float32, device=self.device),
             "labels": torch.tensor(sample.labels[single] + 1, device=self.device),
         }
-        if sample.masks is not None:
+        if sample.masks is not None and "masks" in self._parts:
             target["masks"] = torch.tensor(sample.masks[single], dtype=torch.uint8, device=self.device)
         if sample.keypoints is not None:
             target["keypoints"] = torch.tensor(sample.keypoints[single], dtype=torch.float32, device=self.device)

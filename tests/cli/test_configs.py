@@ -1,4 +1,5 @@
 import importlib
+import json
 import math
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from sklearn.model_selection import StratifiedShuffleSplit
 import lightning_data as ld
 from lightning_data.cli import main
 from lightning_data.cli.configs import build_data, find_config, shipped
+from tests.layouts import coco
+from tests.results.pages import headline
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* subset has lost")  # a tenth of a tiny layout
 
@@ -28,6 +31,9 @@ def on_layout(tmp_path_factory, samples):
         if not (folder := tmp_path_factory.getbasetemp() / f"configs-{layout}").exists():
             folder.mkdir()
             importlib.import_module(f"tests.layouts.{layout}").write(folder, samples)
+            if layout == "coco":
+                coco.add_masks(folder)
+                coco.add_keypoints(folder)
         return [f"--data.data_dir={folder}", *["--data.download=false"] * ("download" in fields)]
 
     return arguments
@@ -46,6 +52,21 @@ def test_every_config_trains(name, on_layout, tmp_path, monkeypatch):
     saved = torch.load(next(Path("lightning_logs").rglob("*.ckpt")))
     assert saved["global_step"] == 2 * options.get("substeps", 1)
     assert all(weights.isfinite().all() for weights in saved["state_dict"].values())
+
+
+@pytest.mark.parametrize(("part", "key"), [("mask", "segmentation"), ("keypoint", "keypoints")])
+def test_a_checkpoint_gives_masks_or_keypoints_for_new_images_and_a_report(part, key, on_layout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name, on_cpu = f"coco_{part}s", ["--data.num_workers=0", "--trainer.accelerator=cpu"]
+    short = ["--trainer.max_steps=1", "--trainer.num_sanity_val_steps=0", "--data.eval_subset=4"]
+    assert main(["fit", "--config", name, *on_layout(name), *short, "--model.min_size=64", *on_cpu]) == 0
+    checkpoint = f"--ckpt_path={next(Path('lightning_logs').rglob('*.ckpt'))}"
+    (image,) = coco.painted(tmp_path / "new", 1)["images"]
+    assert main(["predict", checkpoint, "--data.data_dir=new", "-o", "out.json", *on_cpu]) == 0
+    found = json.loads(Path("out.json").read_text())[0][key]
+    assert found["size"] == [image["height"], image["width"]] if part == "mask" else len(found) == 3 * 17
+    assert main(["validate", checkpoint, "--report=r.html", *on_cpu]) == 0
+    assert 0 <= headline(Path("r.html").read_text("utf-8"))[f"{part} mAP"] <= 1
 
 
 def test_a_file_of_ones_own_goes_before_a_shipped_config_of_that_name(tmp_path, monkeypatch):

@@ -23,6 +23,13 @@ def test_show_paints_masks_and_joins_keypoints_on_the_original_and_its_mirror():
         np.testing.assert_allclose(bones.get_segments(), xy[:, [0, 1, 0, 2]].reshape(-1, 2, 2))
 
 
+def test_cocos_person_gets_a_skeleton_where_the_files_state_none():
+    mirror = [0, *(point + (1 if point % 2 else -1) for point in range(1, 17))]
+    source = Painted(count=1, keypoints=[np.full((3, 17, 2), 20)], keypoint_names=None, mirror=mirror)
+    bones, _ = served([], source).show().axes[0].collections
+    assert len(bones.get_segments()) == 3 * 16
+
+
 def test_the_masks_of_a_large_picture_shrink_with_it():
     (axes,) = served([T.Resize((1280, 1920))], Painted(count=1), keypoints=False).show().axes
     (plain,) = served([T.Resize((1280, 1920))], Painted(count=1), keypoints=False, masks=False).show().axes

@@ -51,6 +51,19 @@ def add_masks(folder: Path) -> None:
         save(file, path)
 
 
+def add_keypoints(folder: Path) -> None:
+    """Give each object that `write` has painted 17 points along its diagonal, in files beside those of the boxes."""
+    names = ["nose", *(f"{side}_{pair}" for pair in range(8) for side in ("left", "right"))]
+    for path in folder.glob("annotations/instances_*.json"):
+        file = json.loads(path.read_text())
+        for category in file["categories"]:
+            category["keypoints"] = names
+        for record in file["annotations"]:
+            x, y, w, h = record["bbox"]
+            record["keypoints"] = np.linspace([x, y, 2], [x + w, y + h, 2], 17).ravel().tolist()
+        save(file, path.with_name(path.name.replace("instances", "person_keypoints")))
+
+
 def save(file: dict, path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(file))

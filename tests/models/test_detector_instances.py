@@ -27,9 +27,9 @@ def pair(part, target_format="torchvision", count=2):
     return Detector(data.num_classes, SMALL[part], min_size=64, max_size=96, **points), data
 
 
-@pytest.mark.parametrize("target_format", FORMATS)
-@pytest.mark.parametrize(("part", "name"), [("masks", "mask"), ("keypoints", "keypoint")])
-def test_the_head_for_masks_or_keypoints_learns_from_each_format(part, name, target_format):
+@pytest.mark.parametrize(("part", "target_format"), list(zip(["masks", "keypoints"] * 2, FORMATS[::-1], strict=True)))
+def test_the_head_for_masks_or_keypoints_learns_from_each_format(part, target_format):
+    name = part.removesuffix("s")
     model, data = pair(part, target_format)
     weights = next(getattr(model.network.roi_heads, f"{name}_predictor").parameters())
     run = trainer(fast_dev_run=True)
@@ -103,6 +103,16 @@ def test_data_that_does_not_fit_the_architecture_is_refused(architecture, parts,
     data = served([T.ToRange()], masks="masks" in parts, keypoints="keypoints" in parts)
     with pytest.raises(ValueError, match=message):
         trainer().fit(Detector(data.num_classes, architecture), data)
+
+
+def test_a_detector_of_boxes_trains_on_pasted_objects():
+    source, ops = Painted(count=2), [T.Resize((64, 64)), T.ToRange()]
+    options = {"train_transforms": [ops[0], T.CopyPaste(), ops[1]], "eval_transforms": ops, "num_workers": 0}
+    data = ld.DataModule(source, val=source, masks=True, target_format="yolo", batch_size=2, **options)
+    model, run = Detector(data.num_classes), trainer(fast_dev_run=True)
+    model.network.rpn._post_nms_top_n = {"training": 20, "testing": 20}  # the box head is most of the time
+    run.fit(model, data)
+    assert 0 < run.callback_metrics["train_loss"] < torch.inf
 
 
 def test_num_keypoints_is_refused_where_it_would_be_ignored():

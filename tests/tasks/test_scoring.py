@@ -102,6 +102,18 @@ def test_cocos_own_keypoints_and_boxes_come_back_through_a_mirror_and_score_1(sa
     assert (ours["keypoints"], ours["skeleton"]) == (theirs["keypoints"], theirs["skeleton"])
 
 
+@pytest.mark.parametrize(("folder", "name"), [("yolo_pose/coco8-pose", "keypoints"), ("yolo_detect/colony", "bbox")])
+def test_a_yolo_export_scores_1_through_the_letterbox(samples, folder, name):
+    options = {"target_format": "yolo", "recipe": ld.recipes.yolo(160), "batch_size": 3, "num_workers": 0}
+    data, records = ld.YoloDataModule(samples / folder, keypoints=name == "keypoints", **options), []
+    for batch in data.loader("val"):
+        ids, boxes, labels, points = own_columns(batch, "keypoints" if data.keypoints else "bboxes")
+        scores, points = [torch.ones(len(own)) for own in labels], points if data.keypoints else None
+        records += data.to_coco(ids, boxes, scores, labels, keypoints=points, split="val")
+    assert coco_stats(data.coco_ground_truth(), records, "bbox")[0] == pytest.approx(1)
+    assert coco_stats(data.coco_ground_truth(), records, name)[0] == pytest.approx(1)
+
+
 @given(st.lists(st.sampled_from(LOSSLESS), max_size=3))
 def test_flips_turns_and_pads_are_undone_exactly(ops):
     source = Painted(count=2)

@@ -2,6 +2,8 @@
 # in for a YOLO. Mosaic stops 10 epochs before the recipe's `epochs`, so change these together with max_epochs.
 model:
   class_path: lightning_data.models.Detector
+  init_args:
+    architecture: fasterrcnn_resnet18_small
 data:
   class_path: lightning_data.YoloDataModule
   init_args:

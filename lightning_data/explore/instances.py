@@ -110,7 +110,7 @@ def without_keypoints(part: Part) -> np.ndarray:
     if not isinstance(objects, Objects) or objects.keypoints is None:
         return np.zeros(0, np.int64)
     numbers, places = objects.boxes_of(part.rows)
-    return places[~objects.keypoints.labelled.any(1)[numbers] & ~objects.crowd[numbers]]
+    return places[~objects.keypoints.labelled[numbers].any(1) & ~objects.crowd[numbers]]
 
 
 def mirror_doubts(part: Part) -> Iterator[str]:

@@ -43,9 +43,9 @@ def plots(statistics: Measurements) -> Sheet:
         axes.tick_params(labelsize=8, color=FAINT)
         for axis in axes.xaxis, axes.yaxis:
             axis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-            axis.label.set_size(9)
+            axis.label.set_fontsize(9)
         panel(axes)
-        axes.title.set_size(10)
+        axes.title.set_fontsize(10)
     return sheet
 
 

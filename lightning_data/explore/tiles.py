@@ -106,7 +106,8 @@ def _skeletons(keypoints: Keypoints, scale: np.ndarray) -> tuple[list[Joint], li
     skeleton = list(keypoints.skeleton)
     if not skeleton and keypoints.mirror == _PERSON_MIRROR:
         skeleton = [bone for chain in _PERSON_CHAINS for bone in pairwise(chain)]
-    joints, bones = [], []
+    joints: list[Joint] = []
+    bones = []
     for points in (keypoints.points * [*scale, 1]).tolist():
         own = {number: Joint((x, y), colours[number], v == 2) for number, (x, y, v) in enumerate(points) if v}
         joints += own.values()

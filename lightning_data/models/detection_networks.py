@@ -1,10 +1,10 @@
-"""The networks that `Detector` trains: torchvision's, and two small ones that are built from its parts."""
+"""The networks that `Detector` trains: torchvision's, and three small ones that are built from its parts."""
 
 from typing import Any
 
 from torch import nn
 
-_SMALL = ("maskrcnn_resnet18_small", "keypointrcnn_resnet18_small")
+_SMALL = ("fasterrcnn_resnet18_small", "maskrcnn_resnet18_small", "keypointrcnn_resnet18_small")
 _FAMILIES = ["fasterrcnn_*", "retinanet_*", "fcos_*", "maskrcnn_*", "keypointrcnn_*"]
 _WIDTH = 64  # channels of a small network's pyramid and heads, where torchvision's have 256 or 512
 _BOX_FEATURES = 256
@@ -49,6 +49,8 @@ def _small_network(architecture: str, num_classes: int, weights: str | None, opt
         "box_batch_size_per_image": 128,
         **options,
     }
+    if architecture.startswith("fasterrcnn"):
+        return faster_rcnn.FasterRCNN(**settings)
     if architecture.startswith("maskrcnn"):
         return mask_rcnn.MaskRCNN(
             mask_head=mask_rcnn.MaskRCNNHeads(_WIDTH, [_WIDTH] * 2, 1),

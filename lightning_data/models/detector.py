@@ -33,7 +33,7 @@ class Detector(LightningModule):
         num_classes: The DataModule's `num_classes`. The command line takes it from the data.
         architecture: The name of a Faster R-CNN, RetinaNet or FCOS in ``torchvision.models.detection``. For data with
             ``masks=True`` that of a Mask R-CNN, and for ``keypoints=True`` that of a Keypoint R-CNN.
-            ``"maskrcnn_resnet18_small"`` and ``"keypointrcnn_resnet18_small"`` are small enough for a CPU.
+            Each R-CNN also comes small enough for a CPU, as in ``"maskrcnn_resnet18_small"``.
         pretrained_backbone: Start from ImageNet weights, which torchvision downloads.
         min_size: The network resizes the short side to this. By default the architecture's own.
         max_size: Its cap on the long side, likewise.
@@ -166,7 +166,8 @@ class Detector(LightningModule):
             if not is_object.all():
                 outputs = {name: column[is_object] for name, column in outputs.items()}
             found.append(outputs | {"labels": outputs["labels"] - 1})
-        columns = {name: [one[name] for one in found] for name in ("boxes", "scores", "labels", *self._parts)}
+        names = "boxes", "scores", "labels", *self._parts
+        columns: dict[str, Any] = {name: [one[name] for one in found] for name in names}
         return self._data.to_coco([sample.image_id for sample in samples], **columns, box_format="xyxy_transformed")
 
     def _evaluate(self, batch: Any) -> None:

@@ -122,8 +122,8 @@ class Frame(NamedTuple):
         likely = probabilities > _THRESHOLD
         if not likely.any():
             return mask
-        rows = _Taps.near(likely.any(1), (np.arange(size[0]) + 0.5 - shift[1]) / linear[1, 1])
-        columns = _Taps.near(likely.any(0), (np.arange(size[1]) + 0.5 - shift[0]) / linear[0, 0])
+        rows = _Taps.near(likely.max(1), (np.arange(size[0]) + 0.5 - shift[1]) / linear[1, 1])
+        columns = _Taps.near(likely.max(0), (np.arange(size[1]) + 0.5 - shift[0]) / linear[0, 0])
         patch = columns.interpolate(rows.interpolate(probabilities).T)
         mask[rows.pixels, columns.pixels] = patch.T > _THRESHOLD
         return mask

@@ -22,7 +22,7 @@ _MOST_FOLDERS = 32  # of a written path that are looked at
 
 
 @dataclass(frozen=True)
-class SplitFiles:
+class YoloSplit:
     """The files of one split.
 
     Attributes:
@@ -38,7 +38,7 @@ class SplitFiles:
     notes: Mapping[str, int | str] = field(default_factory=dict)
 
 
-def find_files(tree: Tree, folder: str, description: Description) -> tuple[Tree, dict[str, SplitFiles]]:
+def find_files(tree: Tree, folder: str, description: Description) -> tuple[Tree, dict[str, YoloSplit]]:
     """The files of each split, and the tree that their paths are in.
 
     Args:
@@ -195,7 +195,7 @@ def _by_folder_names(tree: Tree, top: str) -> dict[str, list[str]]:
     return {split: splits[split] for split in LABELLED_SPLITS if split in splits}
 
 
-def _with_labels(tree: Tree, images: Sequence[str]) -> SplitFiles:
+def _with_labels(tree: Tree, images: Sequence[str]) -> YoloSplit:
     """Find each image's label file: in the ``labels`` folder that stands for its ``images`` folder, else beside it."""
     images = sorted(set(images))
     by_folder: dict[str, dict[str, str]] = {}
@@ -210,7 +210,7 @@ def _with_labels(tree: Tree, images: Sequence[str]) -> SplitFiles:
     if orphans:  # their images may be in another split
         for folder, own in by_folder.items():
             orphans -= {own.get(composed(stem(name))) for name in tree.listing(folder).files if is_image(name)}
-    return SplitFiles(images, labels, sorted(path for path in orphans if stem(path) != "classes"))
+    return YoloSplit(images, labels, sorted(path for path in orphans if stem(path) != "classes"))
 
 
 def _label_folders(tree: Tree, folder: str) -> list[str]:
@@ -228,7 +228,7 @@ def _label_files(tree: Tree, folder: str) -> dict[str, str]:
     return {composed(name[:-4]): join(folder, name) for name in names}
 
 
-def _in_one_tree(tree: Tree, files: dict[str, SplitFiles]) -> tuple[Tree, dict[str, SplitFiles]]:
+def _in_one_tree(tree: Tree, files: dict[str, YoloSplit]) -> tuple[Tree, dict[str, YoloSplit]]:
     """If files lie outside the tree, take the folder that holds them all, so that no path has ``..`` in it."""
     if not any(path.startswith("../") for own in files.values() for path in own.images):
         return tree, files

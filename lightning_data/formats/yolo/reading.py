@@ -15,7 +15,7 @@ from lightning_data.formats.label_files import image_ids, with_fault
 from lightning_data.formats.labelled_images import LabelledImageSource
 from lightning_data.formats.yolo.description import Description, is_description, parse_description
 from lightning_data.formats.yolo.labels import Labels, LineRules
-from lightning_data.formats.yolo.places import NAMES_FILES, SplitFiles, find_files
+from lightning_data.formats.yolo.places import NAMES_FILES, YoloSplit, find_files
 from lightning_data.targets.instance_masks import InstanceMasks
 from lightning_data.targets.keypoints import Keypoints
 from lightning_data.targets.objects import Objects, annotate
@@ -131,7 +131,7 @@ def _listed_names(tree: Tree) -> Description:
     return Description(tree.describe(path), names=dict(enumerate(map(str.strip, lines))))
 
 
-def _check_labelled(tree: Tree, split: str, files: SplitFiles) -> None:
+def _check_labelled(tree: Tree, split: str, files: YoloSplit) -> None:
     if any(files.labels) or split == "test":
         return
     message = (
@@ -144,7 +144,7 @@ def _check_labelled(tree: Tree, split: str, files: SplitFiles) -> None:
 
 
 def _source(
-    tree: Tree, files: SplitFiles, labels: Labels, ids: Sequence[int], rules: LineRules, decoding: Decoding
+    tree: Tree, files: YoloSplit, labels: Labels, ids: Sequence[int], rules: LineRules, decoding: Decoding
 ) -> LabelledImageSource:
     source = LabelledImageSource(
         tree,
@@ -168,7 +168,7 @@ def _source(
 
 
 def _objects(
-    tree: Tree, files: SplitFiles, labels: Labels, ids: Sequence[int], sizes: np.ndarray, rules: LineRules
+    tree: Tree, files: YoloSplit, labels: Labels, ids: Sequence[int], sizes: np.ndarray, rules: LineRules
 ) -> Objects:
     """The labels in the pixels of images of (N, 2) `sizes`."""
     description, rows = rules.description, np.asarray(labels.rows)

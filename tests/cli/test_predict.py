@@ -274,7 +274,7 @@ class Oracle(Detector):
     def __init__(self, num_classes: int):
         super(Detector, self).__init__()
         self.save_hyperparameters()
-        self.weight, self._seen = torch.nn.Parameter(torch.zeros(())), []
+        self.weight, self._records, self._parts = torch.nn.Parameter(torch.zeros(())), {}, []
         self.last_label = num_classes - 1
 
     def setup(self, stage):
@@ -287,7 +287,7 @@ class Oracle(Detector):
         return torch.optim.SGD(self.parameters(), 1.0)
 
     def _detect(self, samples):
-        return [
+        found = [
             {
                 "boxes": torch.tensor([*(one.xyxy + np.array([1, 0, 1, 0])).tolist(), [1.0, 2.0, 4.0, 6.0]]),
                 "scores": torch.linspace(0.9, 0.5, len(one.labels) + 1) - one.image_id % 7 / 100,
@@ -295,6 +295,8 @@ class Oracle(Detector):
             }
             for one in samples
         ]
+        columns = ([one[name] for one in found] for name in ("boxes", "scores", "labels"))
+        return self._data.to_coco([one.image_id for one in samples], *columns, box_format="xyxy")
 
 
 def fit_oracle(*arguments):

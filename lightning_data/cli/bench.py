@@ -30,7 +30,7 @@ def main(argv: Sequence[str]) -> int:
     dataset, schedule, present = loader.dataset, loader.sampler.schedule, loader.num_workers
     served = len(schedule.indices) / len(schedule)
     rows = schedule.global_batch_size * (schedule.substeps or 1) if schedule.drop_last else served
-    unit = data._task.unit
+    unit = data._batch_task.unit
     print(f"{type(data).__name__}, {split} split, batches of {schedule.global_batch_size}, {cores} cores\n")
 
     stages = timing.stages(dataset, schedule, given.seconds)

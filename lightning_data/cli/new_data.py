@@ -111,12 +111,12 @@ class NewData:
         try:
             trained = cls(**options)
             known = trained._known_classes()
-            if known is not None and not trained._task.renumbers_classes:
+            if known is not None and not trained._batch_task.renumbers_classes:
                 return Learnt("multiclass", known)
             return Learnt.of(trained)
         except (DataError, ValueError) as error:
             fix = "Put the training data back"
-            if not like._task.renumbers_classes:
+            if not like._batch_task.renumbers_classes:
                 fix += ", or pass the names in the order of their labels, as in --data.classes=[cat,dog]"
             raise DataError(
                 f"{self.checkpoint.path} does not hold the names of its classes, and the training data cannot give "

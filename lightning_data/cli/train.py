@@ -99,7 +99,7 @@ class _CLI(SavesOnlyTakenLinks, LightningCLI):
         is_trained = self.config.subcommand != "fit" and path is not None and Path(path).is_file()
         with constructors_errors(), restoring() if is_trained else nullcontext():
             super().instantiate_classes()
-        if is_trained and isinstance(self.datamodule, DataModule) and self.datamodule._text is not None:
+        if is_trained and isinstance(self.datamodule, DataModule) and self.datamodule._text_task is not None:
             self.datamodule._take_words(Checkpoint(str(path)).data_state)  # the Trainer loads it only after set-up
 
     def predict(self, **arguments: Any) -> None:

@@ -135,7 +135,7 @@ class DataModule(CommonOptions, LightningDataModule):
 
     def _kept_classes(self) -> Sequence[str] | None:
         """The classes whose objects are kept, if the option ``classes`` chooses among those of the data."""
-        if "classes" in self._offered.affects and isinstance(self._task, Detection):
+        if "classes" in self._offered.affects and isinstance(self._batch_task, Detection):
             return building.listed_classes(vars(self)["classes"])
         return None
 
@@ -151,10 +151,10 @@ class DataModule(CommonOptions, LightningDataModule):
         """The task. By default images with a label each, unless the user's own sources have boxes or hold text."""
         own = [source for source in self._given_splits.values() if isinstance(source, Source)]
         if any(source.box_annotations is not None for source in own):
-            return building.detection(self._options)
+            return building.detection(self._shared_options)
         if any(source.holds_text for source in own):
-            return building.text_classification(self._options)
-        return building.classification(self._options, self._usual_recipe(), self._image_shape)
+            return building.text_classification(self._shared_options)
+        return building.classification(self._shared_options, self._usual_recipe(), self._image_shape)
 
     def _check(self) -> None:
         """Raise `ValueError` for a wrong option. It runs at construction, and leaves the disk alone."""
@@ -162,15 +162,15 @@ class DataModule(CommonOptions, LightningDataModule):
         checked: DataModule = stand_in(self, taken) if taken else self
         super(DataModule, checked)._check()
         vars(self).update({name: value for name, value in vars(checked).items() if name not in taken})  # as normalised
-        self._options._check()
-        self._options._check_cache(self._data_root())
+        self._shared_options._check()
+        self._shared_options._check_cache(self._data_root())
         if self._fields is not None and self.returns is not None:
             for name in field_names(self.returns):
                 check_choice("returns: field", name, [*self._fields, *COMMON_FIELDS])
 
     def _assumed_task(self) -> Task:
         """The task, as far as it can be told without the data. Making it checks the options that it takes."""
-        return self._task
+        return self._batch_task
 
     def _before_serving(self, split: str) -> None:
         """Warn of anything that concerns only the batches of one split."""
@@ -259,7 +259,7 @@ class DataModule(CommonOptions, LightningDataModule):
             raise
 
     @property
-    def _options(self) -> Options:
+    def _shared_options(self) -> Options:
         return self._offered.values(vars(self))
 
     @property
@@ -274,7 +274,7 @@ class DataModule(CommonOptions, LightningDataModule):
     # What follows from the options and the data.
 
     @derived(TASK_DEPENDS_ON)
-    def _task(self) -> Task:
+    def _batch_task(self) -> Task:
         return building.with_words(self._make_task(), self._trained_words)
 
     @derived(CORPUS_DEPENDS_ON)
@@ -284,9 +284,11 @@ class DataModule(CommonOptions, LightningDataModule):
         sources, root = self._read_sources(), self._data_root()
         if (kept := self._kept_classes()) is not None:
             sources = with_kept_classes(sources, kept)
-        if (kind := self._options.task) is not None:
+        if (kind := self._shared_options.task) is not None:
             sources = relabelled(sources, kind, self._known_classes())
-        rules = building.from_options(SplitRules, self._options, needs_labels=self._task.needs_labels, root=root)
+        rules = building.from_options(
+            SplitRules, self._shared_options, needs_labels=self._batch_task.needs_labels, root=root
+        )
         return Corpus(sources, rules, self._known_classes())
 
     @derived(CORPUS_DEPENDS_ON)
@@ -295,25 +297,33 @@ class DataModule(CommonOptions, LightningDataModule):
 
     @derived(FEED_DEPENDS_ON)
     def _feed(self) -> Feed:
-        self._task.check(self._corpus)
+        self._batch_task.check(self._corpus)
         compared = self._offered.affecting(COMPARED_ON_RESUME, vars(self))
         options = {name: state.Setting(value, self._offered.affects[name]) for name, value in compared.items()}
-        return Feed(self._corpus, self._task, building.from_options(BatchRules, self._options), options, self._failures)
+        return Feed(
+            self._corpus,
+            self._batch_task,
+            building.from_options(BatchRules, self._shared_options),
+            options,
+            self._failures,
+        )
 
     @derived(TASK_DEPENDS_ON)
     def _classes(self) -> Sequence[str]:
         known = self._known_classes()
-        if known is not None and not self._task.renumbers_classes:
+        if known is not None and not self._batch_task.renumbers_classes:
             return known
-        return self._task.classes(self._corpus)
+        return self._batch_task.classes(self._corpus)
 
     @property
     def _label_kind(self) -> LabelKind | None:
-        return self._options.task or self._corpus.label_kind
+        return self._shared_options.task or self._corpus.label_kind
 
     @derived(TASK_DEPENDS_ON)
     def _input(self) -> ModelInput:
-        return self._task.known_input() or self._task.measured_input(self._feed.corpus, self._corpus.first_split)
+        return self._batch_task.known_input() or self._batch_task.measured_input(
+            self._feed.corpus, self._corpus.first_split
+        )
 
     @property
     def classes(self) -> list[str]:
@@ -386,7 +396,7 @@ class DataModule(CommonOptions, LightningDataModule):
         channels = task.decoding.channels if self._image_shape is None else self._image_shape[2]
         if self._given_splits:  # rows in memory are served with the channels that they have
             channels = task.channels(self._corpus)
-        return preprocess(task, images, channels, self._options.storage_options)
+        return preprocess(task, images, channels, self._shared_options.storage_options)
 
     # Lightning's hooks.
 
@@ -448,12 +458,12 @@ class DataModule(CommonOptions, LightningDataModule):
         """Compare the data with the other ranks', and begin a run if the Trainer is about to fit."""
         seed = joining.join(trainer, partial(self._description, trainer), self._run.seed_for(trainer))
         joining.warn_of_unscored_classes(trainer, self._corpus)
-        if self._task.exact_floats is not None:
-            warn_of_rounding(trainer, self._task.exact_floats)
+        if self._batch_task.exact_floats is not None:
+            warn_of_rounding(trainer, self._batch_task.exact_floats)
         if trainer.state.fn == TrainerFn.FITTING:
             remember_classes(trainer.lightning_module, self._classes)
             joining.prepare_fit(
-                trainer, self._options.hold_signals, has_global_batch_size=self.global_batch_size is not None
+                trainer, self._shared_options.hold_signals, has_global_batch_size=self.global_batch_size is not None
             )
             self._run = Run(self.seed, seed, placement_of(trainer).world_size, self._classes, self._label_kind, trainer)
             self._run.categories, self._run.words = self._categories, self._counted_words
@@ -461,7 +471,7 @@ class DataModule(CommonOptions, LightningDataModule):
     def _description(self, trainer: Trainer) -> dict[str, Any]:
         """What the ranks of a Trainer must have in common."""
         options = self._offered.affecting(COMPARED_BY_RANKS, vars(self))
-        return options | joining.describe(trainer, self._feed, self._classes, self._task.described_ops())
+        return options | joining.describe(trainer, self._feed, self._classes, self._batch_task.described_ops())
 
     @property
     def _running_trainer(self) -> Trainer | None:
@@ -550,7 +560,7 @@ class DataModule(CommonOptions, LightningDataModule):
 
     def info(self) -> Info:
         """Sizes before and after subsetting, the input's shape and type, classes, ops, and what was left out."""
-        return summarise(type(self).__name__, self._feed, self._task, self.classes, self._input)
+        return summarise(type(self).__name__, self._feed, self._batch_task, self.classes, self._input)
 
     def show(
         self, split: str = "train", *, index: int | None = None, count: int | None = None, epoch: int = 0, step: int = 0
@@ -568,13 +578,20 @@ class DataModule(CommonOptions, LightningDataModule):
 
         self._before_serving(split)
         return show(
-            self._feed, self._task, split, index, count, Position(epoch, step), self._run.seed, self._run.world_size
+            self._feed,
+            self._batch_task,
+            split,
+            index,
+            count,
+            Position(epoch, step),
+            self._run.seed,
+            self._run.world_size,
         )
 
     def statistics(self) -> Statistics:
         """Class counts, and the training split's sizes and exact channel means and deviations before any transform."""
-        parts = parts_of(self._corpus, self._corpus.splits, self._task)
-        return measure(parts, self._corpus.classes, self._threads, skip=self._options.on_error == "skip")
+        parts = parts_of(self._corpus, self._corpus.splits, self._batch_task)
+        return measure(parts, self._corpus.classes, self._threads, skip=self._shared_options.on_error == "skip")
 
     def audit(self) -> Report:
         """Read every row, and report what is wrong: unreadable files, copies, leaks between splits, and more.
@@ -583,7 +600,7 @@ class DataModule(CommonOptions, LightningDataModule):
         """
         from lightning_data.explore.audit import audit
 
-        return audit(self._audited()._corpus, self._task, self._threads)
+        return audit(self._audited()._corpus, self._batch_task, self._threads)
 
     def _audited(self) -> "DataModule":
         """This data, or a copy with options under which set-up does not refuse what an audit should report."""
@@ -661,41 +678,41 @@ class DataModule(CommonOptions, LightningDataModule):
     @property
     def _categories(self) -> list[dict[str, Any]]:
         """With boxes, the data's own id and the name of each class."""
-        return self._scorer.categories(self._corpus.first_split) if isinstance(self._task, Detection) else []
+        return self._scorer.categories(self._corpus.first_split) if isinstance(self._batch_task, Detection) else []
 
     @property
     def _scorer(self) -> Scorer:
-        if not isinstance(self._task, Detection):
+        if not isinstance(self._batch_task, Detection):
             raise DataError("The data has no boxes, so this is not data for detection.")
-        return Scorer(self._task, self._corpus, joining.running_split(self.trainer))
+        return Scorer(self._batch_task, self._corpus, joining.running_split(self.trainer))
 
     # Text.
 
     @derived(TASK_DEPENDS_ON)
     def vocab_size(self) -> int:
         """For text: every token id is below this."""
-        if self._text is None:
+        if self._text_task is None:
             raise AttributeError("Only text has a vocab_size, and this data holds images.")
-        return self._text.vocab_size
+        return self._text_task.vocab_size
 
     def decode(self, tokens: Any) -> str | list[Any]:
         """For text: the words of one row of ids, or a list of them for a batch. Padding is left out."""
-        if self._text is None:
+        if self._text_task is None:
             raise DataError("decode() turns token ids into text, but this data holds images.")
         ids = torch.as_tensor(tokens)
         if ids.ndim > 1:
             return [self.decode(row) for row in ids]
-        return self._text.vocabulary(self._corpus).decode(ids.reshape(-1).tolist())
+        return self._text_task.vocabulary(self._corpus).decode(ids.reshape(-1).tolist())
 
     @property
-    def _text(self) -> TextClassification | None:
-        if isinstance(self._task, Captioning):
-            return self._task.captions
-        return self._task if isinstance(self._task, TextClassification) else None
+    def _text_task(self) -> TextClassification | None:
+        if isinstance(self._batch_task, Captioning):
+            return self._batch_task.captions
+        return self._batch_task if isinstance(self._batch_task, TextClassification) else None
 
     @property
     def _counted_words(self) -> str | None:
-        return None if self._text is None else self._text.counted_words(self._corpus)
+        return None if self._text_task is None else self._text_task.counted_words(self._corpus)
 
     def _take_words(self, saved: Mapping[str, Any]) -> None:
         """Give words the ids that a checkpoint's model has learnt, whichever texts are here now."""

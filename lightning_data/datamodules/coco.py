@@ -45,7 +45,7 @@ class CocoDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOptio
             raise ValueError("CocoDataModule needs data_dir, or train_annotations and train_images.")
 
     def _make_task(self) -> Task:
-        return building.detection(self._options)
+        return building.detection(self._shared_options)
 
     def _read_sources(self) -> Mapping[str, Source]:
         holds_out = bool(self.num_folds) or self.val_split not in (None, 0, "test")
@@ -57,8 +57,8 @@ class CocoDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOptio
             storage_options=self.storage_options,
             spot_check=self.on_error != "skip",
             lone_file_is_train=holds_out,  # whatever its name, there is no other file to split
-            masks=self._options.masks,
-            keypoints=self._options.keypoints,
+            masks=self._shared_options.masks,
+            keypoints=self._shared_options.keypoints,
         )
 
     def _given(self, kind: str) -> dict[str, PathLike]:

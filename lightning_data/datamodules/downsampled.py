@@ -68,4 +68,6 @@ class DownsampledImageNetDataModule(DataModule):
 
     @derived(CORPUS_DEPENDS_ON)
     def _decoded(self) -> Mapping[str, Source]:
-        return self._files.read(usable_cores(), needs_labels=self._task.needs_labels or bool(self.balance_classes))
+        return self._files.read(
+            usable_cores(), needs_labels=self._batch_task.needs_labels or bool(self.balance_classes)
+        )

@@ -99,7 +99,7 @@ class ImageFolderDataModule(DataModule, FolderOptions, TableOptions, ClassOption
             classes=self._known_classes(),
             rule=self.folder_rule,
             table_rules=self._table_rules(),
-            wants_labels=self._task.needs_labels,
+            wants_labels=self._batch_task.needs_labels,
             storage_options=self.storage_options,
         )
 
@@ -109,7 +109,7 @@ class ImageFolderDataModule(DataModule, FolderOptions, TableOptions, ClassOption
         return TableOptions(**{name: getattr(self, name) for name in names})
 
     def _table_rules(self) -> TableRules:
-        options, table = self._options, self._table_options()
+        options, table = self._shared_options, self._table_options()
         named = [options.groups, options.sample_weights, options.split_column, options.fold_column, options.text_column]
         named += field_names(options.returns or ())
         if options.tokenizer is not None and options.text_column is None:

@@ -95,22 +95,24 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
         if self.box_format is not None and (len(self._label_columns) > 1 or self.label_separator is not None):
             raise ValueError("A box has one class. Name one field in label_column, and leave out label_separator.")
         self._check_text()
-        self._options._check_detection()
+        self._shared_options._check_detection()
 
     def _assumed_task(self) -> Task:
         if self._given([*_FOR_TEXT, *_FOR_IMAGES]):
-            return self._task
+            return self._batch_task
         # Only the data tells its kind, and most options that can be wrong are those of images.
-        return building.classification(replace(self._options, **defaults(TextOptions)), self._usual_recipe(), None)
+        return building.classification(
+            replace(self._shared_options, **defaults(TextOptions)), self._usual_recipe(), None
+        )
 
     def _given(self, options: Iterable[str]) -> Sequence[str]:
         return [option for option in options if getattr(self, option) is not None]
 
     def _make_task(self) -> Task:
         if self.box_format is not None:
-            return building.detection(self._options)
+            return building.detection(self._shared_options)
         if self._is_text:
-            return building.text_classification(self._options)
+            return building.text_classification(self._shared_options)
         return super()._make_task()
 
     @property
@@ -131,11 +133,11 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
     def _read_sources(self) -> Mapping[str, Source]:
         if self._is_text:
             self._warn_of_dropped_images()
-            return self._hub_dataset.texts(self.text_column, self._task.needs_labels)
+            return self._hub_dataset.texts(self.text_column, self._batch_task.needs_labels)
         if self.box_format is None:
             captions = (self.text_column or "") if self._given(["text_column", "tokenizer"]) else None
-            return self._hub_dataset.images(self.image_column, self._task.needs_labels, captions)
-        masks, keypoints = self._options.masks, self._options.keypoints
+            return self._hub_dataset.images(self.image_column, self._batch_task.needs_labels, captions)
+        masks, keypoints = self._shared_options.masks, self._shared_options.keypoints
         return self._hub_dataset.boxes(
             self.image_column, self.objects_column, self.box_format, self._decoding(), masks, keypoints
         )
@@ -154,7 +156,7 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
         from lightning_data.formats.hugging_face.loading import load_tables
         from lightning_data.formats.tables.rules import TableRules
 
-        options = self._options
+        options = self._shared_options
         named = [options.groups, options.sample_weights, *field_names(options.returns or ())]
         rules = TableRules(
             label_columns=self._label_columns,

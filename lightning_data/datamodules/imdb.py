@@ -35,7 +35,7 @@ class IMDBDataModule(DataModule, TextOptions, DownloadOptions):
 
     def _make_task(self) -> Task:
         official_training_set = "train", "val"
-        return building.text_classification(self._options, counted=official_training_set)
+        return building.text_classification(self._shared_options, counted=official_training_set)
 
     def _known_classes(self) -> Sequence[str]:
         return CLASSES

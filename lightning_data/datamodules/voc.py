@@ -48,11 +48,11 @@ class VOCDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOption
             raise ValueError(f'image_sets={self.image_sets!r} must be a mapping, such as {{"train": "trainval"}}.')
         for split in self.image_sets or ():
             check_choice("image_sets: split", split, LABELLED_SPLITS)
-        if self._options.keypoints:
+        if self._shared_options.keypoints:
             raise ValueError("Pascal VOC's files have no keypoints. Leave out keypoints=True.")
 
     def _make_task(self) -> Task:
-        return building.detection(self._options)
+        return building.detection(self._shared_options)
 
     def _read_sources(self) -> Mapping[str, Source]:
         return read_voc(
@@ -61,7 +61,7 @@ class VOCDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOption
             image_sets=self.image_sets,
             difficult=self.difficult,
             one_based=self.one_based,
-            masks=self._options.masks,
+            masks=self._shared_options.masks,
             decoding=self._decoding(),
             storage_options=self.storage_options,
             skip_faulty=self.on_error == "skip",

@@ -25,13 +25,13 @@ class YoloDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOptio
         return folder_and_file(self.data_dir)[0]
 
     def _make_task(self) -> Task:
-        return building.detection(self._options)
+        return building.detection(self._shared_options)
 
     def _read_sources(self) -> Mapping[str, Source]:
         return read_yolo(
             self.data_dir,
-            masks=self._options.masks,
-            keypoints=self._options.keypoints,
+            masks=self._shared_options.masks,
+            keypoints=self._shared_options.keypoints,
             decoding=self._decoding(),
             storage_options=self.storage_options,
             skip_faulty=self.on_error == "skip",

@@ -73,7 +73,13 @@ def _images_and_labels(split: str, value: Any) -> tuple[np.ndarray, np.ndarray |
         raise ValueError(f"{split}= must be (images, labels), or one array of images.")
     if len(parts) == 1 or parts[1] is None:
         return images, None
-    labels = _array(parts[1])
+    try:
+        labels = _array(parts[1])
+    except ValueError:
+        raise DataError(
+            f"The labels of {split} differ in length. For several classes a row, pass N x classes zeros and ones, as "
+            'from scikit-learn\'s MultiLabelBinarizer, with task="multilabel".'
+        ) from None
     if labels.shape[:1] != images.shape[:1]:
         raise DataError(f"{split} has {len(images)} images, but labels of shape {labels.shape}.")
     if labels.shape[1:] == (1,) and labels.dtype.kind != "f":  # as Keras gives them

@@ -40,7 +40,7 @@ def prepare_if_asked(loader: Loader, caller: FrameType) -> bool:
         inner.config = replace(inner.config, to=replace(inner.config.to, device=accelerator.device))
     accelerator.gather = partial(_gather, accelerator)
     prepared = PreparedLoader(inner)
-    loader.__class__ = PreparedLoader  # type: ignore[assignment]
+    loader.__class__ = PreparedLoader
     loader.__dict__ = vars(prepared)
     return True
 

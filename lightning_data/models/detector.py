@@ -77,7 +77,7 @@ class Detector(LightningModule):
         """Refuse data that does not fit the network. Leave resizing and normalising to a format that does them."""
         if stage != "predict":
             self._check_data()
-        if self._data._options.target_format != "torchvision":
+        if self._data._shared_options.target_format != "torchvision":
             self.network.transform.normalize, self.network.transform.resize = _same_image, _same_sample
 
     def training_step(self, batch: Any) -> Tensor:
@@ -118,7 +118,7 @@ class Detector(LightningModule):
     @property
     def _data(self) -> DataModule:
         data = getattr(self.trainer, "datamodule", None)
-        if not (isinstance(data, DataModule) and isinstance(data._task, Detection)):
+        if not (isinstance(data, DataModule) and isinstance(data._batch_task, Detection)):
             raise ValueError("Detector needs a DataModule with boxes, as in trainer.fit(model, CocoDataModule(...)).")
         return data
 

@@ -53,10 +53,14 @@ class NewImages(DataModule):
         self.data_dir = data_dir
         self._learnt = Learnt.of(like)
         self._trained_recipe = like._usual_recipe()
-        carried = {name: value for name, value in vars(like._options).items() if name in CARRIED_OPTIONS}
+        carried = {name: value for name, value in vars(like._shared_options).items() if name in CARRIED_OPTIONS}
         if like._image_shape is not None:
             carried["channels"] = like._image_shape[2]
-        elif like._given_splits and isinstance(like._task, PictureTask) and like._task.channels(like._corpus) == 1:
+        elif (
+            like._given_splits
+            and isinstance(like._batch_task, PictureTask)
+            and like._batch_task.channels(like._corpus) == 1
+        ):
             carried["channels"] = 1  # rows in memory are served with the channels that they have
         if "batch_size" in options or "global_batch_size" in options:
             carried.update(batch_size=None, global_batch_size=None, eval_batch_size=None)
@@ -75,11 +79,11 @@ class NewImages(DataModule):
 
     def _make_task(self) -> Task:
         if self._learnt.kind == "detection":
-            return building.detection(self._options)
+            return building.detection(self._shared_options)
         return super()._make_task()
 
     def _read_sources(self) -> Mapping[str, Source]:
-        tree = open_tree(self.data_dir, self._options.storage_options)
+        tree = open_tree(self.data_dir, self._shared_options.storage_options)
         paths = image_paths(tree)
         if not len(paths):
             raise DataError(f"{tree.location} holds no images. Their names must end in one of {', '.join(EXTENSIONS)}.")
@@ -100,7 +104,7 @@ class NewImages(DataModule):
             [""],
             list(paths),
             np.zeros((len(paths), 2), np.int64),
-            decoding=self._options._decoding(),
+            decoding=self._shared_options._decoding(),
             spot_check=False,
             describe_record=lambda row: f"Image {row + 1}",
             advice="Repair or remove them.",

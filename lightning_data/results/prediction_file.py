@@ -115,7 +115,9 @@ class _Draft:
             file = self._open_file.enter_context(text_file(self.path, RecordWriter.encoding))
             return RecordWriter(file, source, data._scorer.categories("predict"))
         file = self._open_file.enter_context(text_file(self.path, TableWriter.encoding))
-        return TableWriter(file, source, learnt, first.values.shape[1], has_errors=data._options.on_error == "skip")
+        return TableWriter(
+            file, source, learnt, first.values.shape[1], has_errors=data._shared_options.on_error == "skip"
+        )
 
     def _write_skipped(self, writer: TableWriter | RecordWriter, stop: int) -> None:
         """Write the unreadable rows that come next, up to the place `stop`."""

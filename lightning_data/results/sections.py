@@ -67,10 +67,10 @@ def report_page(collector: Collector, split: str, outputs: Sequence[Outputs], mo
     rows = collector.rows[np.concatenate([step.places for step in outputs])]
     values = np.concatenate([step.values for step in outputs])
     labelled = collector.source.row_targets.labelled()[rows]
-    part = Part.of(data._corpus, split, data._corpus.split(split), data._task)
+    part = Part.of(data._corpus, split, data._corpus.split(split), data._batch_task)
     figures, sections = _FINDINGS[collector.learnt.kind](_Evaluation(collector, part, rows[labelled], values[labelled]))
 
-    summary = f"Scored on {labelled.sum():,} of the split's {len(collector.rows):,} {data._task.unit}."
+    summary = f"Scored on {labelled.sum():,} of the split's {len(collector.rows):,} {data._batch_task.unit}."
     unreadable = collector.rows[np.isin(collector.rows, list(collector.skipped))].tolist()
     if unreadable:
         summary += f" Skipped as unreadable: {listed([part.name_of(row) for row in unreadable])}."

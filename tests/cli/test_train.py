@@ -179,11 +179,11 @@ def test_a_subset_is_a_count_or_a_fraction_as_it_is_written(text, rows):
     ],
 )
 def test_a_recipe_is_a_name_a_call_or_two_stacks(text, expected):
-    assert build_data("digits", [f"--data.recipe={text}"])._task.recipe == expected
+    assert build_data("digits", [f"--data.recipe={text}"])._batch_task.recipe == expected
 
 
 def test_one_argument_of_a_configs_recipe_can_be_overridden():
-    assert build_data("vdm_cifar10", ["--data.recipe.augment=true"])._task.recipe == ld.recipes.vdm(augment=True)
+    assert build_data("vdm_cifar10", ["--data.recipe.augment=true"])._batch_task.recipe == ld.recipes.vdm(augment=True)
 
 
 @pytest.mark.parametrize("name", [name for name in ld.recipes.__all__ if name not in ("Recipe", "pretrained")])

@@ -58,6 +58,7 @@ def test_a_source_may_list_the_names_of_each_rows_tags_and_is_not_changed():
     [
         ("multilabel", TAGS * 2, None, "has 2 for the class"),
         ("multilabel", TAGS, NAMES[:2], "3 columns, but there are 2 classes"),
+        ("multilabel", [["red"], []] * 100, None, "differ in length.*MultiLabelBinarizer"),
         ("multiclass", SCORES, None, "neither class numbers nor one-hot"),
         ("regression", np.array(NAMES)[TAGS[:, 0]], None, "needs numbers"),
         ("regression", SCORES * np.inf, None, "needs a finite number"),

@@ -1,6 +1,7 @@
 """Figures as Markdown tables and a chart."""
 
 import importlib
+import math
 import os
 import platform
 import re
@@ -56,9 +57,11 @@ def _software() -> str:
 
 
 def _chart(rates: Rates) -> Figure:
-    figure = Figure((11, 5.2), layout="constrained")
+    lines = math.ceil(len(rates) / 3)
+    figure = Figure((11, 2.6 * lines), layout="constrained")
     figure.supxlabel("Images for each CPU-second, as a multiple of torchvision on Pillow", fontsize=11)
-    for axes, (workload, row) in zip(figure.subplots(2, 3).flat, rates.items(), strict=True):
+    for place, (workload, row) in enumerate(rates.items(), 1):
+        axes = figure.add_subplot(lines, 3, place)
         ratios = {who: row[who] / row[BASELINE] for who in sorted(row, key=row.__getitem__) if who != FLOOR}
         bars = axes.barh(
             list(ratios), list(ratios.values()), color=["#6d3ad6" if who == OURS else "#b8bcc6" for who in ratios]

@@ -2,15 +2,19 @@
 
 import json
 
+import lightning as L
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
 
 import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.loading.batcher import Destination
 from lightning_data.sampling.schedule import Position
 from tests.layouts import coco
+from tests.painted_objects import DOTS, Painted
+from tests.trainers import fitted
 
 FLOATS = T.ToRange(0, 1)
 STACKS = {
@@ -62,6 +66,55 @@ def test_a_sample_is_the_same_on_any_number_of_devices(folder, name):
     for rank in range(8):
         own = dataset.finish(dataset.assemble(schedule.step(Position(1, 1), rank)), Destination())
         assert_equal(own, ([images[rank]], [targets[rank]]))
+
+
+class Watcher(L.LightningModule):
+    """Keeps its batches, and learns nothing."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.zeros(())), []
+
+    def training_step(self, batch):
+        self.seen.append(batch)
+        return self.weight**2
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [ld.recipes.yolo(64, epochs=3, close_mosaic=1, mixup=0.5), ld.recipes.copy_paste(64)],
+    ids=["yolo", "paste"],
+)
+def test_a_fit_resumes_within_an_epoch_on_another_number_of_workers(folder, tmp_path_factory, recipe):
+    saved = tmp_path_factory.mktemp("saved")
+    saver = ModelCheckpoint(saved, "{step}", every_n_train_steps=6, save_top_k=-1)
+    options = {"recipe": recipe, "masks": True, "batch_size": 4}
+    data = module(folder, [], num_workers=0, **options)
+    whole = fitted(data, Watcher(), callbacks=saver, enable_checkpointing=True, limit_val_batches=0)
+    resumed = fitted(
+        module(folder, [], num_workers=2, **options), Watcher(), saved / "step=6.ckpt", limit_val_batches=0
+    )
+    assert len(resumed.seen) == 6
+    assert_equal(resumed.seen, whole.seen[6:])
+    assert_equal(resumed.seen[0], data.batch(epoch=1, step=2))
+
+
+def test_keypoints_stay_on_their_paint_in_a_mirrored_mosaic():
+    source = Painted()
+    ops = [T.RandomHorizontalFlip(1), T.Mosaic(96), FLOATS]
+    data = ld.DataModule(source, val=source, train_transforms=ops, keypoints=True, batch_size=4, seed=0)
+    found, expected = [], []
+    for image, target in zip(*data.batch(), strict=True):
+        for points, label in zip(target["keypoints"], target["labels"], strict=True):
+            for (x, y, is_labelled), level in zip(points.tolist(), [DOTS[0], DOTS[2], DOTS[1]], strict=True):
+                if is_labelled:
+                    found.append(255 * image[label - 1, int(y), int(x)].item())
+                    expected.append(level)
+    assert len(found) > 36  # more than the four images have themselves
+    assert found == pytest.approx(expected, abs=2)
 
 
 def test_companions_are_all_the_training_rows_and_no_others(folder):

@@ -86,6 +86,8 @@ class OfferedOptions:
 def assigning_method(data: object) -> str | None:
     """From within ``__setattr__``: the name of the object's own method in which the assignment stands, if any."""
     frame = sys._getframe(2)
+    while frame.f_code.co_name == "__setattr__" and frame.f_back is not None:  # a subclass passes the assignment on
+        frame = frame.f_back
     if frame.f_code.co_argcount and frame.f_locals.get(frame.f_code.co_varnames[0]) is data:
         return frame.f_code.co_name
     return None

@@ -24,6 +24,7 @@ from .results.new_images import NewImages as NewImages
 from .results.prediction_file import PredictionFile as PredictionFile
 from .results.report import EvaluationReport as EvaluationReport
 from .sources.source import Source as Source
+from .targets.masks import Masks as Masks
 from .targets.objects import Objects as Objects
 
 __version__: str

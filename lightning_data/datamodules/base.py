@@ -45,12 +45,13 @@ from lightning_data.loading.samples import SampleDataset
 from lightning_data.loading.workers import usable_cores
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import Position
-from lightning_data.sources.relabelling import relabelled, with_kept_classes
+from lightning_data.sources.relabelling import with_kept_classes
 from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.corpus import Corpus
 from lightning_data.splits.exclusions import as_exclusions
 from lightning_data.splits.split import SplitRules
+from lightning_data.targets.label_map import plain_map
 from lightning_data.targets.target import LabelKind
 from lightning_data.tasks.captions import Captioning
 from lightning_data.tasks.detection.layouts.base import Sample
@@ -199,6 +200,9 @@ class DataModule(CommonOptions, LightningDataModule):
         if self.exclude is not None:
             vars(self)["exclude"] = as_exclusions(self.exclude)
             hyperparameters.update(self, "exclude", self.exclude)
+        if "label_map" in self._offered.affects and (label_map := vars(self)["label_map"]) is not None:
+            vars(self)["label_map"] = plain_map(label_map)
+            hyperparameters.update(self, "label_map", vars(self)["label_map"])
         self._check()
         self._assumed_task()
         if self.global_batch_size is None and self.batch_size is None:
@@ -284,8 +288,7 @@ class DataModule(CommonOptions, LightningDataModule):
         sources, root = self._read_sources(), self._data_root()
         if (kept := self._kept_classes()) is not None:
             sources = with_kept_classes(sources, kept)
-        if (kind := self._shared_options.task) is not None:
-            sources = relabelled(sources, kind, self._known_classes())
+        sources = building.with_targets(sources, self._shared_options, self._known_classes())
         rules = building.from_options(
             SplitRules, self._shared_options, needs_labels=self._batch_task.needs_labels, root=root
         )

@@ -6,9 +6,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lightning_data.datamodules.declaring import defaults
-from lightning_data.datamodules.options import CaptionOptions, DecodeOptions, DetectionOptions, Options, TextOptions
+from lightning_data.datamodules.options import (
+    CaptionOptions,
+    DecodeOptions,
+    DetectionOptions,
+    Options,
+    SegmentationOptions,
+    TextOptions,
+)
 from lightning_data.errors import DataError, warn
 from lightning_data.recipes import Recipe
+from lightning_data.sources.masked import masks_from_labels, with_settled_masks
+from lightning_data.sources.relabelling import relabelled
+from lightning_data.sources.source import Source
+from lightning_data.targets.masks import Masks
 from lightning_data.tasks.captions import Captioning
 from lightning_data.tasks.classification import Classification
 from lightning_data.tasks.detection.task import Detection
@@ -70,6 +81,20 @@ def text_classification(options: Options, counted: tuple[str, ...] = ("train",))
     usual = ("tokens", "label") if options.tokenizer is None else ("tokens", "attention_mask", "label")
     returns = usual if options.returns is None else options.returns
     return from_options(TextClassification, options, returns=returns, counted=counted, text_column=None)
+
+
+def with_targets(
+    sources: Mapping[str, Source], options: Options, classes: Sequence[str] | None
+) -> Mapping[str, Source]:
+    """The sources with the targets that ``task`` asks for, and with labels for the values of their masks."""
+    if options.task == "segmentation":
+        sources = masks_from_labels(sources)
+    elif options.task is not None:
+        sources = relabelled(sources, options.task, classes)
+    if not any(isinstance(source.mask_annotations, Masks) for source in sources.values()):
+        _warn_of_unused(options, 'without masks, or lacks task="segmentation"', SegmentationOptions)
+        return sources
+    return with_settled_masks(sources, options.label_map, classes, options.ignore_index, options.apply_exif)
 
 
 def with_words(task: Task, words: str | None) -> Task:

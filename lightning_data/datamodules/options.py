@@ -19,6 +19,7 @@ from lightning_data.errors import check_choice, check_count
 from lightning_data.files.storage import cache_folder
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.subsets import SubsetMethod
+from lightning_data.targets.label_map import plain_map
 from lightning_data.targets.target import LabelKind
 from lightning_data.tasks.detection.task import CategoryIds, TargetFormatName
 from lightning_data.transforms.base import Op, Transform
@@ -248,8 +249,9 @@ class ClassOptions(OptionGroup):
     task: LabelKind | None = option(
         None,
         "data",
-        'What the labels are: ``"multiclass"``, ``"multilabel"`` (batches have N x classes floats) or '
-        '``"regression"``. By default whole numbers and names are classes, and anything else is served as it is.',
+        'What the labels are: ``"multiclass"``, ``"multilabel"`` (batches have N x classes floats), '
+        '``"regression"`` or ``"segmentation"`` (masks). By default whole numbers and names are classes, and anything '
+        "else is served as it is.",
         added=True,
     )
 
@@ -386,6 +388,30 @@ class DetectionOptions(OptionGroup):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class SegmentationOptions(OptionGroup):
+    """The options of data sets with a class for each pixel."""
+
+    label_map: dict[Any, Any] | None = option(
+        None,
+        "data",
+        'From what masks store to labels, as in ``{0: 0, 255: 1}``. A key is a value, a range (``"128-255"``), a '
+        'colour (``(255, 0, 0)`` or ``"#ff0000"``) or ``"other"``. A label is a number, the name of a class, or '
+        '``"ignore"``. By default the data\'s own table, else the stored values are the labels.',
+        added=True,
+    )
+    ignore_index: int = option(
+        255, "data", "The label of pixels that have no class, and of padding. Give the loss the same.", added=True
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if self.label_map is not None:
+            plain_map(self.label_map)
+        if type(self.ignore_index) is not int or abs(self.ignore_index) >= 2**31:
+            raise ValueError(f"ignore_index={self.ignore_index!r} must be a whole number, such as 255 or -100.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class TextOptions(OptionGroup):
     """The options of data sets of text."""
 
@@ -441,5 +467,5 @@ class CaptionOptions(TextOptions):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Options(CaptionOptions, DetectionOptions, ClassOptions, DecodeOptions, CommonOptions):
+class Options(CaptionOptions, SegmentationOptions, DetectionOptions, ClassOptions, DecodeOptions, CommonOptions):
     """The options of all tasks. Where a DataModule does not offer a group, the group's defaults stand in."""

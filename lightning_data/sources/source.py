@@ -11,6 +11,7 @@ from lightning_data.columns import Strings, checksum, hashes, to_column
 from lightning_data.errors import DataError
 from lightning_data.targets.class_numbers import class_numbers
 from lightning_data.targets.labels import ClassLabels, NoLabels, Values
+from lightning_data.targets.masks import Masks
 from lightning_data.targets.objects import Objects
 from lightning_data.targets.target import UNLABELLED, Target
 
@@ -32,6 +33,7 @@ class Source(ABC):
         notes: What `DataModule.info` should tell, such as how many rows were left out and why.
         doubts: Sentences on why the data may not be read as it was meant, which `DataModule.audit` reports.
         box_annotations: The boxes on the images, from `Objects.of`. A source that has them is served for detection.
+        mask_annotations: The class of each pixel, as `Masks`. A source that has them is served for segmentation.
         holds_text: `read` gives a string for each row, in place of an image. Such a source is served as token ids.
         draws_randomly: `read` uses global random generators, so it is called row by row with these seeded.
     """
@@ -39,6 +41,7 @@ class Source(ABC):
     classes: Sequence[str] | None = None
     doubts: Sequence[str] = ()
     box_annotations: Objects | None = None
+    mask_annotations: Masks | None = None
     holds_text: bool = False
     draws_randomly: bool = False
 
@@ -97,7 +100,13 @@ class Source(ABC):
 
     @cached_property
     def row_targets(self) -> Target:
-        """What each row is to be learnt as: its objects, its class, its values, or nothing."""
+        """What each row is to be learnt as: its mask, its objects, its class, its values, or nothing."""
+        if isinstance(self.mask_annotations, Masks):
+            if len(self.mask_annotations) != len(self):
+                raise DataError(f"{type(self).__name__} has {len(self.mask_annotations)} masks, but {len(self)} rows.")
+            if self.box_annotations is not None:
+                raise DataError(f"{type(self).__name__} has both box_annotations and mask_annotations. Set only one.")
+            return self.mask_annotations
         if self.box_annotations is not None:
             if len(self.box_annotations) != len(self):
                 raise DataError(

@@ -11,7 +11,7 @@ from lightning_data.errors import DataError
 UNLABELLED = -1
 """The class number of a row that has no label."""
 
-LabelKind = Literal["multiclass", "multilabel", "regression"]
+LabelKind = Literal["multiclass", "multilabel", "regression", "segmentation"]
 
 
 class Target(ABC):

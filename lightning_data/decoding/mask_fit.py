@@ -1,0 +1,43 @@
+"""Checking that a mask lies on its image, also where EXIF turns the image."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lightning_data.decoding.picture import open_stored
+from lightning_data.errors import DataError
+from lightning_data.sources.source import Source
+
+
+def fitted(labels: np.ndarray, picture: Any, source: Source, row: int) -> np.ndarray:
+    """(H, W) a row's labels on its picture, or an error that names both files.
+
+    A mask is taken to be drawn on the picture as it is served. One that only fits the stored pixels of a photograph
+    with an EXIF orientation is turned with them.
+    """
+    height, width = picture.shape[:2]
+    if labels.shape == (height, width):
+        return labels
+    if labels.shape == (width, height) and (turned := _turned(labels, source, row)) is not None:
+        return turned
+    assert source.mask_annotations is not None
+    raise DataError(
+        f"{source.mask_annotations.describe(row)} is {labels.shape[1]} wide and {labels.shape[0]} high, but its image, "
+        f"{source.describe(row)}, is {width} wide and {height} high. Save both at one size."
+    )
+
+
+def _turned(labels: np.ndarray, source: Source, row: int) -> np.ndarray | None:
+    """The labels turned by a quarter, if the image's EXIF orientation explains why they lie across it."""
+    (content,) = source.read(np.array([row]))  # a cached picture no longer has its header
+    if not isinstance(content, bytes | Image.Image):
+        return None
+    stored = open_stored(content, source.describe(row))
+    orientation = stored.orientation
+    if not orientation.turned:
+        return None
+    if labels.shape == stored.size:
+        return np.ascontiguousarray(orientation.view(labels))
+    unmirrored = orientation._replace(turned=False).view(labels)  # the picture is served as it is stored
+    return np.ascontiguousarray(unmirrored.T)

@@ -1,0 +1,70 @@
+"""What messages tell of the values in masks, and the ``label_map`` that they suggest."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_data.targets.label_map import IGNORE, PlainMap
+from lightning_data.targets.stored_mask import StoredMask
+
+_MOST_SHOWN = 40
+_MOST_SHADES = 8  # masks with more greys than this, up to nearly white, have soft edges
+_NEARLY_WHITE = 224
+
+
+def found_in(values: np.ndarray, as_colours: bool) -> str:
+    """Some distinct values for a message, as in ``the values 0, 255``."""
+    noun = "colour" if as_colours else "value"
+    words = [str(tuple(value.to_bytes(3))) if as_colours else str(value) for value in values[:_MOST_SHOWN].tolist()]
+    if len(values) <= _MOST_SHOWN:
+        return f"the {noun}{'s' if len(values) > 1 else ''} {', '.join(words)}"
+    greatest = "" if as_colours else f", up to {values.max()}"
+    return f"{len(values):,} {noun}s ({', '.join(words[:8])} and more{greatest})"
+
+
+def values_of(masks: Sequence[StoredMask], as_colours: bool = False) -> np.ndarray:
+    """The distinct values of some masks, or their packed colours, in ascending order."""
+    parts = [mask.colours_of(mask.runs[0]) if as_colours else mask.runs[0] for mask in masks]
+    return np.unique(np.concatenate([np.zeros(0, np.int64), *parts]))
+
+
+def are_soft(values: np.ndarray) -> bool:
+    """Whether some distinct values look like black and white with shades between them."""
+    shades = values[(values > 0) & (values < 255)]
+    return len(shades) > _MOST_SHADES and shades.max() >= _NEARLY_WHITE and values.max() <= 255
+
+
+def have_own_palettes(masks: Sequence[StoredMask]) -> bool:
+    """Whether palette files give one index several colours, as after a program has made each file smaller."""
+    colours: dict[int, int] = {}
+    for mask in masks:
+        if mask.palette is not None:
+            for index in mask.runs[0].tolist():
+                if colours.setdefault(index, mask.palette[index]) != mask.palette[index]:
+                    return True
+    return False
+
+
+def advice(masks: Sequence[StoredMask], classes: Sequence[str] | None) -> str:
+    """Sentences that show the values of some masks, and a ``label_map`` to start from."""
+    as_colours = any(mask.coloured for mask in masks) or have_own_palettes(masks)
+    values = values_of(masks, as_colours)
+    values = values[values >= 0] if as_colours else values
+    found = f"The masks that were read have {found_in(values, as_colours)}."
+    is_lossy = any(mask.lossy for mask in masks)
+    if not as_colours and (are_soft(values) or (is_lossy and values.max() >= _NEARLY_WHITE)):
+        return f'{found} If they show one class with soft edges, pass label_map={{"0-127": 0, "128-255": 1}}.'
+    if is_lossy:
+        return f"{found} JPEG changes the values at edges. Save the masks as PNG, or give label_map ranges of values."
+    if len(values) > _MOST_SHOWN:
+        return (
+            f"{found} If each is a class, pass classes or label_map. If the masks were resized smoothly, list the "
+            'true ones in label_map, with "other": "ignore".'
+        )
+    keys = [f"#{value:06x}" if as_colours else value for value in values.tolist()]
+    guess: PlainMap = {key: label for label, key in enumerate(keys)}
+    if keys[-1] == 255 and len(keys) > 2 and (len(keys) - 1 == len(classes) if classes else keys[-2] < 64):
+        guess[255] = IGNORE
+    entries = ", ".join(f"{json.dumps(key)}: {json.dumps(label)}" for key, label in guess.items())
+    return f'{found} Say which label each has, or "ignore", as in label_map={{{entries}}}.'

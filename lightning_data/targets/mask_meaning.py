@@ -1,0 +1,250 @@
+"""Settling what the values in a data set's masks mean, from the options, the format and a look at the masks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, zip_longest
+from typing import NoReturn
+
+import numpy as np
+from tqdm import tqdm
+
+from lightning_data.errors import DataError, listed
+from lightning_data.targets.label_map import IGNORE, MAX_LABELS, UNKNOWN, LabelMap, PlainMap, named_labels
+from lightning_data.targets.mask_advice import advice, are_soft, have_own_palettes, values_of
+from lightning_data.targets.masks import Masks, unknown_values
+from lightning_data.targets.stored_mask import StoredMask
+
+VOID = 255
+"""What masks store, by convention, for pixels that have no class. In masks of two values it is the object."""
+
+_SAMPLE = 24
+_MOST_COLOURS_KEPT = 1024  # of one mask, for messages
+_BINARY: PlainMap = {0: 0, VOID: 1}
+
+
+class Survey:
+    """The distinct values of some masks, read on demand. Their order is fixed, and spread over all splits.
+
+    Attributes:
+        masks: Those read so far, each cut down to its distinct values.
+        names: What a message calls each.
+    """
+
+    def __init__(self, targets: Sequence[Masks]) -> None:
+        self.masks: list[StoredMask] = []
+        self.names: list[str] = []
+        self._total = sum(int(target.labelled().sum()) for target in targets)
+        self._unread = self._each(targets)
+
+    def read(self, count: int = _SAMPLE) -> list[StoredMask]:
+        """Read some more masks, and return them."""
+        before = len(self.masks)
+        for name, mask in islice(self._unread, count):
+            self.names.append(name)
+            self.masks.append(mask)
+        return self.masks[before:]
+
+    def rest(self) -> Iterator[list[StoredMask]]:
+        """Read on, a few masks at a time, for as long as the caller asks."""
+        title = "Reading masks to find their classes (label_map spares this)"
+        with tqdm(desc=title, total=self._total, initial=len(self.masks), delay=2) as progress:
+            while some := self.read():
+                progress.update(len(some))
+                yield some
+
+    def refuse(self, reason: str, classes: Sequence[str] | None) -> NoReturn:
+        """Raise the error that shows the values found."""
+        raise DataError(f"{reason} {advice(self.masks, classes)}")
+
+    def misfit(self, meaning: LabelMap) -> str | None:
+        """A message if most masks that show anything have values without a label. A few such are those files' fault."""
+        unfit = [place for place, mask in enumerate(self.masks) if meaning.lookup(mask).min() == UNKNOWN]
+        if 2 * len(unfit) <= sum(mask.values.size > 1 for mask in self.masks):
+            return None
+        return unknown_values(self.names[unfit[0]], self.masks[unfit[0]], meaning)
+
+    @staticmethod
+    def _each(targets: Sequence[Masks]) -> Iterator[tuple[str, StoredMask]]:
+        orders = [_spread(np.flatnonzero(target.labelled())) for target in targets]
+        for rows in zip_longest(*orders):
+            for target, row in zip(targets, rows, strict=True):
+                if row is None:
+                    continue
+                try:
+                    mask = target.stored(int(row)).distinct()
+                except DataError:
+                    continue  # it is reported, or skipped, when it is served
+                if mask.coloured:
+                    mask = replace(mask, values=mask.values[:, :_MOST_COLOURS_KEPT].copy())
+                yield target.describe(int(row)), mask
+
+
+def _spread(rows: np.ndarray) -> np.ndarray:
+    """The rows in an order whose every beginning is spread evenly over them: by multiples of the golden ratio."""
+    return rows[np.argsort(np.arange(len(rows), dtype=np.uint32) * np.uint32(0x9E3779B9))]
+
+
+def meanings(
+    targets: Sequence[Masks],
+    own_classes: Sequence[str] | None,
+    label_map: PlainMap | None,
+    classes: Sequence[str] | None,
+    ignore_index: int,
+) -> list[LabelMap]:
+    """The meaning of the masks of each split. All have the same classes.
+
+    Args:
+        targets: The masks of each split.
+        own_classes: The names that the data has for its classes.
+        label_map: The option, which replaces the data's own.
+        classes: The option, which renames the data's classes, or chooses among them.
+        ignore_index: The option.
+    """
+    if label_map is not None:
+        names = classes or _classes_of([label_map], own_classes, ignore_index)
+        return [_checked(_label_map(label_map, names, ignore_index), Survey(targets))] * len(targets)
+
+    chooses = bool(classes and own_classes and set(classes) <= set(own_classes))
+    names = own_classes if chooses else classes or own_classes
+    own_maps = [target.label_map for target in targets if target.label_map is not None]
+    if own_maps:
+        found = _own_meanings(targets, own_maps, own_classes, names, ignore_index)
+    else:
+        found = [_guessed(Survey(targets), names, ignore_index)] * len(targets)
+    return [_chosen(meaning, classes) for meaning in found] if classes and chooses else found
+
+
+def _own_meanings(
+    targets: Sequence[Masks],
+    own_maps: Sequence[PlainMap],
+    own_classes: Sequence[str] | None,
+    names: Sequence[str] | None,
+    ignore_index: int,
+) -> list[LabelMap]:
+    """The meanings that the data states, with `names` for its classes."""
+    own_classes = own_classes or _classes_of(own_maps, None, ignore_index)
+    names = names or own_classes
+    if len(names) != len(own_classes):
+        raise DataError(
+            f"classes has {listed(names)}, but the data has the {len(own_classes)} classes {listed(own_classes)}. "
+            "List some of these, or a new name for each, or pass label_map too."
+        )
+    found = []
+    for target in targets:
+        meaning = replace(_label_map(target.label_map or own_maps[0], own_classes, ignore_index), classes=list(names))
+        survey = Survey([target])
+        survey.read(_SAMPLE // len(targets))
+        store_numbers = not any(mask.coloured for mask in survey.masks)
+        if meaning.of_colours and store_numbers and survey.misfit(meaning):  # the table only says how to draw them
+            return [_guessed(Survey(targets), names, ignore_index)] * len(targets)
+        found.append(_checked(meaning, survey))
+    return found
+
+
+def _label_map(label_map: PlainMap, classes: Sequence[str], ignore_index: int) -> LabelMap:
+    if len(classes) > MAX_LABELS:
+        raise DataError(f"Masks may have up to {MAX_LABELS:,} classes, not {len(classes):,}.")
+    if ignore_index == VOID < len(classes):
+        raise DataError(f"There are {len(classes):,} classes, so 255 is one of them. Pass ignore_index=-100.")
+    return LabelMap.of(label_map, classes, ignore_index)
+
+
+def _classes_of(label_maps: Sequence[PlainMap], own_classes: Sequence[str] | None, ignore_index: int) -> Sequence[str]:
+    """The classes that the labels of some maps imply."""
+    labels = [label for label_map in label_maps for label in label_map.values()]
+    numbers = [label for label in labels if isinstance(label, int) and label != ignore_index]
+    names = list(dict.fromkeys(name for label_map in label_maps for name in named_labels(label_map)))
+    if names and numbers:
+        raise ValueError("label_map has both numbers and names as labels. Use one kind, or pass classes too.")
+    count = len(names) or max(numbers, default=-1) + 1
+    if count > MAX_LABELS:
+        raise ValueError(f"label_map has the label {count - 1:,}. Masks may have up to {MAX_LABELS:,} classes.")
+    if own_classes and count == len(own_classes) and set(names) <= set(own_classes):
+        return own_classes
+    return names or [str(number) for number in range(count)]
+
+
+def _checked(meaning: LabelMap, survey: Survey) -> LabelMap:
+    """A stated meaning, unless it does not fit the masks."""
+    if not survey.masks:
+        survey.read()
+    if (misfit := survey.misfit(meaning)) is not None:
+        survey.refuse(misfit, meaning.classes)
+    if set(meaning.labels.tolist()) | {meaning.other} <= {0, meaning.ignore_index, UNKNOWN}:
+        raise ValueError(
+            f"label_map leaves nothing to learn: every pixel would be 0 or ignored ({meaning.ignore_index}). Give the "
+            "background and the object a label each, as in label_map={0: 0, 255: 1}."
+        )
+    return meaning
+
+
+def _chosen(meaning: LabelMap, kept: Sequence[str]) -> LabelMap:
+    """The meaning with only some classes, in their order. The pixels of the others are ignored."""
+    places = {name: place for place, name in enumerate(kept)}
+    new = {old: places.get(name, meaning.ignore_index) for old, name in enumerate(meaning.classes)}
+    new[meaning.ignore_index] = meaning.ignore_index
+    labels = np.array([new[label] for label in meaning.labels.tolist()])
+    return replace(meaning, labels=labels, other=new.get(meaning.other, UNKNOWN), classes=list(kept))
+
+
+def _guessed(survey: Survey, classes: Sequence[str] | None, ignore_index: int) -> LabelMap:
+    """The meaning of masks that store their labels, or 0 and 255 for two classes. Anything else is refused."""
+    _check_numbers(survey, survey.read(), classes)
+    if classes is None:
+        classes = _counted_classes(survey, ignore_index)
+    as_stored: PlainMap = {VOID: IGNORE, ignore_index: IGNORE} | {label: label for label in range(len(classes))}
+    meaning = _label_map(as_stored, classes, ignore_index)
+
+    def shows_an_object(masks: Sequence[StoredMask]) -> bool:
+        labels = [meaning.lookup(mask) for mask in masks]
+        return any(own.min() != UNKNOWN and ((own > 0) & (own != ignore_index)).any() for own in labels)
+
+    # Until a mask shows some class above 0, nothing says that 255 is not the object.
+    if not shows_an_object(survey.masks):
+        for some in survey.rest():
+            seem_binary = len(classes) == 2 and any(VOID in mask.values for mask in some)
+            if shows_an_object(some) or seem_binary or survey.misfit(meaning):
+                break
+        _check_numbers(survey, survey.masks, classes)
+    if (misfit := survey.misfit(meaning)) is not None:
+        survey.refuse(misfit, classes)
+    if shows_an_object(survey.masks) or VOID not in values_of(survey.masks):
+        return replace(meaning, doubts_255=len(classes) == 2)
+    if len(classes) != 2:
+        survey.refuse(
+            f"255 may be an object or may be ignored: classes lists {len(classes)}, and no mask has another. Two "
+            "classes, the background first, would be read as 0 and 255.",
+            classes,
+        )
+    return _label_map(_BINARY, classes, ignore_index)
+
+
+def _check_numbers(survey: Survey, masks: Sequence[StoredMask], classes: Sequence[str] | None) -> None:
+    """Refuse masks whose values cannot be labels. Where the classes are known, a few such are those files' fault."""
+    allowed = len(masks) // 2 if classes else 0
+    if sum(mask.coloured for mask in masks) > allowed:
+        survey.refuse("The masks are in colour, and no table says which class a colour is.", classes)
+    if any(mask.lossy for mask in masks):
+        survey.refuse("There are JPEG files among the masks, so their values are not exact.", classes)
+    if have_own_palettes(masks):
+        survey.refuse("The masks have different palettes, so an index may not be the same class in each.", classes)
+
+
+def _counted_classes(survey: Survey, ignore_index: int) -> list[str]:
+    """The classes of masks that come without names, from the values in all of them."""
+    unclear = "It is not clear which classes the values of the masks stand for."
+    if are_soft(values_of(survey.masks)):
+        survey.refuse(unclear, None)
+    for some in survey.rest():
+        _check_numbers(survey, some, None)
+    if not survey.masks:
+        raise DataError("No mask could be read to find the classes. Pass classes, and the error will name the cause.")
+    found = values_of(survey.masks)
+    labels = found[(found != VOID) & ((found != ignore_index) | (found == 0))]
+    if set(found.tolist()) <= {0, VOID}:
+        return ["0", "1"]
+    count = int(labels.max(initial=0)) + 1
+    has_wide_gaps = count > 2 * len(labels)
+    if not len(labels) or labels[0] != 0 or has_wide_gaps or are_soft(found):
+        survey.refuse(f"{unclear} If they are the labels themselves, pass classes.", None)
+    return [str(label) for label in range(count)]

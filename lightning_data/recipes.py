@@ -27,6 +27,7 @@ __all__ = [
     "mnist",
     "plain",
     "pretrained",
+    "segmentation",
     "simclr",
     "vdm",
     "vit",
@@ -298,6 +299,25 @@ def copy_paste(image_size: int = 1024, scale_range: Sequence[float] = (0.1, 2.0)
     return Recipe(
         train=[T.RandomHorizontalFlip(), jitter, T.CopyPaste(), scaling],
         eval=[T.Resize(image_size, max_size=image_size), scaling],
+    )
+
+
+def segmentation(
+    image_size: int = 480, mean: Sequence[float] = _IMAGENET_MEAN, std: Sequence[float] = _IMAGENET_STD
+) -> Recipe:
+    """As torchvision trains DeepLab: resize by 0.5 to 2, mirror, pad and crop. Evaluation has a short side of 520.
+
+    Args:
+        image_size: The side of the training crops. Every other length grows and shrinks with it.
+        mean: Of each channel, on a scale of 0..1.
+        std: Likewise.
+    """
+    check_count("image_size", image_size)
+    short_side, normalize = image_size * 520 // 480, T.Normalize(mean, std)
+    resize = T.RandomResize(max(1, short_side // 2), 2 * short_side + 1)
+    return Recipe(
+        train=[resize, T.RandomHorizontalFlip(), T.PadToSize(image_size), T.RandomCrop(image_size), normalize],
+        eval=[T.Resize(short_side), normalize],
     )
 
 

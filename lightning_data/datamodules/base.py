@@ -60,6 +60,7 @@ from lightning_data.tasks.detection.task import Detection
 from lightning_data.tasks.fields import COMMON_FIELDS, field_names
 from lightning_data.tasks.pictures import PictureTask
 from lightning_data.tasks.preprocessing import preprocess
+from lightning_data.tasks.segmentation.placement import original_scores
 from lightning_data.tasks.task import ModelInput, Task
 from lightning_data.tasks.text import TextClassification
 from lightning_data.trainer import hyperparameters, joining
@@ -149,8 +150,10 @@ class DataModule(CommonOptions, LightningDataModule):
         return recipes.plain()
 
     def _make_task(self) -> Task:
-        """The task. By default images with a label each, unless the user's own sources have boxes or hold text."""
+        """The task. By default images with a label each, unless the user's sources have masks, boxes or text."""
         own = [source for source in self._given_splits.values() if isinstance(source, Source)]
+        if self._shared_options.task == "segmentation" or any(source.mask_annotations is not None for source in own):
+            return building.segmentation(self._shared_options)
         if any(source.box_annotations is not None for source in own):
             return building.detection(self._shared_options)
         if any(source.holds_text for source in own):
@@ -688,6 +691,17 @@ class DataModule(CommonOptions, LightningDataModule):
         if not isinstance(self._batch_task, Detection):
             raise DataError("The data has no boxes, so this is not data for detection.")
         return Scorer(self._batch_task, self._corpus, joining.running_split(self.trainer))
+
+    # Segmentation.
+
+    def original_scores(self, scores: Tensor | Sequence[Tensor], placement: Tensor) -> list[Tensor]:
+        """Each image's scores as (classes, H, W) float32 in its original pixels, interpolated bilinearly.
+
+        Args:
+            scores: (N, classes, h, w) for one batch, such as logits, at the size of its images or at any other.
+            placement: That field of the batch. Ask for it with ``returns=("image", "mask", "placement")``.
+        """
+        return original_scores(scores, placement)
 
     # Text.
 

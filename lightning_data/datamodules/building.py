@@ -23,6 +23,7 @@ from lightning_data.targets.masks import Masks
 from lightning_data.tasks.captions import Captioning
 from lightning_data.tasks.classification import Classification
 from lightning_data.tasks.detection.task import Detection
+from lightning_data.tasks.segmentation.task import Segmentation
 from lightning_data.tasks.stacks import as_recipe, at_size, overridden
 from lightning_data.tasks.task import Task
 from lightning_data.tasks.text import TEXT_FIELDS, TextClassification
@@ -64,6 +65,15 @@ def detection(options: Options) -> Detection:
         raise ValueError(f"task={options.task!r} is for a label on each row, and this data has boxes. Leave it out.")
     usual = Detection.usual_recipe(options.target_format, options.image_size)
     return from_options(Detection, options, **_for_pictures(options, usual))
+
+
+def segmentation(options: Options, usual: str = "segmentation") -> Segmentation:
+    """The task of images with masks. `usual` names the recipe that ``recipe=None`` stands for."""
+    _warn_of_unused(options, "images with masks", DetectionOptions, CaptionOptions)
+    if options.task not in (None, "segmentation"):
+        raise ValueError(f"task={options.task!r} is for a label on each row, and this data has masks. Leave it out.")
+    arguments = _for_pictures(options, as_recipe(usual, options.image_size))
+    return from_options(Segmentation, options, **arguments, returns=options.returns or ("image", "mask"))
 
 
 def text_classification(options: Options, counted: tuple[str, ...] = ("train",)) -> TextClassification:

@@ -64,6 +64,10 @@ class Fields:
         values = [to.tensor(value) if isinstance(value, np.ndarray) else value for value in values]
         if step.substeps is not None:
             values = [_stacked(value, step.substeps) for value in values]
+        return self.named(values)
+
+    def named(self, values: Sequence[Any]) -> Any:
+        """The tuple or the dict that ``returns`` describes, from a value for each field."""
         return tuple(values) if self.keys is None else dict(zip(self.keys, values, strict=True))
 
     def _column(self, name: str, rows: np.ndarray, step: Step) -> np.ndarray | list[str]:

@@ -33,6 +33,7 @@ class Preview(NamedTuple):
         classes: (M,) their places in the corpus's classes.
         masks: Of the M objects, if they are served.
         keypoints: Likewise.
+        label_mask: (H, W) the class of each pixel, and -1 where it is ignored, if label masks are served.
     """
 
     content: np.ndarray | str
@@ -41,6 +42,7 @@ class Preview(NamedTuple):
     classes: np.ndarray = np.zeros(0, np.int64)
     masks: Shapes | None = None
     keypoints: Keypoints | None = None
+    label_mask: np.ndarray | None = None
 
 
 class Task(ABC):

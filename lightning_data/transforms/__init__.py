@@ -7,7 +7,7 @@ from lightning_data.transforms.base import Transform
 from lightning_data.transforms.branches import RandomApply, RandomChoice, Views
 from lightning_data.transforms.by_epoch import ByEpoch
 from lightning_data.transforms.colour import ColorJitter, GaussianBlur, RandomGrayscale, RandomHSV
-from lightning_data.transforms.crops import CenterCrop, PadToSquare, RandomCrop, RandomSizeCrop
+from lightning_data.transforms.crops import CenterCrop, PadToSize, PadToSquare, RandomCrop, RandomSizeCrop
 from lightning_data.transforms.erasing import RandomErasing
 from lightning_data.transforms.flips import RandomHorizontalFlip, RandomQuarterTurn, RandomVerticalFlip
 from lightning_data.transforms.layering import CopyPaste
@@ -39,6 +39,7 @@ __all__ = [
     "MixUp",
     "Mosaic",
     "Normalize",
+    "PadToSize",
     "PadToSquare",
     "RandAugment",
     "RandomAffine",

@@ -163,6 +163,8 @@ class _MixingFork(_DeviceFork):
         return max(getattr(op, "num_classes", 0) or 0 for branch in self.branches for op in branch)
 
     def apply(self, images: Images, draws: Draws) -> Images:
+        if images.overlay is not None:  # masks, which are mixed in the worker
+            return super().apply(images, draws)
         images = one_hot(images, self.num_classes)
         pixels, labels = images.pixels, images.labels
         assert isinstance(pixels, Tensor)

@@ -148,3 +148,23 @@ class PadToSquare(Geometric):
     def plan(self, plan: Plan, draws: Draws) -> None:
         missing = plan.size.max(0) - plan.size
         plan.pad(missing // 2, missing - missing // 2)
+
+
+@dataclass(frozen=True)
+class PadToSize(Geometric):
+    """Pad to the right and below, until no side is shorter than `size`.
+
+    Args:
+        size: The least side, or the least (height, width).
+        fill: The value of the padding, or one for each channel, in the pixels' units at this point.
+    """
+
+    size: Size
+    fill: Fill = 0
+
+    def __post_init__(self) -> None:
+        arguments.size(self)
+        arguments.numbers(self, "fill")
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        plan.pad(np.zeros((2, 1)), np.maximum(arguments.size(self) - plan.size, 0))

@@ -5,7 +5,7 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -18,11 +18,14 @@ from torch.utils.data import default_collate
 
 from lightning_data.errors import DataError
 from lightning_data.sampling.keyed import Draws
+from lightning_data.transforms import foreign_masks
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.boxes import Boxes
+from lightning_data.transforms.fitted_motion import FittedMotion
 from lightning_data.transforms.foreign_boxes import takes_target, through_albumentations, through_torchvision
 from lightning_data.transforms.foreign_parts import Handover
-from lightning_data.transforms.images import Images
+from lightning_data.transforms.images import Images, batched
+from lightning_data.transforms.rasters import Rasters
 
 _borrowing = threading.RLock()
 
@@ -67,6 +70,7 @@ class Foreign(Transform):
     Args:
         function: torchvision's, timm's or albumentations' transform, or any function of one image. With boxes, a
             function of ``(image, target)`` moves them, and one of the image alone must leave its pixels in place.
+            With label masks it is a function of ``(image, mask)``.
         alone: It is the whole stack: it gets a PIL image, and may return anything that can be collated.
     """
 
@@ -74,8 +78,13 @@ class Foreign(Transform):
     alone: bool = False
 
     def apply(self, images: Images, draws: Draws) -> Images:
+        if isinstance(images.overlay, Rasters) and self.takes_masks:
+            function = foreign_masks.by_pixel_centres(self.function) if self._is_albumentations else self.function
+            return replace(self, function=function)._apply_with_masks(images, images.overlay, draws)
+        if isinstance(images.overlay, Rasters):  # the task admits only those that leave pixels in place
+            return self.apply(images._replace(overlay=None), draws)._replace(overlay=images.overlay)
         if images.overlay is not None and images.boxes is None:
-            raise ValueError(f"{self.function!r} cannot be given {type(images.overlay).__name__}, only boxes.")
+            raise ValueError(f"{self.function!r} cannot be given {type(images.overlay).__name__}, only boxes or masks.")
         results, boxes = [], []
         places = list(np.arange(len(draws))[:, None])
         with borrowed_generators() as seed:
@@ -95,6 +104,39 @@ class Foreign(Transform):
             return images._replace(pixels=default_collate(results))
         except (RuntimeError, TypeError) as error:
             raise DataError(f"What {self.function!r} returns cannot be made into a batch: {error}") from error
+
+    @property
+    def takes_masks(self) -> bool:
+        """Whether the callable is written for an image and its label mask."""
+        return self._is_albumentations or takes_target(self.function, "mask")
+
+    def _apply_with_masks(self, images: Images, masks: Rasters, draws: Draws) -> Images:
+        results, parts = [], []
+        places = list(np.arange(len(draws))[:, None])
+        with borrowed_generators() as seed:
+            for image, place, value in zip(images.pixels, places, draws.seeds().tolist(), strict=True):
+                result, moved = self._call_with_mask(masks.on(place), image, partial(self._seed, seed, value))
+                results.append(result)
+                parts.append(moved)
+        return images._replace(pixels=batched(results), overlay=Rasters.join(parts, places))
+
+    def _call_with_mask(self, mask: Rasters, image: Tensor, rewind: Callable[[], None]) -> tuple[Tensor, Rasters]:
+        through = foreign_masks.through_albumentations if self._is_albumentations else foreign_masks.through_torchvision
+        (plane,), trace = mask.planes, mask.trace
+        if trace is not None:
+            rewind()
+            numbers = np.arange(plane.size, dtype=np.int32).reshape(plane.shape)
+            _, origins = through(self.function, self._argument(image.clone()), numbers, -1)
+            trace = trace.moved(FittedMotion.of(origins.reshape(origins.shape[-2:]), *plane.shape))
+        rewind()
+        result, moved = through(self.function, self._argument(image), plane, mask.ignore_index)
+        result = self._checked(result)
+        moved = foreign_masks.checked_labels(self.function, moved, plane, mask.num_classes, mask.ignore_index)
+        if not isinstance(result, Tensor) or result.shape[1:] != moved.shape:
+            raise ValueError(
+                f"{self.function!r} must give a PIL image or a C x H x W tensor, and an H x W mask of the same size."
+            )
+        return result, replace(mask, planes=[moved], trace=trace)
 
     @property
     def _is_albumentations(self) -> bool:

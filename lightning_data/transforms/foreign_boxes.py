@@ -40,14 +40,18 @@ class Returned(NamedTuple):
         return kept.placed(MovedBoxes(xyxy, growth, cut=np.zeros(len(kept), bool)))
 
 
-def takes_target(function: Callable[..., Any]) -> bool:
-    """Whether a callable is written for ``(image, target)``, as torchvision's v2 transforms are."""
+def takes_target(function: Callable[..., Any], name: str = "target") -> bool:
+    """Whether a callable is written for ``(image, target)``, as torchvision's v2 transforms are.
+
+    A second parameter that has a default counts only if its name holds "target" or `name`.
+    """
     try:
         parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())[:2]
     except ValueError:  # a built-in function
         return False
     return any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters) or any(
-        second.kind is not second.VAR_KEYWORD and (second.default is second.empty or "target" in second.name)
+        second.kind is not second.VAR_KEYWORD
+        and (second.default is second.empty or "target" in second.name or name in second.name)
         for second in parameters[1:]
     )
 

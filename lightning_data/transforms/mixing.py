@@ -1,6 +1,7 @@
 """MixUp and CutMix. Rows 2i and 2i + 1 are mixed with each other, so a pair never needs another device's rows."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.device import floats_beside
 from lightning_data.transforms.images import Images
+from lightning_data.transforms.rasters import Rasters
 
 _CACHED = 2**17  # floats: on a CPU, blending this many at a time needs no fresh memory
 
@@ -65,6 +67,10 @@ class Mixing(Transform, ABC):
         draws = in_pairs(draws)
         mixed = draws.coin(self.p * (np.arange(len(draws)) | 1 < len(draws)))  # an odd last row has no partner
         shares = np.where(mixed, betaincinv(self.alpha, self.alpha, draws.uniform()), 1)
+        if isinstance(images.overlay, Rasters):
+            masks = torch.from_numpy(np.stack(images.overlay.planes))
+            self._mix(masks[:, None], shares, copy(draws))  # with the numbers that the pixels will draw
+            images = images._replace(overlay=replace(images.overlay, planes=list(masks.numpy())))
         shares = self._mix(pixels, shares, draws)
         if labels is not None:
             labels = _blended(labels, floats_beside(shares, labels)[:, None])
@@ -114,6 +120,8 @@ class MixUp(Mixing):
 @dataclass(frozen=True)
 class CutMix(Mixing):
     """Swap a rectangle between each pair of images, and mix their labels by its area into N x classes floats.
+
+    With masks, the same rectangle is swapped between them.
 
     Args:
         alpha: The rectangle's share of the area, before the edges clip it, is drawn from Beta(`alpha`, `alpha`).

@@ -37,6 +37,10 @@ class Motion(ABC):
     def inverse(self) -> np.ndarray:
         """(N, 3, 3) matrices that take a column (x, y, 1) in each new image back to the old one."""
 
+    def rasters(self, planes: Sequence[np.ndarray], fill: int) -> list[np.ndarray]:
+        """Move each image's (H, W) labels: a new pixel gets the label under its centre, and padding gets `fill`."""
+        raise ValueError(f"{type(self).__name__} cannot move masks. Give it the method rasters(planes, fill).")
+
     def forward(self) -> np.ndarray:
         """(N, 3, 3) matrices that take a column (x, y, 1) in each old image to the new one."""
         return np.linalg.inv(self.inverse())

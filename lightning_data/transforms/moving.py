@@ -42,6 +42,14 @@ def leaves_boxes_behind(function: object) -> bool:
     return type(function).__module__ in _FIRST_GENERATION and _moves_pixels(function)
 
 
+def leaves_pixels_in_place(function: object) -> bool:
+    """Whether a callable of an image alone is known to move nothing: it is made of torchvision's colour ops."""
+    return all(
+        type(member).__module__ in _FIRST_GENERATION and type(member).__name__ != "Lambda" and not _moves_pixels(member)
+        for member in members(function)
+    )
+
+
 def states_every_motion(ops: Iterable[Transform]) -> bool:
     """Whether each op is sure to state its `Motion`. A callable cannot, and a user's own `apply` need not."""
     for op in ops:

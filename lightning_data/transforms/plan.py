@@ -1,5 +1,6 @@
 """The sum of consecutive crops, pads, flips, turns and resizes, worked out before any pixel is touched."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from lightning_data.kernels.codes import FRAME, KEPT, SIZE, START, STEP, SUPPORT
 from lightning_data.transforms.motion import Motion, MovedBoxes
 
 _FROM_SIZE = np.array([1.0, 0, 0, 0, 1, 0, 1, 0, 1])[:, None, None]
+_SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
 
 
 @dataclass
@@ -18,24 +20,28 @@ class Plan(Motion):
         axes: (fields, 2, N) the numbers that `kernels.codes` lists, for the output's height and width.
         turned: (N,) whether the output's rows run along the picture's columns.
         cropped: (N,) whether a crop is among the ops.
+        mirrored_first: (2, N) whether each axis was mirrored before the last resize. That decides which label a
+            centre on the boundary of two pixels gets.
     """
 
     axes: np.ndarray
     turned: np.ndarray
     cropped: np.ndarray
+    mirrored_first: np.ndarray
 
     @classmethod
     def of(cls, sizes: np.ndarray) -> "Plan":
         """The plan that leaves pictures of `sizes` (2, N) as they are."""
         axes = _FROM_SIZE * sizes
         axes[STEP] = 1
-        return cls(axes, np.zeros(sizes.shape[1], bool), np.zeros(sizes.shape[1], bool))
+        return cls(axes, np.zeros(sizes.shape[1], bool), np.zeros(sizes.shape[1], bool), np.zeros(sizes.shape, bool))
 
     def __getitem__(self, chosen: np.ndarray) -> "Plan":
-        return Plan(self.axes[..., chosen], self.turned[chosen], self.cropped[chosen])
+        return Plan(self.axes[..., chosen], self.turned[chosen], self.cropped[chosen], self.mirrored_first[:, chosen])
 
     def __setitem__(self, chosen: np.ndarray, plan: "Plan") -> None:
         self.axes[..., chosen], self.turned[chosen], self.cropped[chosen] = plan.axes, plan.turned, plan.cropped
+        self.mirrored_first[:, chosen] = plan.mirrored_first
 
     @property
     def size(self) -> np.ndarray:
@@ -65,6 +71,7 @@ class Plan(Motion):
         axes[STEP] *= axes[SIZE] / size
         axes[KEPT] = 0
         axes[SIZE] = axes[KEPT + 1] = size
+        self.mirrored_first = axes[STEP] < 0
 
     def flip(self, axis: int, chosen: np.ndarray) -> None:
         """Reverse the rows (`axis` 0) or the columns (1) of the chosen images."""
@@ -77,6 +84,7 @@ class Plan(Motion):
     def transpose(self, chosen: np.ndarray) -> None:
         """Swap the rows and columns of the chosen images."""
         self.axes = np.where(chosen, self.axes[:, ::-1], self.axes)
+        self.mirrored_first = np.where(chosen, self.mirrored_first[::-1], self.mirrored_first)
         self.turned ^= chosen
 
     def visible(self) -> np.ndarray:
@@ -100,9 +108,42 @@ class Plan(Motion):
         moved = corners[:, ::-1].reshape(4, -1).T
         return MovedBoxes(moved, growth=1 / np.abs(step.prod(0)), cut=plan.cropped)
 
+    def rasters(self, planes: Sequence[np.ndarray], fill: int) -> list[np.ndarray]:
+        return [self.raster(plane, image, fill) for image, plane in enumerate(planes)]
+
+    def raster(self, plane: np.ndarray, image: int, fill: int) -> np.ndarray:
+        """Move the (H, W) labels of the image at one place in the batch."""
+        plane = plane.T if self.turned[image] else plane
+        (shown_rows, rows), (shown_columns, columns) = (
+            _nearest(self.axes[:, axis, image].tolist(), self.mirrored_first[axis, image]) for axis in (0, 1)
+        )
+        moved = np.full(self.size[:, image].astype(int), fill, plane.dtype)
+        if len(rows) and len(columns):
+            used_rows, repeats = np.unique(rows, return_inverse=True)  # gathering within rows is the slow part
+            moved[shown_rows, shown_columns] = plane[used_rows].take(columns, axis=1)[repeats]
+        return moved
+
     def inverse(self) -> np.ndarray:
         inverse = np.tile(np.eye(3), (len(self.turned), 1, 1))
         inverse[:, 1, 1], inverse[:, 0, 0] = self.axes[STEP]
         inverse[:, 1, 2], inverse[:, 0, 2] = self.axes[START]
         inverse[self.turned] = inverse[self.turned][:, [1, 0, 2]]
         return inverse
+
+
+def _nearest(axis: list[float], mirrored_first: bool) -> tuple[slice, np.ndarray]:
+    """The outputs of one axis that show the picture, and the input under the centre of each.
+
+    Distances are measured from the edge at which the last resize began, and in float32, as ``nearest-exact`` does.
+    """
+    outputs = np.arange(int(axis[KEPT]), int(axis[KEPT + 1]))
+    edge, scale = axis[FRAME + int(mirrored_first)], abs(axis[STEP])
+    centres = axis[START] + (outputs + 0.5) * axis[STEP]
+    steps = np.abs(centres - edge) / scale
+    distances = (steps.astype(np.float32) * np.float32(scale)).astype(np.float64)
+    inputs = np.ceil(edge - distances - _SLACK) - 1 if mirrored_first else np.floor(edge + distances + _SLACK)
+    low, high = axis[SUPPORT], axis[SUPPORT + 1]
+    is_shown = (centres > low - _SLACK) & (centres < high + _SLACK)
+    is_shown &= (inputs + 1 > low + _SLACK) & (inputs < high - _SLACK)
+    shown = outputs[is_shown]
+    return slice(shown[0], shown[-1] + 1) if len(shown) else slice(0), inputs[is_shown].astype(np.intp)

@@ -13,6 +13,7 @@ from lightning_data.transforms.base import Geometric, Op, Others, Transform
 from lightning_data.transforms.foreign import Foreign
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.mosaic import Mosaic
+from lightning_data.transforms.rasters import Rasters, check_followed
 from lightning_data.transforms.rendering import Rendering
 from lightning_data.transforms.torchvision_names import check_takes_tensors
 
@@ -65,20 +66,28 @@ def run(stages: Sequence[Stage], images: Images, draws: Draws, others: Others | 
     `others` gives companions as they are before the first stage, and is needed if any stage takes some.
     """
     for number, (place, op) in enumerate(stages):
+        has_masks = isinstance(images.overlay, Rasters)
         if op.companions:
             assert others is not None
             images = op.combine(images, draws.for_op(*place), partial(_companions_after, stages[:number], others))
-            continue
-        if isinstance(images.pixels, Tensor) or isinstance(op, Rendering | Foreign):
+        elif isinstance(images.pixels, Tensor) or isinstance(op, Rendering | Foreign):
             images = op.apply(images, draws.for_op(*place))
-            continue
-        parts, places = [], list(np.arange(len(draws))[:, None])
-        for one in places:
-            single, own = images.select(one), draws.select(one)
-            parts.append(op.apply(single._replace(pixels=single.pixels[0][None]), own.for_op(*place)))
-            draws.augmented[one] = own.augmented
-        images = Images.join(parts, places)
+        else:
+            images = _one_by_one(op, place, images, draws)
+        if has_masks:
+            check_followed(op, images.pixels, images.overlay)
     return images
+
+
+def _one_by_one(op: Transform, place: tuple[int, ...], images: Images, draws: Draws) -> Images:
+    if op.mixes:
+        raise ValueError("MixUp and CutMix need images of one size. Put a crop or Resize((height, width)) before them.")
+    parts, places = [], list(np.arange(len(draws))[:, None])
+    for one in places:
+        single, own = images.select(one), draws.select(one)
+        parts.append(op.apply(single._replace(pixels=single.pixels[0][None]), own.for_op(*place)))
+        draws.augmented[one] = own.augmented
+    return Images.join(parts, places)
 
 
 def _companions_after(stages: Sequence[Stage], others: Others, draws: Draws) -> Images:

@@ -33,6 +33,7 @@ class Stack:
     Args:
         ops: The ops.
         detection: Images may differ in size and are padded in between, so the device only scales.
+        segmentation: Likewise, but the overlay is label masks, which `CutMix` mixes in the worker.
 
     Attributes:
         phases: From each epoch in which `ByEpoch` changes the ops, and from 0, to the ops that then run.
@@ -41,11 +42,11 @@ class Stack:
         rows_of_sample: The most rows that go into one sample: its own, and its companions.
     """
 
-    def __init__(self, ops: Ops, *, detection: bool = False) -> None:
+    def __init__(self, ops: Ops, *, detection: bool = False, segmentation: bool = False) -> None:
         if not isinstance(ops, Sequence):
             ops = [ops if isinstance(ops, Transform) else Foreign(ops, alone=True)]
         self._has_by_epoch, self._first_epochs = has_by_epoch(ops), first_epochs(ops)
-        self.phases = {epoch: Phase(in_epoch(ops, epoch), detection) for epoch in self._first_epochs}
+        self.phases = {epoch: Phase(in_epoch(ops, epoch), detection, segmentation) for epoch in self._first_epochs}
         phases = self.phases.values()
         self.ops = [op for phase in phases for op in phase.ops]
         self.mixes = any(phase.mixes for phase in phases)
@@ -114,15 +115,18 @@ class Stack:
 class Phase:
     """The ops of the epochs between two changes, for each view."""
 
-    def __init__(self, ops: Sequence[Op], detection: bool) -> None:
+    def __init__(self, ops: Sequence[Op], detection: bool, segmentation: bool) -> None:
         parts = expanded(substituted(ops, for_boxes) if detection else ops)
         shared, own_ops = _split_at_views(parts)
         self.has_views = len(shared) < len(parts)
-        self.views = [_View(shared, own, number, detection) for number, own in enumerate(own_ops)]
+        self.views = [_View(shared, own, number, detection or segmentation) for number, own in enumerate(own_ops)]
         self.ops = [op for view in self.views for op in view.ops]
         self.mixes = any(op.mixes for op in self.ops)
-        if self.has_views and (self.mixes or detection or any(isinstance(op, Views) for op in self.ops)):
-            raise ValueError("Views cannot be nested, or be used with boxes, MixUp or CutMix.")
+        if detection and any(op.mixes or isinstance(op, Flatten) for op in self.ops):
+            raise ValueError("CutMix and Flatten cannot be used with boxes. Mosaic, MixUp and CopyPaste can.")
+        is_nested = any(isinstance(op, Views) for op in self.ops)
+        if self.has_views and (self.mixes or detection or segmentation or is_nested):
+            raise ValueError("Views cannot be nested, or be used with boxes, masks, MixUp or CutMix.")
 
 
 def _split_at_views(ops: list[Transform]) -> tuple[list[Transform], list[list[Transform]]]:
@@ -138,10 +142,10 @@ class _View:
 
     _PLACES = 1000  # set aside for each view's own ops, so no less than limits.OPS
 
-    def __init__(self, shared: list[Transform], own: list[Transform], number: int, detection: bool) -> None:
+    def __init__(self, shared: list[Transform], own: list[Transform], number: int, padded: bool) -> None:
         self.ops = shared + own
-        cut = _first_on_device(self.ops, detection)
-        _check_order(self.ops, cut, detection)
+        cut = _first_on_device(self.ops, padded)
+        _check_order(self.ops, cut, padded)
         first_own = self._PLACES * (number + 1)
         places = [*range(len(shared)), *range(first_own, first_own + len(own))]
         self.in_worker = staged(self.ops[:cut], places[:cut])
@@ -160,26 +164,24 @@ class _View:
         return self.first.render(*supply(draws.for_op(0)), draws.for_op(1), supply)
 
 
-def _first_on_device(ops: list[Transform], detection: bool) -> int:
-    """The place where the device's share begins."""
+def _first_on_device(ops: list[Transform], padded: bool) -> int:
+    """The place where the device's share begins. If images are `padded` on their way there, it only scales."""
     cut = len(ops)
     for place, op in reversed(list(enumerate(ops))):
-        if not (op.scales if detection else op.on_device):
+        if not (op.scales if padded else op.on_device):
             break
         if op.scales or op.mixes or isinstance(op, Flatten):
             cut = place
     return cut
 
 
-def _check_order(ops: list[Transform], cut: int, detection: bool) -> None:
+def _check_order(ops: list[Transform], cut: int, padded: bool) -> None:
     if len(ops) > limits.OPS:
         raise ValueError(f"A stack has {len(ops):,} ops, and the limit is {limits.OPS:,}.")
     for place, op in enumerate(ops):
-        if detection and (op.mixes or isinstance(op, Flatten)):
-            raise ValueError("CutMix and Flatten cannot be used with boxes. Mosaic, MixUp and CopyPaste can.")
         if isinstance(op, Flatten) and place < len(ops) - 1:
             raise ValueError("Flatten must be the last op of its stack.")
-        if op.mixes and place < cut:
+        if op.mixes and place < cut and not padded:
             raise ValueError(
                 "MixUp and CutMix run on the device, so they must come after every crop, colour op and callable."
             )

@@ -1,5 +1,6 @@
 """The motion of a rotation, zoom, shear or shift."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,16 @@ class Warp(Motion):
         inverse[:, :2, :2] = linear
         inverse[:, :2, 2] = centre - (linear * (centre + self.shift)[:, None]).sum(2)
         return inverse
+
+    def rasters(self, planes: Sequence[np.ndarray], fill: int) -> list[np.ndarray]:
+        from lightning_data.kernels.warp import warp
+
+        dtype = planes[0].dtype
+        inverse = self.inverse()
+        moves = (inverse != np.eye(3)).any((1, 2))
+        labels = np.stack(planes, dtype=np.uint8 if dtype == np.uint8 else np.float32)  # the kernel's two types
+        warp(labels[:, None], moves, np.ascontiguousarray(inverse[:, :2]), False, np.array([fill], np.float32))
+        return list(labels.astype(dtype, copy=False))
 
     def boxes(self, xyxy: np.ndarray, image: np.ndarray) -> MovedBoxes:
         """The tightest boxes around what is left in the image of each warped box."""

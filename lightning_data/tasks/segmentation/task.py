@@ -1,0 +1,88 @@
+"""Images with label masks."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from lightning_data.errors import DataError
+from lightning_data.loading.state import Settings
+from lightning_data.sampling.schedule import Step
+from lightning_data.splits.corpus import Corpus
+from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
+from lightning_data.tasks.pictures import PictureTask
+from lightning_data.tasks.segmentation.batcher import MASK_FIELDS, SegmentationBatcher, masks_of
+from lightning_data.tasks.segmentation.suitable import check_suits_masks
+from lightning_data.tasks.task import ModelInput, Preview
+from lightning_data.tasks.viewing import viewable_pixels
+from lightning_data.transforms.rasters import Rasters
+from lightning_data.transforms.stack import Stack
+
+_ROWS_MEASURED = 8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Segmentation(PictureTask):
+    """Batches of images with their masks, and any of the source's columns.
+
+    Attributes:
+        returns: The fields of a batch.
+    """
+
+    returns: Returns
+
+    screenful = 6
+    augmentations = 5
+
+    def __post_init__(self) -> None:
+        for training in True, False:
+            check_suits_masks(self.stack(training).ops)
+        self.stack(training=False).check_for_evaluation()
+        if "label" in field_names(self.returns):
+            raise ValueError('returns names "label", but this data has a label for each pixel. Name "mask" instead.')
+
+    @property
+    def needs_labels(self) -> bool:
+        return not {"mask", "original_mask"}.isdisjoint(field_names(self.returns))
+
+    def stack(self, training: bool) -> Stack:
+        return Stack(self.ops(training), segmentation=True)
+
+    def check(self, corpus: Corpus) -> None:
+        for source in corpus.sources.values():
+            masks_of(source)
+
+    def batcher(self, corpus: Corpus, split: str, training: bool) -> SegmentationBatcher:
+        return self._batcher(corpus, split, training, self.returns)
+
+    def settings(self, corpus: Corpus, split: str) -> Settings:
+        return {**super().settings(corpus, split), **column_settings(self.returns, corpus.split(split).source)}
+
+    def measured_input(self, corpus: Corpus, split: str) -> ModelInput:
+        """The model's input, with `None` for a side that differs among a few rows from all over the split."""
+        shape, dtype = super().measured_input(corpus, split)
+        batcher, rows = self.batcher(corpus, split, split == "train"), corpus.split(split).rows
+        for row in rows[:: -1 - len(rows) // _ROWS_MEASURED].tolist():
+            with suppress(DataError):  # loading reports an unreadable row
+                other, _ = batcher.input(row)
+                shape = tuple(side if side == theirs else None for side, theirs in zip(shape, other, strict=True))
+        return shape, dtype
+
+    def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
+        batcher = self._batcher(corpus, split, split == "train", ("image", "mask"))
+        pictures, stored = batcher.read(corpus.split(split).rows[step.indices], step)
+        started = batcher.stack.start(pictures, step.draws(), stored)
+        finished = batcher.stack.finish(started, step.draws())
+        moved = finished[0].overlay
+        assert isinstance(moved, Rasters)
+        previews = []
+        for place, (picture, plane) in enumerate(zip(pictures, moved.planes, strict=True)):
+            (pixels,) = viewable_pixels(batcher.stack.at(step.epoch), started, finished, place, picture.shape)
+            labels = np.where(plane == moved.ignore_index, -1, plane.astype(np.int64))
+            previews.append([Preview(pixels, [""], label_mask=labels)])
+        return previews
+
+    def _batcher(self, corpus: Corpus, split: str, training: bool, returns: Returns) -> SegmentationBatcher:
+        reader = self.reader(corpus, split)
+        fields = Fields(returns, reader.source, MASK_FIELDS)
+        return SegmentationBatcher(reader, self.stack(training), fields, len(corpus.classes), training)

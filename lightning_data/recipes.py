@@ -16,6 +16,7 @@ from lightning_data.weights import preprocessing
 
 __all__ = [
     "Recipe",
+    "ade20k",
     "affine",
     "cifar10",
     "cifar100",
@@ -318,6 +319,25 @@ def segmentation(
     return Recipe(
         train=[resize, T.RandomHorizontalFlip(), T.PadToSize(image_size), T.RandomCrop(image_size), normalize],
         eval=[T.Resize(short_side), normalize],
+    )
+
+
+def ade20k(
+    image_size: int = 512, mean: Sequence[float] = _IMAGENET_MEAN, std: Sequence[float] = _IMAGENET_STD
+) -> Recipe:
+    """As mmsegmentation trains on ADE20K: rescale, crop where no class dominates, mirror, distort colours and pad.
+
+    Args:
+        image_size: The side of the training crops, and the short side in evaluation.
+        mean: Of each channel, on a scale of 0..1.
+        std: Likewise.
+    """
+    check_count("image_size", image_size)
+    normalize = T.Normalize(mean, std)
+    crop = [T.RandomRescale(image_size, 4 * image_size), T.RandomMixedCrop(image_size), T.RandomHorizontalFlip()]
+    return Recipe(
+        train=[*crop, T.PhotoMetricDistortion(), normalize, T.PadToSize(image_size)],
+        eval=[T.RandomRescale(image_size, 4 * image_size, (1, 1)), normalize],
     )
 
 

@@ -15,6 +15,7 @@ from lightning_data.transforms import (
     Flatten,
     LargeScaleJitter,
     Mosaic,
+    RandomRescale,
     RandomResizedCrop,
     RandomScaleShift,
     Resize,
@@ -27,7 +28,7 @@ from lightning_data.transforms.sequence import expanded
 from lightning_data.transforms.specs import from_spec
 from lightning_data.transforms.stack import Ops
 
-_RESIZING = Foreign, LargeScaleJitter, Mosaic, RandomScaleShift
+_RESIZING = Foreign, LargeScaleJitter, Mosaic, RandomRescale, RandomScaleShift
 
 
 def as_recipe(value: str | Mapping[str, Any] | Recipe, image_size: int | None = None) -> Recipe:

@@ -6,8 +6,21 @@ from lightning_data.transforms.affine import RandomAffine
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.branches import RandomApply, RandomChoice, Views
 from lightning_data.transforms.by_epoch import ByEpoch
-from lightning_data.transforms.colour import ColorJitter, GaussianBlur, RandomGrayscale, RandomHSV
-from lightning_data.transforms.crops import CenterCrop, PadToSize, PadToSquare, RandomCrop, RandomSizeCrop
+from lightning_data.transforms.colour import (
+    ColorJitter,
+    GaussianBlur,
+    PhotoMetricDistortion,
+    RandomGrayscale,
+    RandomHSV,
+)
+from lightning_data.transforms.crops import (
+    CenterCrop,
+    PadToSize,
+    PadToSquare,
+    RandomCrop,
+    RandomMixedCrop,
+    RandomSizeCrop,
+)
 from lightning_data.transforms.erasing import RandomErasing
 from lightning_data.transforms.flips import RandomHorizontalFlip, RandomQuarterTurn, RandomVerticalFlip
 from lightning_data.transforms.layering import CopyPaste
@@ -17,6 +30,7 @@ from lightning_data.transforms.mosaic import Mosaic, RandomScaleShift
 from lightning_data.transforms.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from lightning_data.transforms.resizes import (
     LargeScaleJitter,
+    RandomRescale,
     RandomResize,
     RandomResizedCrop,
     RandomShortestSize,
@@ -41,6 +55,7 @@ __all__ = [
     "Normalize",
     "PadToSize",
     "PadToSquare",
+    "PhotoMetricDistortion",
     "RandAugment",
     "RandomAffine",
     "RandomApply",
@@ -53,7 +68,9 @@ __all__ = [
     "RandomGrayscale",
     "RandomHSV",
     "RandomHorizontalFlip",
+    "RandomMixedCrop",
     "RandomQuarterTurn",
+    "RandomRescale",
     "RandomResize",
     "RandomResizedCrop",
     "RandomScaleShift",

@@ -11,6 +11,7 @@ from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.motion import MovedBoxes
 from lightning_data.transforms.plan import Plan
+from lightning_data.transforms.rasters import Rasters
 
 Others = Callable[[Draws], Images]
 """Draws a row of the training split for each sample, and takes it through the ops before the one that asks."""
@@ -90,6 +91,17 @@ class Filtering(Geometric):
     @abstractmethod
     def keeps(self, before: MovedBoxes, after: MovedBoxes) -> np.ndarray:
         """(M,) whether each box stays, from where the plan had it before this op and has it now."""
+
+
+class Guided(Geometric):
+    """A geometric op that looks at the label masks to decide what it does."""
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        raise ValueError(f"{type(self).__name__} looks at label masks, and this data has none. Use RandomCrop.")
+
+    @abstractmethod
+    def plan_for(self, masks: Rasters, plan: Plan, draws: Draws) -> None:
+        """Add this op to the plan of each image. `masks` are as they were before the plan."""
 
 
 Op = Transform | Callable[..., Any]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, limits
-from lightning_data.transforms.base import Filtering, Geometric, Op, Others, Transform
+from lightning_data.transforms.base import Filtering, Geometric, Guided, Op, Others, Transform
 from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.mixing import in_pairs, one_hot
@@ -111,7 +111,8 @@ def _fork(owner: Transform, stacks: Sequence[Sequence[Op]], choose: Callable[[Dr
                 "a crop, a colour op or a callable. Move those out of it."
             )
         return _MixingFork(branches, choose)
-    if all(isinstance(op, Geometric) and not isinstance(op, Filtering) for op in ops) and len(staged(ops)) <= 1:
+    need_only_the_plan = all(isinstance(op, Geometric) and not isinstance(op, Filtering | Guided) for op in ops)
+    if need_only_the_plan and len(staged(ops)) <= 1:
         return _PlannedFork(branches, choose)
     return (_DeviceFork if all(op.on_device for op in ops) else _Fork)(branches, choose)
 

@@ -1,5 +1,6 @@
 """Colour jitter, greying and blur."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -94,6 +95,65 @@ class RandomHSV(Editing):
 
         planes = pixels.reshape(*pixels.shape[:2], -1)
         change_hsv(planes, amounts.astype(np.float32), 255 if pixels.dtype == np.uint8 else 1)
+
+
+@dataclass(frozen=True)
+class PhotoMetricDistortion(Editing):
+    """Change brightness, contrast, saturation and hue, each for half of the images, as mmsegmentation does.
+
+    Every result is clipped. For half of the images, the change of contrast comes last.
+
+    Args:
+        brightness_delta: Add +- this many grey levels of 255.
+        contrast_range: Multiply by a factor in this range.
+        saturation_range: Multiply HSV's saturation by a factor in this range.
+        hue_delta: Turn the colour wheel by a whole number from minus this up to but without this, of 180.
+    """
+
+    brightness_delta: int = 32
+    contrast_range: Sequence[float] = (0.5, 1.5)
+    saturation_range: Sequence[float] = (0.5, 1.5)
+    hue_delta: int = 18
+
+    def __post_init__(self) -> None:
+        arguments.count(self, "brightness_delta", 0, 255)
+        arguments.interval(self, "contrast_range", 0)
+        arguments.interval(self, "saturation_range", 0)
+        arguments.count(self, "hue_delta", 0, 90)
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        return "adjust", "hsv"
+
+    def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        offset = draws.coin(0.5) * draws.uniform(-self.brightness_delta, self.brightness_delta)
+        contrast = np.where(draws.coin(0.5), draws.uniform(*self.contrast_range), 1)
+        saturation = np.where(draws.coin(0.5), draws.uniform(*self.saturation_range), 1)
+        hue = draws.coin(0.5) * (draws.integers(2 * self.hue_delta) - self.hue_delta) / 180
+        is_last = draws.uniform() < 0.5
+        amounts = [offset, np.where(is_last, 1, contrast), hue, saturation, np.where(is_last, contrast, 1)]
+        return [(np.full(len(draws), Edit.HUE), np.stack(amounts, axis=1))]  # one step, with five amounts
+
+    def _edit(self, pixels: np.ndarray, edits: np.ndarray, amounts: np.ndarray) -> None:
+        from lightning_data.kernels.hsv import change_hsv
+
+        offsets, contrast_before, hues, saturations, contrast_after = amounts.T
+        for image, offset in zip(pixels, offsets.tolist(), strict=True):
+            _brighten(image, offset)
+        super()._edit(pixels, np.where(contrast_before == 1, Edit.IDENTITY, Edit.BRIGHTNESS), contrast_before)
+        for n in np.flatnonzero((hues != 0) | (saturations != 1)):
+            change = np.array([[hues[n], saturations[n], 1]], np.float32)
+            change_hsv(pixels[n].reshape(1, pixels.shape[1], -1), change, 255 if pixels.dtype == np.uint8 else 1)
+        super()._edit(pixels, np.where(contrast_after == 1, Edit.IDENTITY, Edit.BRIGHTNESS), contrast_after)
+
+
+def _brighten(image: np.ndarray, levels: float) -> None:
+    """Add grey levels of 255 in place, and clip. Bytes are rounded down."""
+    if image.dtype != np.uint8:
+        np.clip(image + levels / 255, 0, 1, out=image)
+    elif whole := math.floor(levels):
+        np.clip(image, np.uint8(max(0, -whole)), np.uint8(min(255, 255 - whole)), out=image)
+        image += np.uint8(whole % 256)
 
 
 @dataclass(frozen=True)

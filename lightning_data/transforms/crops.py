@@ -8,11 +8,12 @@ import numpy as np
 
 from lightning_data.errors import DataError, check_choice
 from lightning_data.sampling.keyed import Draws
-from lightning_data.transforms import arguments
+from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.arguments import Fill, Size
-from lightning_data.transforms.base import Geometric, Transform
+from lightning_data.transforms.base import Geometric, Guided, Transform
 from lightning_data.transforms.extension import Extend
 from lightning_data.transforms.plan import Plan
+from lightning_data.transforms.rasters import Rasters
 
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
@@ -130,6 +131,48 @@ class RandomSizeCrop(Geometric):
         least, most = np.minimum(plan.size, self.min_size), np.minimum(plan.size, self.max_size)
         size = least + np.array([draws.integers(choices) for choices in most - least + 1])
         plan.crop(random_corner(plan.size - size, draws), size)
+
+
+@dataclass(frozen=True)
+class RandomMixedCrop(Guided):
+    """Crop at a random place where no class fills most of the mask, as mmsegmentation does. It never pads.
+
+    Args:
+        size: The greatest side of the crop, or its greatest (height, width).
+        max_share: A crop is drawn again if one class has this share of its pixels that are not ignored, or more.
+        redraws: After so many, the last crop is taken as it is.
+    """
+
+    size: Size
+    max_share: float = 0.75
+    redraws: int = 10
+
+    def __post_init__(self) -> None:
+        arguments.size(self)
+        arguments.probability(self, "max_share")
+        arguments.count(self, "redraws", 0, limits.REPEATS)
+
+    def plan_for(self, masks: Rasters, plan: Plan, draws: Draws) -> None:
+        size = np.minimum(plan.size, arguments.size(self))
+        spare = plan.size - size
+        corners = random_corner(spare, draws)
+        unsettled = np.flatnonzero(spare.any(0))
+        for _ in range(self.redraws):
+            trial = plan[unsettled]
+            trial.crop(corners[:, unsettled], size[:, unsettled])
+            crops = trial.rasters(masks.on(unsettled).planes, masks.ignore_index)
+            unsettled = unsettled[np.array([self._is_dominated(crop, masks.ignore_index) for crop in crops], bool)]
+            if not len(unsettled):
+                break
+            corners[:, unsettled] = random_corner(spare, draws)[:, unsettled]
+        plan.crop(corners, size)
+
+    def _is_dominated(self, crop: np.ndarray, ignore_index: int) -> bool:
+        labels = crop.ravel()
+        starts = np.append(0, np.flatnonzero(labels[1:] != labels[:-1]) + 1)  # runs are far fewer than pixels
+        lengths, counted = np.diff(starts, append=len(labels)), labels[starts] != ignore_index
+        counts = np.bincount(labels[starts][counted], lengths[counted])
+        return bool(counts.max(initial=0) >= self.max_share * counts.sum())
 
 
 @dataclass(frozen=True)

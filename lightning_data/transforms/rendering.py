@@ -12,13 +12,14 @@ from lightning_data.kernels.codes import FRAME, NEAREST, RADII, SIZE, START, STE
 from lightning_data.kernels.picked import Picked
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, buffers, limits
-from lightning_data.transforms.base import Filtering, Geometric, Others, Transform
+from lightning_data.transforms.base import Filtering, Geometric, Guided, Others, Transform
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.collage import Collage
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.mosaic import Mosaic, Supply
 from lightning_data.transforms.motion import Overlay
 from lightning_data.transforms.plan import Plan
+from lightning_data.transforms.rasters import Rasters
 
 _FIRST = np.zeros(1, np.intp)
 _COORDINATES = [START, SUPPORT, SUPPORT + 1, FRAME, FRAME + 1]
@@ -107,6 +108,8 @@ class Rendering(Transform):
                 before = plan.boxes(overlay.xyxy, overlay.image)
                 op.plan(plan, draws.for_op(place))
                 overlay = overlay[op.keeps(before, plan.boxes(overlay.xyxy, overlay.image))]
+            elif isinstance(op, Guided) and isinstance(overlay, Rasters):
+                op.plan_for(overlay, plan, draws.for_op(place))
             else:
                 op.plan(plan, draws.for_op(place))
         axes, sizes, channels = plan.by_picture_axis(), plan.size.astype(int), pictures[0].shape[2]

@@ -117,6 +117,39 @@ class RandomShortestSize(_Resizing):
 
 
 @dataclass(frozen=True)
+class RandomRescale(_Resizing):
+    """Resize the short side to a random multiple of `size`, with mmsegmentation's rounding.
+
+    Args:
+        size: The length of the short side at a multiple of 1.
+        max_size: Shrink further if the long side would exceed the same multiple of this.
+        scale_range: The least and the greatest multiple.
+        interpolation: ``"bilinear"``, ``"bicubic"`` or ``"nearest"``.
+    """
+
+    size: int
+    max_size: int
+    scale_range: Sequence[float] = (0.5, 2.0)
+    interpolation: str = "bilinear"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        arguments.lengths(self, "size", (1,))
+        arguments.lengths(self, "max_size", (1,), least=self.size, most=np.inf)
+        if arguments.interval(self, "scale_range", 0)[1] > limits.MAGNIFICATION:
+            raise ValueError(
+                f"RandomRescale: scale_range={self.scale_range!r} is past the limit of {limits.MAGNIFICATION}."
+            )
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        low, high = self.scale_range
+        multiple = low if low == high else draws.uniform(low, high)
+        short, long = np.floor(self.size * multiple), np.floor(self.max_size * multiple)
+        factor = np.minimum(short / plan.size.min(0), long / plan.size.max(0))
+        plan.resize(np.maximum(np.floor(plan.size * factor + 0.5), 1))
+
+
+@dataclass(frozen=True)
 class RandomResizedCrop(_Resizing):
     """Crop a random area and aspect ratio, then resize.
 

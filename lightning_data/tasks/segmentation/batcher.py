@@ -57,13 +57,15 @@ class SegmentationBatcher(PictureBatcher):
         reader: Reads the source.
         stack: Made with ``segmentation=True``.
         fields: Of a batch.
-        num_classes: Of the corpus.
         training: ``original_mask`` is `None`.
+        least_size: No batch has a smaller height or width.
     """
 
-    def __init__(self, reader: PictureReader, stack: Stack, fields: Fields, num_classes: int, training: bool) -> None:
+    def __init__(
+        self, reader: PictureReader, stack: Stack, fields: Fields, training: bool, least_size: tuple[int, int] = (1, 1)
+    ) -> None:
         super().__init__(reader, stack)
-        self.masks, self.fields, self.num_classes = masks_of(self.source), fields, num_classes
+        self.masks, self.fields, self.least_size = masks_of(self.source), fields, least_size
         self.serves_originals = "original_mask" in fields.names and not training
         self.reads_masks = training or self.serves_originals or "mask" in fields.names
 
@@ -83,7 +85,7 @@ class SegmentationBatcher(PictureBatcher):
             else:
                 planes.append(np.full(picture.shape[:2], self.masks.ignore_index, self.masks.dtype))
         trace = Trace.of(np.array([plane.shape for plane in planes])) if "placement" in self.fields.names else None
-        return pictures, Rasters(planes, self.num_classes, self.masks.ignore_index, trace)
+        return pictures, Rasters(planes, self.masks.class_count(), self.masks.ignore_index, trace)
 
     def _read_pairs(self, rows: np.ndarray, step: Step, has_mask: np.ndarray) -> tuple[Pictures, Iterator[np.ndarray]]:
         """The pictures of all rows, and the labels of those that have a mask."""
@@ -105,20 +107,22 @@ class SegmentationBatcher(PictureBatcher):
         assert isinstance(moved, Rasters)
         sizes = np.array([plane.shape for plane in moved.planes])
         pixels, masks, originals, placement = view.pixels, None, None, None
-        if not isinstance(pixels, Tensor):
-            pixels = _padded([image.numpy() for image in pixels], 0)
+        canvas = np.maximum(sizes.max(0), self.least_size)
+        if not isinstance(pixels, Tensor) or (sizes != canvas).any():
+            pixels = _padded([image.numpy() for image in pixels], canvas, 0)
         if "mask" in self.fields.names:
-            masks = _padded(moved.planes, moved.ignore_index)
+            masks = _padded(moved.planes, canvas, moved.ignore_index)
         if self.serves_originals:
             originals = [torch.from_numpy(plane.copy()) for plane in stored.planes]
         if moved.trace is not None:
-            placement = placements(np.array([plane.shape for plane in stored.planes]), sizes, moved.trace.matrices)
+            original_sizes = np.array([plane.shape for plane in stored.planes])
+            placement = placements(original_sizes, sizes, canvas, moved.trace.matrices)
         return _Payload(pixels, view.scaling, sizes, masks, originals, placement)
 
     def finish(self, payload: _Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
         pixels = self.stack.finish([Images(payload.pixels, scaling=payload.scaling)], step.draws())[0].pixels
         assert isinstance(pixels, Tensor)
-        if (payload.sizes != payload.sizes[0]).any():  # padding is 0 in the model's units
+        if (payload.sizes != pixels.shape[2:]).any():  # padding is 0 in the model's units
             for image, (height, width) in zip(pixels, payload.sizes.tolist(), strict=True):
                 image[:, height:].zero_()
                 image[:, :height, width:].zero_()
@@ -162,9 +166,9 @@ def _values(batch: Any) -> Sequence[Any]:
     return list(batch.values()) if isinstance(batch, Mapping) else batch
 
 
-def _padded(arrays: Sequence[np.ndarray], fill: int) -> Tensor:
-    """(N, ..., H, W) from N arrays whose last two sides may differ."""
-    height, width = np.max([array.shape[-2:] for array in arrays], axis=0).tolist()
+def _padded(arrays: Sequence[np.ndarray], canvas: np.ndarray, fill: int) -> Tensor:
+    """(N, ..., H, W) from N arrays whose last two sides are at most those of the `canvas`."""
+    height, width = canvas.tolist()
     limits.check_output(len(arrays), len(arrays[0]) if arrays[0].ndim == 3 else 1, height, width)
     batch = buffers.empty((len(arrays), *arrays[0].shape[:-2], height, width), arrays[0].dtype)
     for out, array in zip(batch.numpy(), arrays, strict=True):

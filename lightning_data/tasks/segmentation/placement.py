@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-ORIGINAL, IMAGE, CANVAS, _MATRIX = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, 12)
+_ORIGINAL, _IMAGE, CANVAS, _MATRIX = slice(0, 2), slice(2, 4), slice(4, 6), slice(6, 12)
 _COLUMNS = 12
 _SLACK = 0.5  # pixels by which an original may reach past its image
 
 
-def placements(originals: np.ndarray, sizes: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+def placements(originals: np.ndarray, sizes: np.ndarray, canvas: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     """(N, 12) int64: the height and width of each original, of its image and of the batch, and the bits of a matrix.
 
     They are integers, since a Trainer rounds the floats of a batch to its precision.
@@ -21,10 +21,11 @@ def placements(originals: np.ndarray, sizes: np.ndarray, matrices: np.ndarray) -
     Args:
         originals: (N, 2) heights and widths before the ops.
         sizes: Likewise after them.
+        canvas: (2,) the height and width that they are padded to.
         matrices: (N, 3, 3) take a column (x, y, 1) in each original to its image.
     """
     bits = np.ascontiguousarray(matrices[:, :2]).reshape(-1, 6).view(np.int64)
-    return np.hstack([originals, sizes, np.broadcast_to(sizes.max(0), sizes.shape), bits], dtype=np.int64)
+    return np.hstack([originals, sizes, np.broadcast_to(canvas, sizes.shape), bits], dtype=np.int64)
 
 
 def original_scores(scores: Tensor | Sequence[Tensor], placement: Any) -> list[Tensor]:
@@ -41,8 +42,8 @@ def original_scores(scores: Tensor | Sequence[Tensor], placement: Any) -> list[T
 
 def _resampled(scores: Tensor, placement: np.ndarray) -> Tensor:
     """Sample (classes, h, w) scores, which cover the batch's canvas, at the centre of each original pixel."""
-    height, width = placement[ORIGINAL].tolist()
-    size, canvas = placement[IMAGE][::-1], placement[CANVAS][::-1]  # x before y, here and below
+    height, width = placement[_ORIGINAL].tolist()
+    size, canvas = placement[_IMAGE][::-1], placement[CANVAS][::-1]  # x before y, here and below
     matrix = placement[_MATRIX].copy().view(np.float64).reshape(2, 3)
     corners = np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ matrix.T
     if not ((corners >= -_SLACK) & (corners <= size + _SLACK)).all():

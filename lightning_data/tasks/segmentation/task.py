@@ -15,8 +15,9 @@ from lightning_data.tasks.segmentation.batcher import MASK_FIELDS, SegmentationB
 from lightning_data.tasks.segmentation.suitable import check_suits_masks
 from lightning_data.tasks.task import ModelInput, Preview
 from lightning_data.tasks.viewing import viewable_pixels
+from lightning_data.transforms import PadToSize, Transform, arguments
 from lightning_data.transforms.rasters import Rasters
-from lightning_data.transforms.stack import Stack
+from lightning_data.transforms.stack import Ops, Stack
 
 _ROWS_MEASURED = 8
 
@@ -53,7 +54,10 @@ class Segmentation(PictureTask):
             masks_of(source)
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> SegmentationBatcher:
-        return self._batcher(corpus, split, training, self.returns)
+        reader = self.reader(corpus, split)
+        ops, least_size = _without_last_pad(self.ops(training))
+        fields = Fields(self.returns, reader.source, MASK_FIELDS)
+        return SegmentationBatcher(reader, Stack(ops, segmentation=True), fields, training, least_size)
 
     def settings(self, corpus: Corpus, split: str) -> Settings:
         return {**super().settings(corpus, split), **column_settings(self.returns, corpus.split(split).source)}
@@ -69,7 +73,9 @@ class Segmentation(PictureTask):
         return shape, dtype
 
     def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
-        batcher = self._batcher(corpus, split, split == "train", ("image", "mask"))
+        reader, training = self.reader(corpus, split), split == "train"
+        fields = Fields(("image", "mask"), reader.source, MASK_FIELDS)
+        batcher = SegmentationBatcher(reader, self.stack(training), fields, training)
         pictures, stored = batcher.read(corpus.split(split).rows[step.indices], step)
         started = batcher.stack.start(pictures, step.draws(), stored)
         finished = batcher.stack.finish(started, step.draws())
@@ -82,7 +88,14 @@ class Segmentation(PictureTask):
             previews.append([Preview(pixels, [""], label_mask=labels)])
         return previews
 
-    def _batcher(self, corpus: Corpus, split: str, training: bool, returns: Returns) -> SegmentationBatcher:
-        reader = self.reader(corpus, split)
-        fields = Fields(returns, reader.source, MASK_FIELDS)
-        return SegmentationBatcher(reader, self.stack(training), fields, len(corpus.classes), training)
+
+def _without_last_pad(ops: Ops) -> tuple[Ops, tuple[int, int]]:
+    """The ops without a last one that pads scaled pixels with 0, and the height and width that it pads to.
+
+    The batch's own padding does just that on the device, so the pixels can still travel as bytes.
+    """
+    match ops:
+        case [*_, Transform(scales=True), PadToSize() as pad] if not np.any(pad.fill):
+            height, width = arguments.size(pad).astype(int).ravel().tolist()
+            return list(ops)[:-1], (height, width)
+    return ops, (1, 1)

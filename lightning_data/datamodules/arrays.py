@@ -6,18 +6,19 @@ from typing import Any
 
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
-from lightning_data.datamodules.options import ClassOptions
+from lightning_data.datamodules.options import ClassOptions, SegmentationOptions
 from lightning_data.formats.arrays import read_arrays
 from lightning_data.sources.source import Source
 
 
 @datamodule
-class ArrayDataModule(DataModule, ClassOptions):  # type: ignore[misc]
+class ArrayDataModule(DataModule, SegmentationOptions, ClassOptions):  # type: ignore[misc]
     """NumPy arrays or tensors. Integer pixels are 0..255; floats are 0..1, and are never quantised.
 
     Args:
         train: ``(images, labels)``, or images alone. Images are N x H x W (x C). Labels are class numbers, class names,
-            floats for regression, or with ``task="multilabel"`` N x classes zeros and ones.
+            floats for regression, with ``task="multilabel"`` N x classes zeros and ones, or with
+            ``task="segmentation"`` masks of N x H x W (x 3).
         val: The same. Without it, some training rows are held out.
         test: The same.
         predict: The same. Without it, the test rows, else the validation rows.

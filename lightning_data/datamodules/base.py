@@ -168,7 +168,7 @@ class DataModule(CommonOptions, LightningDataModule):
         vars(self).update({name: value for name, value in vars(checked).items() if name not in taken})  # as normalised
         self._shared_options._check()
         self._shared_options._check_cache(self._data_root())
-        if self._fields is not None and self.returns is not None:
+        if self._fields is not None and self.returns is not None and self._shared_options.task != "segmentation":
             for name in field_names(self.returns):
                 check_choice("returns: field", name, [*self._fields, *COMMON_FIELDS])
 

@@ -101,9 +101,12 @@ def with_targets(
         sources = masks_from_labels(sources)
     elif options.task is not None:
         sources = relabelled(sources, options.task, classes)
-    if not any(isinstance(source.mask_annotations, Masks) for source in sources.values()):
-        _warn_of_unused(options, 'without masks, or lacks task="segmentation"', SegmentationOptions)
+    has_masks = any(isinstance(source.mask_annotations, Masks) for source in sources.values())
+    if not has_masks and options.task != "segmentation":
+        _warn_of_unused(options, 'not served as masks (task="segmentation")', SegmentationOptions)
         return sources
+    if options.balance_classes:
+        raise ValueError("balance_classes needs one class for each image. For masks, use class_weights().")
     return with_settled_masks(sources, options.label_map, classes, options.ignore_index, options.apply_exif)
 
 

@@ -16,6 +16,7 @@ from lightning_data.datamodules.options import (
     DecodeOptions,
     DetectionOptions,
     PathLike,
+    SegmentationOptions,
     TextOptions,
 )
 from lightning_data.datamodules.table_options import TableOptions
@@ -35,8 +36,10 @@ _FOR_IMAGES = ("image_column", "box_format")
 
 
 @datamodule
-class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionOptions, ClassOptions, DecodeOptions):  # type: ignore[misc]
-    """Images or texts with labels, images with captions, or detection. Columns are found by type, images before text.
+class HuggingFaceDataModule(  # type: ignore[misc]
+    DataModule, TableOptions, SegmentationOptions, DetectionOptions, CaptionOptions, ClassOptions, DecodeOptions
+):
+    """Texts with labels, or images with labels, captions, masks or boxes. Columns are found by type, images first.
 
     Args:
         dataset: A hub id; a folder in the hub's layout or from ``save_to_disk``; a Parquet, CSV, TSV, Excel or JSON
@@ -52,7 +55,7 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
             attention_mask)``.
         label_column: The column of class numbers (-1 for none), class names, lists of either, or floats; or several
             columns, with 0 or 1 for a class each, or with values for ``task="regression"``. In detection, a field
-            of the objects.
+            of the objects. With ``task="segmentation"``, the column of masks.
         objects_column: In detection, the column of objects, each with a ``bbox`` and a ``category``.
         box_format: Turns on detection, and says what the four numbers of a box are: ``"xywh"`` (COCO), ``"xyxy"``
             (Pascal VOC) or ``"cxcywh"``, in pixels, or one of these with ``"_normalized"`` for shares of the image.
@@ -94,11 +97,13 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
         super()._check()
         if self.box_format is not None and (len(self._label_columns) > 1 or self.label_separator is not None):
             raise ValueError("A box has one class. Name one field in label_column, and leave out label_separator.")
+        if self._is_segmentation and (len(self._label_columns) > 1 or self.label_separator is not None):
+            raise ValueError("An image has one mask. Name one column in label_column, and leave out label_separator.")
         self._check_text()
         self._shared_options._check_detection()
 
     def _assumed_task(self) -> Task:
-        if self._given([*_FOR_TEXT, *_FOR_IMAGES]):
+        if self._is_segmentation or self._given([*_FOR_TEXT, *_FOR_IMAGES]):
             return self._batch_task
         # Only the data tells its kind, and most options that can be wrong are those of images.
         return building.classification(
@@ -116,8 +121,12 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
         return super()._make_task()
 
     @property
+    def _is_segmentation(self) -> bool:
+        return self._shared_options.task == "segmentation"
+
+    @property
     def _is_text(self) -> bool:
-        if self._given(_FOR_IMAGES):
+        if self._is_segmentation or self._given(_FOR_IMAGES):
             return False
         return bool(self._given(_FOR_TEXT)) or not self._hub_dataset.image_columns
 
@@ -134,6 +143,8 @@ class HuggingFaceDataModule(DataModule, TableOptions, DetectionOptions, CaptionO
         if self._is_text:
             self._warn_of_dropped_images()
             return self._hub_dataset.texts(self.text_column, self._batch_task.needs_labels)
+        if self._is_segmentation:
+            return self._hub_dataset.masks(self.image_column)
         if self.box_format is None:
             captions = (self.text_column or "") if self._given(["text_column", "tokenizer"]) else None
             return self._hub_dataset.images(self.image_column, self._batch_task.needs_labels, captions)

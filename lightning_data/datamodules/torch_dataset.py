@@ -6,15 +6,16 @@ from typing import Any
 
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
-from lightning_data.datamodules.options import ClassOptions
+from lightning_data.datamodules.options import ClassOptions, SegmentationOptions
 from lightning_data.errors import warn
+from lightning_data.formats.torch_dataset.masks import read_masked_datasets
 from lightning_data.formats.torch_dataset.source import TorchDatasetSource, read_torch_datasets
 from lightning_data.sources.source import Source
 
 
 @datamodule
-class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
-    """Map-style data sets of ``(image, label)``, such as torchvision's.
+class TorchDatasetDataModule(DataModule, SegmentationOptions, ClassOptions):  # type: ignore[misc]
+    """Map-style data sets of ``(image, label)``, or with ``task="segmentation"`` of ``(image, mask)``.
 
     Args:
         train: Its images are PIL images, C x H x W tensors or H x W (x C) arrays. A batch has the labels that came
@@ -45,6 +46,8 @@ class TorchDatasetDataModule(DataModule, ClassOptions):  # type: ignore[misc]
                 )
 
     def _read_sources(self) -> Mapping[str, Source]:
+        if self._shared_options.task == "segmentation":
+            return read_masked_datasets(self._given_splits)
         return read_torch_datasets(self._given_splits, self._known_classes())
 
     def _before_serving(self, split: str) -> None:

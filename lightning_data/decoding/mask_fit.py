@@ -7,6 +7,7 @@ from PIL import Image
 
 from lightning_data.decoding.picture import open_stored
 from lightning_data.errors import DataError
+from lightning_data.notices import notice
 from lightning_data.sources.source import Source
 
 
@@ -37,7 +38,14 @@ def _turned(labels: np.ndarray, source: Source, row: int) -> np.ndarray | None:
     orientation = stored.orientation
     if not orientation.turned:
         return None
-    if labels.shape == stored.size:
+    is_on_stored = labels.shape == stored.size
+    notice(
+        "masks across their images",
+        f"The mask of {source.describe(row)} fits it only {'without' if is_on_stored else 'with'} its EXIF "
+        "orientation, and is turned to fit. Sizes cannot tell this for a square or an upside-down photograph. If all "
+        f"masks were drawn like this one, pass apply_exif={not is_on_stored}.",
+    )
+    if is_on_stored:
         return np.ascontiguousarray(orientation.view(labels))
     unmirrored = orientation._replace(turned=False).view(labels)  # the picture is served as it is stored
     return np.ascontiguousarray(unmirrored.T)

@@ -100,7 +100,7 @@ class LabelMap:
         of_colours: The spans are colours, so a palette file is looked up by its colours and not by its indices.
         classes: The name of each class number.
         ignore_index: The label of pixels that are not learnt from.
-        doubts_255: 255 was only guessed to mean "ignore", and may be the object in a mask that has no other.
+        doubts_255: 255 was only guessed to mean "ignore", and may be the object in a mask of only 0 and 255.
     """
 
     lows: np.ndarray

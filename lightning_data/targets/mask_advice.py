@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lightning_data.targets.label_map import IGNORE, PlainMap
+from lightning_data.errors import DataError
+from lightning_data.targets.label_map import IGNORE, UNKNOWN, LabelMap, PlainMap
 from lightning_data.targets.stored_mask import StoredMask
 
 _MOST_SHOWN = 40
@@ -68,3 +69,27 @@ def advice(masks: Sequence[StoredMask], classes: Sequence[str] | None) -> str:
         guess[255] = IGNORE
     entries = ", ".join(f"{json.dumps(key)}: {json.dumps(label)}" for key, label in guess.items())
     return f'{found} Say which label each has, or "ignore", as in label_map={{{entries}}}.'
+
+
+def unknown_values(name: str, mask: StoredMask, meaning: LabelMap) -> str:
+    """The message for a mask that has values without a label."""
+    strays = np.unique(mask.runs[0][meaning.lookup(mask) == UNKNOWN])
+    as_colours = mask.coloured or (meaning.of_colours and mask.colours_of(strays).min() >= 0)
+    found = found_in(mask.colours_of(strays) if as_colours else strays, as_colours)
+    return (
+        f"{name} has {found}, which {'is' if len(strays) == 1 else 'are'} none of the {len(meaning.classes)} classes. "
+        'Correct the mask, or pass a label_map that gives every value a class or "ignore".'
+    )
+
+
+def check_255(name: str, mask: StoredMask, meaning: LabelMap) -> None:
+    """Refuse a mask of only 0 and 255, unless 255 is known not to be its object."""
+    values = mask.runs[0]
+    if not (meaning.doubts_255 and values.max() == 255 and np.unique(values).tolist() == [0, 255]):
+        return
+    count = len(meaning.classes)
+    as_stored = "{0: 0, 1: 1, " if count == 2 else f"{{n: n for n in range({count})}} | {{"
+    raise DataError(
+        f"{name} has only the values 0 and 255, but other masks store the numbers of their classes. If 255 is an "
+        f'object here, pass label_map={as_stored}255: 1}}. If it is no class, put "ignore" in place of that last 1.'
+    )

@@ -10,15 +10,17 @@ from tqdm import tqdm
 
 from lightning_data.errors import DataError, listed
 from lightning_data.targets.label_map import IGNORE, MAX_LABELS, UNKNOWN, LabelMap, PlainMap, named_labels
-from lightning_data.targets.mask_advice import advice, are_soft, have_own_palettes, values_of
-from lightning_data.targets.masks import Masks, unknown_values
+from lightning_data.targets.mask_advice import advice, are_soft, check_255, have_own_palettes, unknown_values, values_of
+from lightning_data.targets.masks import Masks
 from lightning_data.targets.stored_mask import StoredMask
 
 VOID = 255
 """What masks store, by convention, for pixels that have no class. In masks of two values it is the object."""
 
 _SAMPLE = 24
+_MOST_MASKS_KEPT = 512
 _MOST_COLOURS_KEPT = 1024  # of one mask, for messages
+_FEW_INDICES = 32  # palette indices below this are labels, even if many of them do not occur
 _BINARY: PlainMap = {0: 0, VOID: 1}
 
 
@@ -26,23 +28,30 @@ class Survey:
     """The distinct values of some masks, read on demand. Their order is fixed, and spread over all splits.
 
     Attributes:
-        masks: Those read so far, each cut down to its distinct values.
+        masks: Those read so far, each cut down to its distinct values. Of many, only those that had a new value.
         names: What a message calls each.
+        fault: The error of the first mask that could not be read. Such masks are reported when they are served.
     """
 
     def __init__(self, targets: Sequence[Masks]) -> None:
         self.masks: list[StoredMask] = []
         self.names: list[str] = []
+        self.fault: DataError | None = None
         self._total = sum(int(target.labelled().sum()) for target in targets)
         self._unread = self._each(targets)
+        self._seen: set[tuple[int, int]] = set()
 
     def read(self, count: int = _SAMPLE) -> list[StoredMask]:
         """Read some more masks, and return them."""
-        before = len(self.masks)
-        for name, mask in islice(self._unread, count):
-            self.names.append(name)
-            self.masks.append(mask)
-        return self.masks[before:]
+        some = list(islice(self._unread, count))
+        for name, mask in some:
+            values = mask.runs[0]
+            looks = set(zip(values.tolist(), mask.colours_of(values).tolist(), strict=True))
+            if len(self.masks) < _MOST_MASKS_KEPT or not looks <= self._seen:
+                self._seen |= looks
+                self.names.append(name)
+                self.masks.append(mask)
+        return [mask for _, mask in some]
 
     def rest(self) -> Iterator[list[StoredMask]]:
         """Read on, a few masks at a time, for as long as the caller asks."""
@@ -59,12 +68,11 @@ class Survey:
     def misfit(self, meaning: LabelMap) -> str | None:
         """A message if most masks that show anything have values without a label. A few such are those files' fault."""
         unfit = [place for place, mask in enumerate(self.masks) if meaning.lookup(mask).min() == UNKNOWN]
-        if 2 * len(unfit) <= sum(mask.values.size > 1 for mask in self.masks):
+        if 2 * len(unfit) <= sum(bool(mask.values.any()) for mask in self.masks):
             return None
         return unknown_values(self.names[unfit[0]], self.masks[unfit[0]], meaning)
 
-    @staticmethod
-    def _each(targets: Sequence[Masks]) -> Iterator[tuple[str, StoredMask]]:
+    def _each(self, targets: Sequence[Masks]) -> Iterator[tuple[str, StoredMask]]:
         orders = [_spread(np.flatnonzero(target.labelled())) for target in targets]
         for rows in zip_longest(*orders):
             for target, row in zip(targets, rows, strict=True):
@@ -72,8 +80,9 @@ class Survey:
                     continue
                 try:
                     mask = target.stored(int(row)).distinct()
-                except DataError:
-                    continue  # it is reported, or skipped, when it is served
+                except DataError as error:
+                    self.fault = self.fault or error
+                    continue
                 if mask.coloured:
                     mask = replace(mask, values=mask.values[:, :_MOST_COLOURS_KEPT].copy())
                 yield target.describe(int(row)), mask
@@ -180,6 +189,8 @@ def _checked(meaning: LabelMap, survey: Survey) -> LabelMap:
 
 def _chosen(meaning: LabelMap, kept: Sequence[str]) -> LabelMap:
     """The meaning with only some classes, in their order. The pixels of the others are ignored."""
+    if len(kept) == 1:
+        raise ValueError(f"classes keeps only {listed(kept)}, which leaves nothing to learn. List the background too.")
     places = {name: place for place, name in enumerate(kept)}
     new = {old: places.get(name, meaning.ignore_index) for old, name in enumerate(meaning.classes)}
     new[meaning.ignore_index] = meaning.ignore_index
@@ -202,6 +213,8 @@ def _guessed(survey: Survey, classes: Sequence[str] | None, ignore_index: int) -
     # Until a mask shows some class above 0, nothing says that 255 is not the object.
     if not shows_an_object(survey.masks):
         for some in survey.rest():
+            if not any(mask.values.any() for mask in some):
+                continue
             seem_binary = len(classes) == 2 and any(VOID in mask.values for mask in some)
             if shows_an_object(some) or seem_binary or survey.misfit(meaning):
                 break
@@ -209,7 +222,11 @@ def _guessed(survey: Survey, classes: Sequence[str] | None, ignore_index: int) -
     if (misfit := survey.misfit(meaning)) is not None:
         survey.refuse(misfit, classes)
     if shows_an_object(survey.masks) or VOID not in values_of(survey.masks):
-        return replace(meaning, doubts_255=len(classes) == 2)
+        is_void = len(classes) > VOID or shows_an_object([mask for mask in survey.masks if VOID in mask.values])
+        meaning = replace(meaning, doubts_255=not is_void)
+        for name, mask in zip(survey.names, survey.masks, strict=True):
+            check_255(name, mask, meaning)
+        return meaning
     if len(classes) != 2:
         survey.refuse(
             f"255 may be an object or may be ignored: classes lists {len(classes)}, and no mask has another. Two "
@@ -238,13 +255,14 @@ def _counted_classes(survey: Survey, ignore_index: int) -> list[str]:
     for some in survey.rest():
         _check_numbers(survey, some, None)
     if not survey.masks:
-        raise DataError("No mask could be read to find the classes. Pass classes, and the error will name the cause.")
+        raise survey.fault or DataError("The data has no masks to find the classes in. Pass classes, or add masks.")
     found = values_of(survey.masks)
     labels = found[(found != VOID) & ((found != ignore_index) | (found == 0))]
     if set(found.tolist()) <= {0, VOID}:
         return ["0", "1"]
     count = int(labels.max(initial=0)) + 1
-    has_wide_gaps = count > 2 * len(labels)
+    are_indices = count <= _FEW_INDICES and all(mask.palette is not None for mask in survey.masks)
+    has_wide_gaps = count > 2 * len(labels) and not are_indices
     if not len(labels) or labels[0] != 0 or has_wide_gaps or are_soft(found):
         survey.refuse(f"{unclear} If they are the labels themselves, pass classes.", None)
     return [str(label) for label in range(count)]

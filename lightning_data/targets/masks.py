@@ -10,7 +10,7 @@ import numpy as np
 from lightning_data.columns import checksum
 from lightning_data.errors import DataError
 from lightning_data.targets.label_map import UNKNOWN, LabelMap, plain_map
-from lightning_data.targets.mask_advice import found_in
+from lightning_data.targets.mask_advice import check_255, unknown_values
 from lightning_data.targets.stored_mask import StoredMask, read_mask
 from lightning_data.targets.target import Target
 
@@ -172,20 +172,5 @@ class Masks(Target):
         labels = meaning.lookup(mask)
         if labels.min() == UNKNOWN:
             raise DataError(unknown_values(name, mask, meaning))
-        if meaning.doubts_255 and np.array_equal(np.unique(mask.runs[0]), (0, 255)):
-            raise DataError(
-                f"{name} has only the values 0 and 255, but other masks mark the object with 1. If 255 is the object "
-                'too, pass label_map={0: 0, 1: 1, 255: 1}, and else label_map={0: 0, 1: 1, 255: "ignore"}.'
-            )
+        check_255(name, mask, meaning)
         return mask, labels
-
-
-def unknown_values(name: str, mask: StoredMask, meaning: LabelMap) -> str:
-    """The message for a mask that has values without a label."""
-    strays = np.unique(mask.runs[0][meaning.lookup(mask) == UNKNOWN])
-    as_colours = mask.coloured or (meaning.of_colours and mask.colours_of(strays).min() >= 0)
-    found = found_in(mask.colours_of(strays) if as_colours else strays, as_colours)
-    return (
-        f"{name} has {found}, which {'is' if len(strays) == 1 else 'are'} none of the {len(meaning.classes)} classes. "
-        'Correct the mask, or pass a label_map that gives every value a class or "ignore".'
-    )

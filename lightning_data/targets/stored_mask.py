@@ -70,7 +70,7 @@ def read_mask(content: Any, name: str, apply_exif: bool = True) -> StoredMask:
         return _of_array(np.asarray(content), name)
     try:
         if isinstance(content, Image.Image):
-            return _of_image(content, name)
+            return _of_image(content, name, apply_exif)
         if content[: len(_NPY)] == _NPY:
             return _of_array(np.load(io.BytesIO(content)), name)
         return _of_file(bytes(content), name, apply_exif)
@@ -90,12 +90,13 @@ def _of_file(content: bytes, name: str, apply_exif: bool) -> StoredMask:
         raise DataError(f"{name} has several channels of 16 bits, which Pillow cuts to 8. Save it with one channel.")
     if image.format == "TIFF" and getattr(image, "is_animated", False):
         raise DataError(f"{name} has several pages. Save one page that has the class of each pixel.")
+    return _of_image(image, name, apply_exif)
+
+
+def _of_image(image: Image.Image, name: str, apply_exif: bool) -> StoredMask:
+    is_lossy = image.format in ("JPEG", "MPO")
     if apply_exif and "exif" in image.info:
-        ImageOps.exif_transpose(image, in_place=True)
-    return _of_image(image, name)
-
-
-def _of_image(image: Image.Image, name: str) -> StoredMask:
+        image = ImageOps.exif_transpose(image)
     if image.mode in ("P", "PA"):
         colours = np.zeros(256 * 3, np.uint8)
         listed = image.getpalette() or []
@@ -109,7 +110,7 @@ def _of_image(image: Image.Image, name: str) -> StoredMask:
         mask = _of_array(np.asarray(image), name)
     else:
         raise DataError(f"{name} has the mode {image.mode}. Save it as a grey, palette or RGB PNG.")
-    return replace(mask, lossy=True) if image.format in ("JPEG", "MPO") else mask
+    return replace(mask, lossy=True) if is_lossy else mask
 
 
 def _of_array(array: np.ndarray, name: str) -> StoredMask:

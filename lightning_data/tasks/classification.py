@@ -126,8 +126,9 @@ class Classification(PictureTask):
             return
         message = (
             f'"{name}" has the shape {shape} for each row of the {split} split, and {op} moves the pixels of the '
-            f'images but leaves "{name}" as it is. Leave out the op, and transform both together on the batch. If '
-            "it says nothing about places in the image, flatten it to a vector."
+            f'images but leaves "{name}" as it is. If it is a mask, pass task="segmentation". Else leave out the op, '
+            "and transform both together on the batch. If it says nothing about places in the image, flatten it to a "
+            "vector."
         )
         if sum(length > _MOST_CHANNELS for length in shape) >= 2:
             raise ValueError(message)

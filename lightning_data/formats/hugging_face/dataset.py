@@ -16,6 +16,7 @@ from lightning_data.formats.hugging_face.columns import (
 from lightning_data.formats.hugging_face.images import ArrowImageSource, path_columns
 from lightning_data.formats.hugging_face.labels import read_split_labels
 from lightning_data.formats.hugging_face.loading import own_split_names
+from lightning_data.formats.hugging_face.masks import mask_columns, read_masks
 from lightning_data.formats.hugging_face.objects import ObjectColumn, object_columns
 from lightning_data.formats.hugging_face.table import Table, is_number, is_text, merged_classes, missing_words
 from lightning_data.formats.tables.hints import warn_of_unused_splits
@@ -31,7 +32,7 @@ _MOST_SPLITS = 20
 
 
 class HubDataset:
-    """Serves a data set as texts, as images or as images with boxes. Its first split decides on the columns.
+    """Serves a data set as texts, or as images with labels, masks or boxes. Its first split decides on the columns.
 
     Args:
         tables: By the data set's own names for them.
@@ -97,12 +98,32 @@ class HubDataset:
                 f'The data has no label for each image, but boxes in "{boxed[0]}". For detection, say what their '
                 f"numbers are with box_format=, one of {listed(BOX_FORMATS)}."
             )
+        masks = [name for name in self._rules.label_columns if name in self.image_columns]
+        if labelled and not self._rules.label_columns:
+            has_classes = any(name not in self.image_columns for name in label_columns(self._first))
+            masks = [] if has_classes or len(self.image_columns) < 2 else mask_columns(self.image_columns)
+        if labelled and masks:
+            raise DataError(f'The column "{masks[0]}" holds images. If they are masks, pass task="segmentation".')
         if captions is not None:
             usual = [name for name in ("caption", "text") if name in self._known]
             self._first.check_text(chosen("text_column", captions or None, usual[:1], self._known))
         labels = self._label_columns(labelled, [column, captions])
         tables = self._served_tables(labels)
         return self._labelled(self._images(tables, column), tables, labels)
+
+    def masks(self, column: str | None) -> dict[str, ArrowImageSource]:
+        """The splits as images with a mask each."""
+        given = next(iter(self._rules.label_columns), None)
+        others = [name for name in self.image_columns if name != column]
+        candidates = mask_columns(others) or (others if column is not None else [])
+        if self._tables.keys() == {"predict"} and given not in self._known and not candidates:
+            return self._noted(self._images(self._tables, column), self._tables)
+        name = chosen("label_column", given, candidates or others, self._known)
+        images = [own for own in self.image_columns if own != name]
+        sources = self._images(self._tables, chosen("image_column", column, images, self._known))
+        for split, source in sources.items():
+            source.mask_annotations = read_masks(self._tables[split], name, self._storage_options)
+        return self._noted(sources, self._tables)
 
     def boxes(
         self,

@@ -66,6 +66,12 @@ class ArrowImageSource(Source):
             return _located(value, self._folder)
         return value
 
+    def absent_rows(self) -> np.ndarray:
+        """The rows that have neither bytes nor a path."""
+        parts = [_part(self.split, self.name, part) for part in ("bytes", "path")]
+        present = [self.split.in_order(part.is_valid()) for part in parts if part is not None]
+        return np.flatnonzero(~np.any([own.to_numpy(zero_copy_only=False) for own in present], axis=0))
+
     def describe(self, row: int) -> str:
         where = f"row {row} of the {self.split.name} split"
         return f"{self.checked_columns['path'][row]} ({where})" if "path" in self.checked_columns else where

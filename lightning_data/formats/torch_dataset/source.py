@@ -87,7 +87,8 @@ class TorchDatasetSource(ItemSource):
         if len({label.shape for label in labels}) > 1 or any(label.dtype == object for label in labels):
             raise DataError(
                 f"The labels of {self._name} are not all numbers, names, or arrays of one shape. "
-                "Give it a target_transform that makes them so; for boxes, use CocoDataModule."
+                'Give it a target_transform that makes them so; for masks, pass task="segmentation"; for boxes, use '
+                "CocoDataModule."
             )
         return np.array(labels)
 

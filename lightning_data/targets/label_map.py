@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from lightning_data.columns import checksum
 from lightning_data.errors import did_you_mean, listed
 from lightning_data.targets.stored_mask import StoredMask
 
@@ -146,6 +147,10 @@ class LabelMap:
         if mask.one_bit and self._white_is_255:
             return self._labels_of(values * 255)
         return self._labels_of(values)
+
+    def checksum(self) -> int:
+        """A number that changes if any value gets another label."""
+        return checksum([self.lows, self.highs, self.labels, np.array([self.other, self.ignore_index], np.int64)])
 
     def colours(self) -> dict[int, tuple[int, ...]]:
         """The red, green and blue of each class that has a colour in the map."""

@@ -138,10 +138,7 @@ class Masks(Target):
         return self.classes if self._meaning is None else self._meaning.classes
 
     def fingerprinted(self) -> list[np.ndarray]:
-        arrays = [self._labelled, self._stamps, self._sample_checksum]
-        if (meaning := self._meaning) is not None:
-            arrays += [meaning.lows, meaning.highs, meaning.labels, np.array([meaning.other, meaning.ignore_index])]
-        return arrays
+        return [self._labelled, self._stamps, self._sample_checksum]
 
     @cached_property
     def _sample_checksum(self) -> np.ndarray:

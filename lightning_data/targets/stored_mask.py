@@ -67,12 +67,12 @@ def read_mask(content: Any, name: str, apply_exif: bool = True) -> StoredMask:
         apply_exif: Turn a file upright if it has an EXIF orientation of its own.
     """
     if not isinstance(content, bytes | bytearray | memoryview | Image.Image):
-        return _of_array(np.asarray(content), name)
+        return _of_numpy(np.asarray(content), name)
     try:
         if isinstance(content, Image.Image):
             return _of_image(content, name, apply_exif)
         if content[: len(_NPY)] == _NPY:
-            return _of_array(np.load(io.BytesIO(content)), name)
+            return _of_numpy(np.load(io.BytesIO(content)), name)
         return _of_file(bytes(content), name, apply_exif)
     except DataError:
         raise
@@ -113,6 +113,16 @@ def _of_image(image: Image.Image, name: str, apply_exif: bool) -> StoredMask:
     return replace(mask, lossy=True) if is_lossy else mask
 
 
+def _of_numpy(array: np.ndarray, name: str) -> StoredMask:
+    if array.ndim == 3 and array.shape[2] > 1 and array.dtype.kind in "biuf" and _is_one_hot(array):
+        raise DataError(f"{name} has one-hot planes. Give the class of each pixel, which is their argmax.")
+    return _of_array(array, name)
+
+
+def _is_one_hot(planes: np.ndarray) -> bool:
+    return planes.size > 0 and planes[0, 0].sum() == 1 and bool((planes.sum(2) == 1).all())
+
+
 def _of_array(array: np.ndarray, name: str) -> StoredMask:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
@@ -120,7 +130,7 @@ def _of_array(array: np.ndarray, name: str) -> StoredMask:
     if not (array.ndim == 2 or has_channels) or not array.size or array.dtype.kind not in "biuf":
         raise DataError(
             f"{name} is {array.dtype} of shape {array.shape}, which is not a mask. A mask is a file's bytes, a PIL "
-            "image, or an array of H x W values or H x W x 3 colours. Of one-hot planes, take the argmax."
+            "image, or an array of H x W values or H x W x 3 colours."
         )
     if array.dtype == bool and not has_channels:
         return StoredMask((array.view(np.uint8) != 0).view(np.uint8), one_bit=True)  # Pillow's True is the byte 255
@@ -129,8 +139,6 @@ def _of_array(array: np.ndarray, name: str) -> StoredMask:
         return StoredMask(array)
     if array.min() < 0 or array.max() > 255:
         raise DataError(f"{name} has {array.shape[2]} channels, but values outside 0..255. Give it one channel.")
-    if array.shape[2] == 2 and (array.sum(2) == 1).all():
-        raise DataError(f"{name} has two one-hot planes. Give the class of each pixel: their argmax.")
     colours = _packed(array) if array.shape[2] > 2 else array[..., 0].astype(np.uint32) * GREY
     if array.shape[2] != 3:
         colours = _with_alpha(colours, array[..., -1])

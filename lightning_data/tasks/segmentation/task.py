@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lightning_data.errors import DataError
-from lightning_data.loading.state import Settings
+from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.schedule import Step
 from lightning_data.splits.corpus import Corpus
 from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
@@ -60,7 +60,10 @@ class Segmentation(PictureTask):
         return SegmentationBatcher(reader, Stack(ops, segmentation=True), fields, training, least_size)
 
     def settings(self, corpus: Corpus, split: str) -> Settings:
-        return {**super().settings(corpus, split), **column_settings(self.returns, corpus.split(split).source)}
+        source = corpus.split(split).source
+        change = "label_map, classes or ignore_index has changed"
+        meaning = Setting(masks_of(source).meaning.checksum(), "contents", change)
+        return {**super().settings(corpus, split), **column_settings(self.returns, source), "label_map": meaning}
 
     def measured_input(self, corpus: Corpus, split: str) -> ModelInput:
         """The model's input, with `None` for a side that differs among a few rows from all over the split."""

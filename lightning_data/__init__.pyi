@@ -1,10 +1,12 @@
 from . import recipes as recipes
 from . import transforms as transforms
+from .datamodules.ade20k import ADE20KDataModule as ADE20KDataModule
 from .datamodules.arrays import ArrayDataModule as ArrayDataModule
 from .datamodules.base import DataModule as DataModule
 from .datamodules.caltech import Caltech256DataModule as Caltech256DataModule
 from .datamodules.cifar import CIFAR10DataModule as CIFAR10DataModule
 from .datamodules.cifar import CIFAR100DataModule as CIFAR100DataModule
+from .datamodules.cityscapes import CityscapesDataModule as CityscapesDataModule
 from .datamodules.coco import CocoDataModule as CocoDataModule
 from .datamodules.digits import DigitsDataModule as DigitsDataModule
 from .datamodules.downsampled import DownsampledImageNetDataModule as DownsampledImageNetDataModule
@@ -14,8 +16,10 @@ from .datamodules.imagenet import ImageNetDataModule as ImageNetDataModule
 from .datamodules.imdb import IMDBDataModule as IMDBDataModule
 from .datamodules.mnist import FashionMNISTDataModule as FashionMNISTDataModule
 from .datamodules.mnist import MNISTDataModule as MNISTDataModule
+from .datamodules.segmentation import SegmentationDataModule as SegmentationDataModule
 from .datamodules.torch_dataset import TorchDatasetDataModule as TorchDatasetDataModule
 from .datamodules.voc import VOCDataModule as VOCDataModule
+from .datamodules.voc import VOCSegmentationDataModule as VOCSegmentationDataModule
 from .datamodules.yolo import YoloDataModule as YoloDataModule
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning

@@ -274,6 +274,18 @@ class KeptClassOptions(OptionGroup):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class MaskClassOptions(OptionGroup):
+    """The option of formats whose files are masks."""
+
+    classes: Sequence[str] | PathLike | None = option(
+        None,
+        "data",
+        "The names of the classes in label order, or a text file with one on each line. If they are among the data's "
+        "own, the pixels of the others are ignored.",
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class DownloadOptions(OptionGroup):
     """The options of data sets that can be downloaded."""
 

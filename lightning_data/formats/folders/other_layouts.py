@@ -18,7 +18,13 @@ _MASK_FOLDER = re.compile(r"(.*[ _-])?(masks?|seg|segmentations?\w*|gt(fine)?|gr
 _ANNOTATION_FOLDER = re.compile(r"(.*[ _-])?(labels?|labell?ed|anns?|annots?|annotations?)", re.IGNORECASE)
 _MASK_FILE = re.compile(r"[_-]mask\.\w+$", re.IGNORECASE)
 
-_MASKS = "a segmentation data set. No DataModule serves masks, and here they would be taken for images."
+_MASKS = "a segmentation data set. SegmentationDataModule reads it; here its masks would be taken for images."
+_PUBLISHED_MASKS = {
+    "leftImg8bit": "Cityscapes. CityscapesDataModule reads it.",
+    "objectInfo150.txt": "ADE20K. ADE20KDataModule reads it.",
+    "labelmap.txt": _MASKS,  # CVAT's export has VOC's folders, but not its classes
+    "SegmentationClass": "Pascal VOC. VOCDataModule reads its boxes, and VOCSegmentationDataModule its masks.",
+}
 _LAYOUT_BY_EXTENSION = {
     ".txt": "a YOLO data set, with a text file of boxes for each image. YoloDataModule reads it.",
     ".xml": "a Pascal VOC data set, with an XML file of boxes for each image. VOCDataModule reads it.",
@@ -54,7 +60,7 @@ def doubt_about_layout(
 
     if layout := annotated_layout(listings, images.top):
         advice = f"this looks like {layout}"
-    elif _has_masks_among(listings[posixpath.dirname(images.paths[0])].files):
+    elif has_masks_among(listings[posixpath.dirname(images.paths[0])].files):
         advice = f"this looks like {_MASKS}"
     elif not wants_labels:
         advice = None
@@ -107,12 +113,14 @@ def annotated_layout(listings: Mapping[str, Listing], top: str) -> str | None:
     companions = [name for name in folders if _MASK_FOLDER.fullmatch(name) or _ANNOTATION_FOLDER.fullmatch(name)]
     if not any(_IMAGE_FOLDER.fullmatch(name) for name in folders if name not in companions):
         return None
-    for companion in companions:
+    names = {*folders, *listings[top].files}
+    for_masks = next((layout for name, layout in _PUBLISHED_MASKS.items() if name in names), _MASKS)
+    for companion in sorted(companions, key=lambda name: name != "SegmentationClass"):
         path = join(top, companion)
         below = (listing for folder, listing in listings.items() if f"{folder}/".startswith(f"{path}/"))
         for name in (name for listing in below for name in listing.files):
             if is_image(name):
-                return _MASKS
+                return for_masks
             if layout := _LAYOUT_BY_EXTENSION.get(posixpath.splitext(name)[1].lower()):
                 return layout
     return None
@@ -120,7 +128,7 @@ def annotated_layout(listings: Mapping[str, Listing], top: str) -> str | None:
 
 def _flat_layout(files: Sequence[str], wants_labels: bool) -> str | None:
     """The same for a folder in which the annotations lie among the images."""
-    if _has_masks_among(files):
+    if has_masks_among(files):
         return _MASKS
     first = next(filter(is_image, files), None)
     if not wants_labels or first is None:
@@ -131,7 +139,7 @@ def _flat_layout(files: Sequence[str], wants_labels: bool) -> str | None:
     return next((layout for extension, layout in _LAYOUT_BY_EXTENSION.items() if stem + extension in files), None)
 
 
-def _has_masks_among(files: Sequence[str]) -> bool:
+def has_masks_among(files: Sequence[str]) -> bool:
     """Whether half of a folder's images are named as masks, or are PNG files with the names of the other half."""
     images = list(filter(is_image, files))
     pngs = {name[:-4] for name in images if name.lower().endswith(".png")}

@@ -1,5 +1,6 @@
-"""What users write today, with torchvision and timm. Each function gives a loader of finished float32 batches."""
+"""What users write today, with torchvision, timm and albumentations. Each function gives a loader of batches."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
-from torchvision import datasets
+from torchvision import datasets, tv_tensors
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -107,6 +108,59 @@ class _FixedSizeCrop(torch.nn.Module):
         height, width = (min(side, 1024) for side in v2.functional.get_size(image))
         image, target = v2.RandomCrop((height, width))(image, target)
         return v2.Pad([0, 0, 1024 - width, 1024 - height])(image, target)
+
+
+class _MaskFolder(Dataset[Any]):
+    """Calls ``load(image_file, mask_file)`` for each pair."""
+
+    def __init__(self, root: Path, load: Callable[[Path, Path], Any]) -> None:
+        self.pairs = [(file, root / "masks" / f"{file.stem}.png") for file in sorted(root.glob("images/*"))]
+        self.load = load
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, row: int) -> Any:
+        return self.load(*self.pairs[row])
+
+
+class _PadIfSmaller(torch.nn.Module):
+    """Pad below and to the right, to 480 pixels."""
+
+    def forward(self, image: Any, mask: Any) -> Any:
+        below, right = (max(0, 480 - side) for side in v2.functional.get_size(image))
+        return v2.Pad([0, 0, right, below], {tv_tensors.Mask: 255, "others": 0})(image, mask)
+
+
+def segment(root: Path) -> Iterable[Any]:
+    """torchvision's reference for segmentation, with v2 transforms on Pillow images."""
+    ops = [v2.RandomResize(260, 1041), v2.RandomHorizontalFlip(), _PadIfSmaller(), v2.RandomCrop(480), v2.ToImage()]
+    ops += [v2.ToDtype({tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64}, scale=True)]
+    pipeline = v2.Compose([*ops, v2.Normalize(MEAN, STD), v2.ToPureTensor()])
+
+    def load(image: Path, mask: Path) -> Any:
+        pixels, labels = pipeline(Image.open(image).convert("RGB"), tv_tensors.Mask(Image.open(mask)))
+        return pixels, labels[0]
+
+    return DataLoader(_MaskFolder(root, load), 8, shuffle=True)
+
+
+def segment_with_albumentations(root: Path) -> Iterable[Any]:
+    """The same steps in OpenCV, whose resize is not antialiased."""
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+    import albumentations as A
+    import cv2
+
+    cv2.setNumThreads(0)
+    ops = [A.SmallestMaxSize(list(range(260, 1041))), A.HorizontalFlip()]
+    ops += [A.PadIfNeeded(480, 480, position="top_left", fill_mask=255), A.RandomCrop(480, 480)]
+    pipeline = A.Compose([*ops, A.Normalize(MEAN, STD), A.ToTensorV2()])
+
+    def load(image: Path, mask: Path) -> Any:
+        result = pipeline(image=cv2.imread(str(image), cv2.IMREAD_COLOR_RGB), mask=np.array(Image.open(mask)))
+        return result["image"], result["mask"].long()
+
+    return DataLoader(_MaskFolder(root, load), 8, shuffle=True)
 
 
 def _padded(samples: list[Any]) -> Any:

@@ -45,6 +45,28 @@ def photos(folder: Path) -> Path:
     return _linked(files, folder / "photos", 64)
 
 
+def coco_label_masks(folder: Path, count: int = 192) -> Path:
+    """``images`` and ``masks``: COCO's JPEGs, repeated, and their objects as palette PNGs with 0 for the background."""
+    from pycocotools.coco import COCO
+
+    coco = COCO(SAMPLES / "coco" / "annotations" / "instances_train2017.json")
+    labels = {category: label for label, category in enumerate(sorted(coco.cats), 1)}
+    records = list(coco.imgs.values())
+    for name in "images", "masks":
+        (folder / name).mkdir()
+    for number in range(count):
+        record = records[number % len(records)]
+        plane = np.zeros((record["height"], record["width"]), np.uint8)
+        for annotation in coco.imgToAnns[record["id"]]:
+            plane[coco.annToMask(annotation) > 0] = labels[annotation["category_id"]]
+        mask = Image.fromarray(plane)
+        mask.putpalette(np.random.default_rng(0).bytes(3 * 256))
+        mask.save(folder / "masks" / f"{number}.png")
+        (folder / "images" / f"{number}.jpg").symlink_to(SAMPLES / "coco" / "train2017" / record["file_name"])
+    (folder / "classes.txt").write_text("\n".join(["background", *(coco.cats[own]["name"] for own in labels)]))
+    return folder
+
+
 def _linked(files: list[Path], root: Path, count: int) -> Path:
     for number in range(0 if root.exists() else count):
         link = root / f"class{number % 8}" / f"{number}.jpg"

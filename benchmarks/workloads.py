@@ -109,6 +109,16 @@ def _detr(root: Path) -> dict[str, Pass]:
     }
 
 
+def _segment(root: Path) -> dict[str, Pass]:
+    loader = ld.SegmentationDataModule(root, batch_size=8, val_split=0, num_workers=0).loader("train")
+    return {
+        OURS: passes(loader),
+        BASELINE: passes(baselines.segment(root)),
+        "albumentations": passes(baselines.segment_with_albumentations(root)),
+        FLOOR: floor(8, 8 * 480 * 480 * (3 * 4 + 8), sorted(root.glob("images/*"))),
+    }
+
+
 _ALL = "dali", "ffcv", "tfdata"
 WORKLOADS = {
     "small": Workload(inputs.cifar, _small, _ALL),
@@ -118,6 +128,7 @@ WORKLOADS = {
     "vit": Workload(inputs.imagenet, _vit),
     "detr": Workload(lambda _: inputs.SAMPLES / "coco", _detr),
     "instances": Workload(lambda _: inputs.SAMPLES / "coco", _instances),
+    "segment": Workload(inputs.coco_label_masks, _segment),
 }
 
 

@@ -17,6 +17,7 @@ import pytest
 import lightning_data as ld
 from lightning_data import transforms as T
 from lightning_data.sources.arrays import ArraySource
+from tests import painted_regions
 from tests.layouts import coco as painted
 from tests.released import data as generated
 from tests.released.summary import close_to, summary
@@ -210,6 +211,11 @@ def pasted():
     return ld.CocoDataModule(folder, masks=True, recipe=ld.recipes.copy_paste(48), batch_size=8, seed=3).batch(epoch=1)
 
 
+def with_masks(recipe):
+    data = painted_regions.painted(recipe=recipe, seed=3, returns=("image", "mask", "original_mask"))
+    return data.batch(epoch=1)[:2], data.batch(epoch=2)[:2], data.batch("val")
+
+
 def reviews(**options):
     data = ld.IMDBDataModule(generated.write_reviews(), download=False, batch_size=8, seed=3, **options)
     return data.batch(epoch=1), data.batch("val"), data.batch("test")
@@ -248,6 +254,10 @@ CASES = {
     "boxes: original ids": partial(with_boxes, None, "torchvision", category_ids="original"),
     "boxes: cached": partial(with_boxes, BOX_OPS["jitter"], "padded", cache="cache", cache_max_side=16),
     "boxes: detr": partial(with_boxes, None, "huggingface", recipe=ld.recipes.detr(max_size=40)),
+    **{f"masks: {name}": partial(with_masks, ld.Recipe(ops, [])) for name, ops in BOX_OPS.items()},
+    "masks: CutMix": partial(with_masks, ld.Recipe([T.RandomCrop(30), T.CutMix()], [])),
+    "masks: segmentation": partial(with_masks, ld.recipes.segmentation(24)),
+    "masks: ade20k": partial(with_masks, ld.recipes.ade20k(24)),
     "text: cut": partial(reviews, num_words=10, sequence_length=6),
     "text: whole": partial(reviews, sequence_length=None, returns=["tokens", "attention_mask", "label", "index"]),
     "text: folds": partial(reviews, num_folds=3, fold=1),

@@ -55,7 +55,7 @@ def by_pixel_centres(pipeline: Any) -> Any:
     def changed(op: Any) -> Any:
         if type(op).__name__ not in _ALBUMENTATIONS_RESIZES:
             return op
-        op = copy.copy(op)
+        op = copy.deepcopy(op)  # it holds methods that are bound to itself
         op.mask_interpolation = cv2.INTER_NEAREST_EXACT
         return op
 

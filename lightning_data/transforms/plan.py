@@ -22,12 +22,14 @@ class Plan(Motion):
         cropped: (N,) whether a crop is among the ops.
         mirrored_first: (2, N) whether each axis was mirrored before the last resize. That decides which label a
             centre on the boundary of two pixels gets.
+        nearest: The pixels are not blended either, so such a centre gets the label of the pixel that it shows.
     """
 
     axes: np.ndarray
     turned: np.ndarray
     cropped: np.ndarray
     mirrored_first: np.ndarray
+    nearest: bool = False
 
     @classmethod
     def of(cls, sizes: np.ndarray) -> "Plan":
@@ -109,19 +111,31 @@ class Plan(Motion):
         return MovedBoxes(moved, growth=1 / np.abs(step.prod(0)), cut=plan.cropped)
 
     def rasters(self, planes: Sequence[np.ndarray], fill: int) -> list[np.ndarray]:
-        return [self.raster(plane, image, fill) for image, plane in enumerate(planes)]
+        return [self._raster(plane, image, fill) for image, plane in enumerate(planes)]
 
-    def raster(self, plane: np.ndarray, image: int, fill: int) -> np.ndarray:
-        """Move the (H, W) labels of the image at one place in the batch."""
+    def _raster(self, plane: np.ndarray, image: int, fill: int) -> np.ndarray:
         plane = plane.T if self.turned[image] else plane
-        (shown_rows, rows), (shown_columns, columns) = (
-            _nearest(self.axes[:, axis, image].tolist(), self.mirrored_first[axis, image]) for axis in (0, 1)
-        )
+        (shown_rows, rows), (shown_columns, columns) = self._inputs(image, 0), self._inputs(image, 1)
         moved = np.full(self.size[:, image].astype(int), fill, plane.dtype)
         if len(rows) and len(columns):
             used_rows, repeats = np.unique(rows, return_inverse=True)  # gathering within rows is the slow part
             moved[shown_rows, shown_columns] = plane[used_rows].take(columns, axis=1)[repeats]
         return moved
+
+    def _inputs(self, image: int, axis: int) -> tuple[slice, np.ndarray]:
+        """The outputs along one axis that show the picture, and the input under the centre of each."""
+        numbers = self.axes[:, axis, image].tolist()
+        outputs = np.arange(int(numbers[KEPT]), int(numbers[KEPT + 1]))
+        centres = numbers[START] + (outputs + 0.5) * numbers[STEP]
+        if self.nearest:
+            inputs = np.floor(centres - 0.5 + 0.5)  # rounded as in the kernel
+        else:
+            inputs = _nearest_exact(centres, numbers, self.mirrored_first[axis, image])
+        low, high = numbers[SUPPORT], numbers[SUPPORT + 1]
+        is_shown = (centres > low - _SLACK) & (centres < high + _SLACK)
+        is_shown &= (inputs + 1 > low + _SLACK) & (inputs < high - _SLACK)
+        shown = outputs[is_shown]
+        return slice(shown[0], shown[-1] + 1) if len(shown) else slice(0), inputs[is_shown].astype(np.intp)
 
     def inverse(self) -> np.ndarray:
         inverse = np.tile(np.eye(3), (len(self.turned), 1, 1))
@@ -131,19 +145,9 @@ class Plan(Motion):
         return inverse
 
 
-def _nearest(axis: list[float], mirrored_first: bool) -> tuple[slice, np.ndarray]:
-    """The outputs of one axis that show the picture, and the input under the centre of each.
-
-    Distances are measured from the edge at which the last resize began, and in float32, as ``nearest-exact`` does.
-    """
-    outputs = np.arange(int(axis[KEPT]), int(axis[KEPT + 1]))
-    edge, scale = axis[FRAME + int(mirrored_first)], abs(axis[STEP])
-    centres = axis[START] + (outputs + 0.5) * axis[STEP]
+def _nearest_exact(centres: np.ndarray, axis: list[float], mirrored_first: bool) -> np.ndarray:
+    """The pixel under each centre. On a boundary it is torch's, which measures in float32 from the first edge."""
+    edge, scale = round(axis[FRAME + int(mirrored_first)], 6), abs(axis[STEP])
     steps = np.abs(centres - edge) / scale
     distances = (steps.astype(np.float32) * np.float32(scale)).astype(np.float64)
-    inputs = np.ceil(edge - distances - _SLACK) - 1 if mirrored_first else np.floor(edge + distances + _SLACK)
-    low, high = axis[SUPPORT], axis[SUPPORT + 1]
-    is_shown = (centres > low - _SLACK) & (centres < high + _SLACK)
-    is_shown &= (inputs + 1 > low + _SLACK) & (inputs < high - _SLACK)
-    shown = outputs[is_shown]
-    return slice(shown[0], shown[-1] + 1) if len(shown) else slice(0), inputs[is_shown].astype(np.intp)
+    return np.ceil(edge - distances) - 1 if mirrored_first else np.floor(edge + distances)

@@ -114,6 +114,7 @@ class Rendering(Transform):
                 op.plan(plan, draws.for_op(place))
         axes, sizes, channels = plan.by_picture_axis(), plan.size.astype(int), pictures[0].shape[2]
         radius = RADII[self.settings.get("interpolation", ["bilinear"])[0]]
+        plan.nearest = radius == NEAREST
         dtype = getattr(pictures[0], "dtype", np.uint8)
         fill = arguments.fill(self.settings.get("fill", [0]), channels, dtype == np.uint8, "fill")
 

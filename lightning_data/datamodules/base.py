@@ -366,7 +366,8 @@ class DataModule(CommonOptions, LightningDataModule):
     def targets(self, split: str = "train") -> np.ndarray:
         """(N,) the label of each row of a split, without decoding anything."""
         served = self._corpus.split(split)
-        if "label" not in served.source.checked_columns and served.source.row_targets.kind is None:
+        kind = served.source.row_targets.kind
+        if kind == "segmentation" or (kind is None and "label" not in served.source.checked_columns):
             raise DataError(f"The {split} split has no label for each row.")
         return served.source.row_targets.take(served.rows)
 

@@ -78,7 +78,8 @@ def _images_and_labels(split: str, value: Any) -> tuple[np.ndarray, np.ndarray |
     except ValueError:
         raise DataError(
             f"The labels of {split} differ in length. For several classes a row, pass N x classes zeros and ones, as "
-            'from scikit-learn\'s MultiLabelBinarizer, with task="multilabel".'
+            'from scikit-learn\'s MultiLabelBinarizer, with task="multilabel". For masks of several sizes, pass a '
+            "list of (image, mask) to TorchDatasetDataModule."
         ) from None
     if labels.shape[:1] != images.shape[:1]:
         raise DataError(f"{split} has {len(images)} images, but labels of shape {labels.shape}.")

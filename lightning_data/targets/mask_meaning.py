@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import NoReturn
 
 import numpy as np
@@ -55,7 +55,7 @@ class Survey:
 
     def rest(self) -> Iterator[list[StoredMask]]:
         """Read on, a few masks at a time, for as long as the caller asks."""
-        title = "Reading masks to find their classes (label_map spares this)"
+        title = "Reading masks to find their classes"
         with tqdm(desc=title, total=self._total, initial=len(self.masks), delay=2) as progress:
             while some := self.read():
                 progress.update(len(some))
@@ -111,9 +111,12 @@ def meanings(
     """
     if label_map is not None:
         names = classes or _classes_of([label_map], own_classes, ignore_index)
-        return [_checked(_label_map(label_map, names, ignore_index), Survey(targets))] * len(targets)
+        survey = Survey(targets)
+        meaning = _checked(_label_map(label_map, names, ignore_index), survey)
+        _check_not_binary(meaning, survey)
+        return [meaning] * len(targets)
 
-    chooses = bool(classes and own_classes and set(classes) <= set(own_classes))
+    chooses = bool(classes and own_classes and list(classes) != list(own_classes) and set(classes) <= set(own_classes))
     names = own_classes if chooses else classes or own_classes
     own_maps = [target.label_map for target in targets if target.label_map is not None]
     if own_maps:
@@ -147,6 +150,7 @@ def _own_meanings(
         if meaning.of_colours and store_numbers and survey.misfit(meaning):  # the table only says how to draw them
             return [_guessed(Survey(targets), names, ignore_index)] * len(targets)
         found.append(_checked(meaning, survey))
+    _check_not_binary(found[0], Survey(targets))
     return found
 
 
@@ -185,6 +189,17 @@ def _checked(meaning: LabelMap, survey: Survey) -> LabelMap:
             "background and the object a label each, as in label_map={0: 0, 255: 1}."
         )
     return meaning
+
+
+def _check_not_binary(meaning: LabelMap, survey: Survey) -> None:
+    """Refuse a stated meaning that ignores 255, if the masks have nothing else but 0."""
+    if meaning.lookup(StoredMask(np.array([[VOID]])))[0] != meaning.ignore_index:
+        return
+    for some in chain([survey.masks or survey.read(1)], survey.rest()):
+        if not np.isin(values_of(some), (0, VOID)).all():
+            return
+    if VOID in values_of(survey.masks):
+        survey.refuse("255 would be ignored, but no mask marks anything else, so it must be the object.", None)
 
 
 def _chosen(meaning: LabelMap, kept: Sequence[str]) -> LabelMap:
@@ -255,7 +270,7 @@ def _counted_classes(survey: Survey, ignore_index: int) -> list[str]:
     for some in survey.rest():
         _check_numbers(survey, some, None)
     if not survey.masks:
-        raise survey.fault or DataError("The data has no masks to find the classes in. Pass classes, or add masks.")
+        raise survey.fault or DataError("The data has no masks. To predict on it all the same, pass classes.")
     found = values_of(survey.masks)
     labels = found[(found != VOID) & ((found != ignore_index) | (found == 0))]
     if set(found.tolist()) <= {0, VOID}:

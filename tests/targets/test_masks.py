@@ -104,6 +104,13 @@ def test_a_label_map_that_ignores_the_only_object_is_refused(label):
         served([[[0, 255]]], label_map={0: 0, 255: label})
 
 
+@pytest.mark.parametrize("label_map", [{0: 0, 1: 1, 255: "ignore"}, {0: 0, 1: 1, "other": "ignore"}])
+def test_a_stated_map_cannot_ignore_255_where_no_mask_has_another_object(label_map):
+    masks = [[[0, 255 * (row == 57)]] for row in range(100)]
+    assert suggestion(masks, label_map=label_map) == suggestion(Drawn(masks, label_map=label_map)) == {0: 0, 255: 1}
+    assert served([*masks, [[1, 0]]], label_map=label_map)[1] == [*(mask[0] for mask in masks), [1, 0]]
+
+
 @pytest.mark.parametrize(
     ("masks", "labels"),
     [
@@ -198,6 +205,16 @@ def test_the_options_rename_choose_among_or_replace_the_classes_of_the_data():
     assert served(source, label_map={"8-9": 1, "other": 0}) == (["0", "1"], [[0, 1, 1, 0]])
     with pytest.raises(ld.DataError, match="the data has the 3 classes"):
         served(source, classes=["road", "lorry"])
+
+
+def test_classes_of_one_name_stay_apart():
+    names = ["wall", "screen", "screen"]
+    assert served(Drawn([[[0, 1, 2]]], classes=names), classes=names) == (names, [[0, 1, 2]])
+
+
+def test_masks_are_no_label_for_each_row():
+    with pytest.raises(ld.DataError, match="no label for each row"):
+        module([[[0, 1]]]).targets()
 
 
 def test_a_table_of_colours_over_masks_of_numbers_only_names_the_classes():

@@ -118,6 +118,11 @@ class HubDataset:
         candidates = mask_columns(others) or (others if column is not None else [])
         if self._tables.keys() == {"predict"} and given not in self._known and not candidates:
             return self._noted(self._images(self._tables, column), self._tables)
+        if given is None and column is None and len(others) < 2:
+            raise DataError(
+                f"Segmentation needs a column of images and one of masks, and the data has {listed(self._known, 30)}. "
+                "Name them with image_column= and label_column=."
+            )
         name = chosen("label_column", given, candidates or others, self._known)
         images = [own for own in self.image_columns if own != name]
         sources = self._images(self._tables, chosen("image_column", column, images, self._known))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -144,8 +145,8 @@ class LabelMap:
             return self._labels_of(mask.colours_of(values))
         if mask.coloured:
             return np.full(len(values), UNKNOWN)
-        if mask.one_bit and self._white_is_255:
-            return self._labels_of(values * 255)
+        if self._is_for_greys and mask.indexes_greys:
+            return self._labels_of(mask.colours_of(values) & 255)
         return self._labels_of(values)
 
     def checksum(self) -> int:
@@ -159,9 +160,9 @@ class LabelMap:
         pairs = zip(self.labels.tolist(), self.lows.tolist(), strict=True)
         return {label: tuple(colour.to_bytes(3)) for label, colour in pairs if label != self.ignore_index}
 
-    @property
-    def _white_is_255(self) -> bool:
-        """Whether the map was written for masks of 0 and 255, which some programs save with one bit."""
+    @cached_property
+    def _is_for_greys(self) -> bool:
+        """Whether the map was written for masks in black and white, which may be saved with one bit or a palette."""
         names_1 = ((self.lows == 1) & (self.highs == 1)).any()
         spans_255 = (self.lows <= 255) & (self.highs >= 255)
         return not names_1 and bool((self.labels[spans_255] != self.ignore_index).any())

@@ -11,6 +11,7 @@ from lightning_data.targets.stored_mask import StoredMask
 
 _MOST_SHOWN = 40
 _MOST_SHADES = 8  # masks with more greys than this, up to nearly white, have soft edges
+_DARK = 64  # values below this look like labels, not like greys that were chosen to be seen
 _NEARLY_WHITE = 224
 
 
@@ -65,8 +66,10 @@ def advice(masks: Sequence[StoredMask], classes: Sequence[str] | None) -> str:
         )
     keys = [f"#{value:06x}" if as_colours else value for value in values.tolist()]
     guess: PlainMap = {key: label for label, key in enumerate(keys)}
-    if keys[-1] == 255 and len(keys) > 2 and (len(keys) - 1 == len(classes) if classes else keys[-2] < 64):
-        guess[255] = IGNORE
+    if keys[-1] == 255 and len(keys) > 2:
+        is_spare = len(keys) == len(classes) + 1 if classes else values[-2] < _DARK
+        if is_spare:
+            guess[255] = IGNORE
     entries = ", ".join(f"{json.dumps(key)}: {json.dumps(label)}" for key, label in guess.items())
     return f'{found} Say which label each has, or "ignore", as in label_map={{{entries}}}.'
 

@@ -117,12 +117,12 @@ def meanings(
         return [meaning] * len(targets)
 
     chooses = bool(classes and own_classes and list(classes) != list(own_classes) and set(classes) <= set(own_classes))
-    names = own_classes if chooses else classes or own_classes
+    all_classes = own_classes if chooses else classes or own_classes
     own_maps = [target.label_map for target in targets if target.label_map is not None]
     if own_maps:
-        found = _own_meanings(targets, own_maps, own_classes, names, ignore_index)
+        found = _own_meanings(targets, own_maps, own_classes, all_classes, ignore_index)
     else:
-        found = [_guessed(Survey(targets), names, ignore_index)] * len(targets)
+        found = [_guessed(Survey(targets), all_classes, ignore_index)] * len(targets)
     return [_chosen(meaning, classes) for meaning in found] if classes and chooses else found
 
 
@@ -218,7 +218,8 @@ def _guessed(survey: Survey, classes: Sequence[str] | None, ignore_index: int) -
     _check_numbers(survey, survey.read(), classes)
     if classes is None:
         classes = _counted_classes(survey, ignore_index)
-    as_stored: PlainMap = {VOID: IGNORE, ignore_index: IGNORE} | {label: label for label in range(len(classes))}
+    as_stored: PlainMap = {VOID: IGNORE, ignore_index: IGNORE}
+    as_stored.update((label, label) for label in range(len(classes)))
     meaning = _label_map(as_stored, classes, ignore_index)
 
     def shows_an_object(masks: Sequence[StoredMask]) -> bool:

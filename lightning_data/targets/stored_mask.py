@@ -43,6 +43,14 @@ class StoredMask:
         bounds = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [len(flat)]])
         return flat[bounds[:-1]].astype(np.int64), np.diff(bounds)
 
+    @property
+    def indexes_greys(self) -> bool:
+        """Whether each value stands for a grey of its own: the file has one bit, or a palette of only greys."""
+        if self.palette is None:
+            return self.one_bit
+        indices = np.unique(self.runs[0])
+        return _are_grey(self.palette) and len(np.unique(self.palette[indices])) == len(indices)
+
     def distinct(self) -> "StoredMask":
         """A mask of one row that has each of this one's values once, in ascending order."""
         return replace(self, values=np.unique(self.runs[0])[None])
@@ -172,7 +180,10 @@ def _with_alpha(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 def _of_colours(colours: np.ndarray) -> StoredMask:
     mask = StoredMask(colours, coloured=True)
-    shown = mask.runs[0]
-    if (shown == (shown & 255) * GREY).all():
+    if _are_grey(mask.runs[0]):
         return StoredMask(colours.astype(np.uint8))
     return mask
+
+
+def _are_grey(colours: np.ndarray) -> bool:
+    return bool((colours == (colours & 255) * GREY).all())

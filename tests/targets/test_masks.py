@@ -167,6 +167,12 @@ def test_white_in_a_file_of_one_bit_is_1_or_255(label_map):
     assert served([saved(Image.fromarray(np.array([[True, False]])))], label_map=label_map)[1] == [[0, 1]]
 
 
+def test_a_threshold_cuts_the_greys_of_a_file_that_was_shrunk_to_a_palette():
+    shrunk = palette_file([0, 1, 2], [[200] * 3, BLACK, [100] * 3])
+    assert served([shrunk], label_map={"0-127": 0, "128-255": 1})[1] == [[1, 0, 0]]
+    assert served([shrunk])[1] == [[0, 1, 2]]
+
+
 @given(
     stored=arrays(np.uint16, (3, 5), elements=st.sampled_from([0, 1, 255, 256, 65535])),
     labels=st.permutations([0, 1, 2, 299, "ignore"]),

@@ -36,6 +36,8 @@ __all__ = [
 ]
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+GREY_MEAN, GREY_STD = (0.459,), (0.226,)
+"""ImageNet's, for images that are not RGB."""
 _VIT_JITTER = 0.4
 _YOLO_GREY = 114
 

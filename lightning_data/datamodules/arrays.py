@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Any
 
+from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.options import ClassOptions, SegmentationOptions
-from lightning_data.formats.arrays import read_arrays
+from lightning_data.formats.arrays import array_channels, read_arrays
 from lightning_data.sources.source import Source
+from lightning_data.tasks.task import Task
 
 
 @datamodule
@@ -38,6 +40,12 @@ class ArrayDataModule(DataModule, SegmentationOptions, ClassOptions):  # type: i
         super()._check()
         if not self._corpus.sources:
             raise ValueError("ArrayDataModule needs data: pass train=(images, labels).")
+
+    def _make_task(self) -> Task:
+        if self._shared_options.task != "segmentation":
+            return super()._make_task()
+        channels = array_channels(self._given_splits, self.channels_first)
+        return building.segmentation(self._shared_options, channels=channels)
 
     def _read_sources(self) -> Mapping[str, Source]:
         return read_arrays(self._given_splits, self._known_classes(), self.channels_first)

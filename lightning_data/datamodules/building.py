@@ -15,7 +15,7 @@ from lightning_data.datamodules.options import (
     TextOptions,
 )
 from lightning_data.errors import DataError, warn
-from lightning_data.recipes import Recipe
+from lightning_data.recipes import GREY_MEAN, GREY_STD, Recipe
 from lightning_data.sources.masked import masks_from_labels, with_settled_masks
 from lightning_data.sources.relabelling import relabelled
 from lightning_data.sources.source import Source
@@ -67,13 +67,28 @@ def detection(options: Options) -> Detection:
     return from_options(Detection, options, **_for_pictures(options, usual))
 
 
-def segmentation(options: Options, usual: str = "segmentation") -> Segmentation:
-    """The task of images with masks. `usual` names the recipe that ``recipe=None`` stands for."""
+def segmentation(options: Options, usual: str = "segmentation", channels: int | None = None) -> Segmentation:
+    """The task of images with masks.
+
+    Args:
+        options: The DataModule's.
+        usual: Names the recipe that ``recipe=None`` stands for.
+        channels: Of the images, if the option of that name does not decide them.
+    """
     _warn_of_unused(options, "images with masks", DetectionOptions, CaptionOptions)
     if options.task not in (None, "segmentation"):
         raise ValueError(f"task={options.task!r} is for a label on each row, and this data has masks. Leave it out.")
-    arguments = _for_pictures(options, as_recipe(usual, options.image_size))
-    return from_options(Segmentation, options, **arguments, returns=options.returns or ("image", "mask"))
+    scaling = {} if (channels or options.channels) == 3 else {"mean": GREY_MEAN, "std": GREY_STD}
+    evaluation_is_chosen = any(
+        given is not None for given in (options.eval_transforms, options.recipe, options.image_size)
+    )
+    return from_options(
+        Segmentation,
+        options,
+        **_for_pictures(options, as_recipe({"name": usual, **scaling}, options.image_size)),
+        returns=options.returns or ("image", "mask"),
+        only_training_is_chosen=options.train_transforms is not None and not evaluation_is_chosen,
+    )
 
 
 def text_classification(options: Options, counted: tuple[str, ...] = ("train",)) -> TextClassification:

@@ -21,7 +21,6 @@ from lightning_data.sources.source import Source
 from lightning_data.tasks.fields import field_names
 
 # ImageNet's statistics, weighted as the colours are in grey.
-_GREY_MEAN, _GREY_STD = (0.459,), (0.226,)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -52,7 +51,7 @@ def with_every_class(data: DataModule) -> DataModule:
 
 def photo_recipe(channels: int) -> Recipe:
     """The usual recipe of photographs, in colour or in grey."""
-    return recipes.imagenet() if channels == 3 else recipes.imagenet(mean=_GREY_MEAN, std=_GREY_STD)
+    return recipes.imagenet() if channels == 3 else recipes.imagenet(mean=recipes.GREY_MEAN, std=recipes.GREY_STD)
 
 
 @datamodule

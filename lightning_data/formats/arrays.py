@@ -37,6 +37,14 @@ def read_arrays(
     return sources
 
 
+def array_channels(splits: Mapping[str, Any], channels_first: bool = False) -> int | None:
+    """How many channels the images of the first split have, if there is one. The arguments are `read_arrays`'s."""
+    for split, value in splits.items():
+        images, _ = _images_and_labels(split, value)
+        return images.shape[1 if channels_first else 3] if images.ndim == 4 else 1
+    return None
+
+
 def find_names(label_arrays: Iterable[np.ndarray], classes: Sequence[str] | None) -> tuple[list[str], set[str]]:
     """The sorted names of classes in some arrays of labels; and the words that mean no label, as ``NA`` among numbers.
 

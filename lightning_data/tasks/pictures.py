@@ -22,6 +22,7 @@ from lightning_data.sources.source import Source
 from lightning_data.splits.corpus import Corpus
 from lightning_data.tasks.task import Task
 from lightning_data.transforms.foreign import borrowed_generators
+from lightning_data.transforms.motion import Overlay
 from lightning_data.transforms.rendering import Decoded, Pictures
 from lightning_data.transforms.specs import described
 from lightning_data.transforms.stack import Stack
@@ -53,6 +54,10 @@ class PictureTask(Task):
     def stack(self, training: bool) -> Stack:
         """The ops of one side, ready to run."""
         return Stack(self.ops(training))
+
+    def blank_overlay(self, pictures: Pictures) -> Overlay | None:
+        """What stands in for the targets of pictures that have none, if the ops cannot do without."""
+        return None
 
     def described_ops(self) -> Mapping[str, Sequence[str]]:
         return {"train": described(self.recipe.train), "eval": described(self.recipe.eval)}

@@ -42,8 +42,8 @@ def preprocess(task: PictureTask, images: Any, channels: int, storage_options: M
 
 def _evaluated(task: PictureTask, reader: PictureReader) -> Any:
     stack, rows = task.stack(training=False), np.arange(len(reader.source))
-    step = Step.of(rows)
-    views = stack.finish(stack.start(reader.read(rows), step.draws()), step.draws())
+    step, pictures = Step.of(rows), reader.read(rows)
+    views = stack.finish(stack.start(pictures, step.draws(), task.blank_overlay(pictures)), step.draws())
     return tuple(view.pixels for view in views) if stack.has_views else views[0].pixels
 
 

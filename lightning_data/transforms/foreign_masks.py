@@ -110,8 +110,9 @@ def _mask_type(ignore_index: int) -> Any:
         moved = move(torch.where(labels == ignore_index, 0, labels + 1)[None], *arguments, **options)[0]
         return mask_type(torch.where(moved == 0, ignore_index, moved - 1).to(mask.dtype))
 
-    moves = {name: partial(padding, getattr(functional, name)) for name in _PADDING_FUNCTIONS}
-    for name, move in (moves | {"resize": resize, "resized_crop": resized_crop}).items():
+    moves: dict[str, Callable[..., Tensor]] = {"resize": resize, "resized_crop": resized_crop}
+    moves |= {name: partial(padding, getattr(functional, name)) for name in _PADDING_FUNCTIONS}
+    for name, move in moves.items():
         functional.register_kernel(name, mask_type)(partial(kernel, move))
     return mask_type
 

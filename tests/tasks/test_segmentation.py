@@ -67,10 +67,24 @@ def test_dims_has_none_for_a_side_that_varies():
     assert painted(source=Painted([(30, 20), (30, 25)])).dims == (3, 30, None)
 
 
-def test_preprocess_gives_the_pixels_of_an_evaluation_batch():
+@pytest.mark.parametrize("ops", [ld.recipes.segmentation(24).eval, [lambda image, mask: (image[:, 5:], mask[5:])]])
+def test_preprocess_gives_the_pixels_of_an_evaluation_batch(ops):
     source = Painted(SIZES[:1])
-    data = painted(source=source, recipe=None, image_size=24)
+    data = painted(ops, source=source)
     same(data.preprocess(source.images[0]), data.batch("val")[0][0])
+
+
+def test_the_usual_recipe_takes_images_that_are_not_rgb():
+    assert painted(recipe=None, image_size=24, channels=1).batch()[0].shape == (6, 1, 24, 24)
+    masks = np.stack(Painted([(30, 30)] * 4).labels)
+    for images in masks * 50, np.stack([masks * 50] * 5, axis=3):
+        data = ld.ArrayDataModule((images, masks), task="segmentation", image_size=24, batch_size=2, val_split=0)
+        assert data.batch()[0].shape == (2, images[0].size // 900, 24, 24)
+
+
+def test_training_ops_alone_get_a_warning_that_names_the_size_in_evaluation():
+    with pytest.warns(ld.DataWarning, match=r"evaluation keeps the usual recipe's Resize\(size=520\)"):
+        painted(recipe=None, train_transforms=JITTER).loader("val")
 
 
 def test_a_mask_of_another_size_is_an_error_that_names_both_files():

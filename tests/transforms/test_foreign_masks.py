@@ -6,6 +6,7 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+import lightning_data as ld
 from lightning_data import transforms as T
 from tests.painted_regions import Painted, assert_on_their_regions, painted
 
@@ -21,6 +22,7 @@ def padded_by_a_function(image, mask):
     return v2.functional.pad(image, [5, 6]), v2.functional.pad(mask, [5, 6])
 
 
+@pytest.mark.filterwarnings("ignore:Pad is told to fill masks")
 @pytest.mark.parametrize("ignore_index", [255, -100])
 @pytest.mark.parametrize(
     "ops",
@@ -59,6 +61,12 @@ def test_other_libraries_resize_masks_by_pixel_centres(resize):
     source = Painted([(36, 60)] * 2, cell=1)
     _, masks = painted([resize], source=source).batch("val")
     assert masks[0].tolist() == source.labels[0][1::3, 1::3].tolist()
+
+
+@pytest.mark.parametrize("pad", [v2.Pad(2, fill={tv_tensors.Mask: 3, "others": 0}), A.Pad(2, fill_mask=3)])
+def test_a_fill_for_masks_gets_a_warning_since_padding_is_ignored(pad):
+    with pytest.warns(ld.DataWarning, match="Pad is told to fill masks with 3"):
+        assert painted([pad]).batch()[1][0, 0, 0] == 255
 
 
 def test_a_users_pipeline_is_not_changed():

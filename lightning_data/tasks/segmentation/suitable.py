@@ -1,8 +1,11 @@
-"""Refuse the ops that label masks cannot follow."""
+"""Tell which ops can be used with label masks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from lightning_data.errors import warn
 from lightning_data.transforms import CopyPaste, CutMix, Flatten, MixUp, Mosaic, RandomScaleShift
 from lightning_data.transforms.base import Geometric, PixelOp, Transform
 from lightning_data.transforms.foreign import Foreign, members
@@ -26,6 +29,26 @@ def check_suits_masks(ops: Sequence[Transform]) -> None:
                 named = member.function if isinstance(member, Foreign) else member
                 name = getattr(named, "__name__", type(named).__name__)
                 raise ValueError(f"{name} cannot be used with masks: {reason}")
+
+
+def warn_of_other_fills(ops: Sequence[Transform], ignore_index: int) -> None:
+    """Warn of each op of another library that has been told to pad masks with anything but `ignore_index`."""
+    for op in ops:
+        for member in members(op):
+            fill = _mask_fill(member)
+            if fill is not None and np.any(np.asarray(fill) != ignore_index):
+                warn(
+                    f"{type(member).__name__} is told to fill masks with {fill}, but their padding is always "
+                    f"ignore_index={ignore_index}. Leave that fill out."
+                )
+
+
+def _mask_fill(op: Any) -> Any:
+    """The fill that an op names for masks alone, if it does. The default of albumentations is 0."""
+    fills = getattr(op, "fill", None)
+    if isinstance(fills, Mapping):  # torchvision's, by type
+        return next((fill for kind, fill in fills.items() if getattr(kind, "__name__", "") == "Mask"), None)
+    return getattr(op, "fill_mask", None) or None
 
 
 def _objection(op: Transform) -> str | None:

@@ -5,18 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, warn
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.schedule import Step
 from lightning_data.splits.corpus import Corpus
 from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
 from lightning_data.tasks.pictures import PictureTask
 from lightning_data.tasks.segmentation.batcher import MASK_FIELDS, SegmentationBatcher, masks_of
-from lightning_data.tasks.segmentation.suitable import check_suits_masks
+from lightning_data.tasks.segmentation.suitable import check_suits_masks, warn_of_other_fills
 from lightning_data.tasks.task import ModelInput, Preview
 from lightning_data.tasks.viewing import viewable_pixels
 from lightning_data.transforms import PadToSize, Transform, arguments
 from lightning_data.transforms.rasters import Rasters
+from lightning_data.transforms.rendering import Pictures
+from lightning_data.transforms.specs import described
 from lightning_data.transforms.stack import Ops, Stack
 
 _ROWS_MEASURED = 8
@@ -28,9 +30,11 @@ class Segmentation(PictureTask):
 
     Attributes:
         returns: The fields of a batch.
+        only_training_is_chosen: The user has given training ops, and nothing that sets the size in evaluation.
     """
 
     returns: Returns
+    only_training_is_chosen: bool = False
 
     screenful = 6
     augmentations = 5
@@ -50,10 +54,19 @@ class Segmentation(PictureTask):
         return Stack(self.ops(training), segmentation=True)
 
     def check(self, corpus: Corpus) -> None:
-        for source in corpus.sources.values():
-            masks_of(source)
+        for ignore_index in {masks_of(source).ignore_index for source in corpus.sources.values()}:
+            warn_of_other_fills([*self.stack(training=True).ops, *self.stack(training=False).ops], ignore_index)
+
+    def blank_overlay(self, pictures: Pictures) -> Rasters:
+        return Rasters([np.zeros(picture.shape[:2], np.uint8) for picture in pictures], 255, ignore_index=255)
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> SegmentationBatcher:
+        if self.only_training_is_chosen and not training:
+            resize = described(self.recipe.eval)[0]
+            warn(
+                f"Only train_transforms is given, so evaluation keeps the usual recipe's {resize}, which may show "
+                "objects at another scale than training. Pass eval_transforms too."
+            )
         reader = self.reader(corpus, split)
         ops, least_size = _without_last_pad(self.ops(training))
         fields = Fields(self.returns, reader.source, MASK_FIELDS)

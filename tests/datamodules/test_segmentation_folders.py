@@ -60,6 +60,14 @@ def test_a_table_says_what_the_masks_store(tmp_path, table, text, stored):
     np.testing.assert_equal(masks_by_path(data), {"images/a.jpg": labels_of(0)})
 
 
+def test_a_mask_may_be_an_array(tmp_path):
+    write_pair(tmp_path / "images/a.jpg", None, 0)
+    (tmp_path / "masks").mkdir()
+    np.save(tmp_path / "masks/a.npy", labels_of(0))
+    data = SegmentationDataModule(tmp_path, val_split=0, **AS_STORED)
+    np.testing.assert_equal(masks_by_path(data), {"images/a.jpg": labels_of(0)})
+
+
 def test_tables_that_disagree_are_refused_unless_the_options_replace_them(tmp_path):
     write_pair(tmp_path / "images/a.jpg", tmp_path / "masks/a.png", 0)
     (tmp_path / "classes.txt").write_text("a\nb\nc\nd\n")

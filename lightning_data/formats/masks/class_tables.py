@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Listing, Tree, join
+from lightning_data.formats.folders.images import composed
 from lightning_data.formats.tables.class_names import plainly
 from lightning_data.targets.label_map import IGNORE, PlainMap
 
@@ -29,16 +30,20 @@ _HEADINGS = {
     "colour": ("color", "colour", "rgb", "hex"),
 }
 _NUMBER = r"\d{1,9}"
-_RGB = rf"(?P<red>{_NUMBER})[\s,;]+(?P<green>{_NUMBER})[\s,;]+(?P<blue>{_NUMBER})"
+_GAP = r"[\s,;|]+"
+_RGB = rf"(?P<red>{_NUMBER}){_GAP}(?P<green>{_NUMBER}){_GAP}(?P<blue>{_NUMBER})"
+_VALUE = rf"(?P<value>{_NUMBER})[\s,;|:=]+"
+_NAME = r"(?P<name>.*?[^\s,;|:=])"
 _LINES = [
     re.compile(rf"(?P<name>[^:]+):\s*{_RGB}\s*(:.*)?"),  # CVAT's labelmap.txt
-    re.compile(rf"{_RGB}[\s,;]+(?P<name>.+)"),  # CamVid's label_colors.txt
-    re.compile(rf"(?P<name>.*?[^\s,;])[\s,;]+{_RGB}"),
-    re.compile(rf"(?P<value>{_NUMBER})[\s,;:=]+(?P<name>.+)"),
-    re.compile(rf"(?P<name>.*?[^\s,;:=])[\s,;:=]+(?P<value>{_NUMBER})"),
+    re.compile(rf"(?:{_VALUE})?{_RGB}{_GAP}{_NAME}"),  # CamVid's label_colors.txt
+    re.compile(rf"(?:{_VALUE})?{_NAME}{_GAP}{_RGB}"),
+    re.compile(rf"{_VALUE}{_NAME}"),
 ]
+_NAME_AND_VALUE = re.compile(rf"{_NAME}[\s,;|:=]+(?P<value>{_NUMBER})")
+_TITLE_LINES = 8  # that may stand above a header
 _VOID_NAME = re.compile(r"_*(void|ignored?|unlabell?ed|no[ _]?data)_*", re.IGNORECASE)
-_LONGEST_LINE = 1000
+_LONGEST_LINE = 300
 _WAY_OUT = "Correct it, or pass both classes= and label_map= in its place."
 
 
@@ -129,7 +134,7 @@ def parse_class_table(content: bytes, name: str) -> list[TableClass]:
 
 def _text(content: bytes, name: str) -> str:
     try:
-        return content.decode("utf-8-sig")
+        return composed(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise DataError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -157,12 +162,15 @@ def _from_json(text: str, name: str) -> list[TableClass]:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"[\s_-]", "", cell.lower())
+    return re.sub(r'[\s_"-]', "", cell.lower())
 
 
 def _has_header(text: str) -> bool:
-    cells = re.split(r"[,;\t|]", text.lstrip().partition("\n")[0])
-    return len(cells) > 1 and any(_heading(cell) in _HEADINGS["name"] for cell in cells)
+    """Whether one of the first lines has two of the known headings, or the very first is a heading for names."""
+    lines = [{*map(_heading, re.split(r"[,;\t|]", line))} for line in text.lstrip().splitlines()[:_TITLE_LINES]]
+    known = {heading for headings in _HEADINGS.values() for heading in headings}
+    starts_so = any(cells & {*_HEADINGS["name"]} - {"label"} for cells in lines[:1])  # a class may be called "label"
+    return starts_so or any(len(cells & known) > 1 for cells in lines)
 
 
 def _from_columns(content: bytes, name: str) -> list[TableClass]:
@@ -194,29 +202,34 @@ def _from_columns(content: bytes, name: str) -> list[TableClass]:
 
 def _from_lines(numbered: Iterable[tuple[int, str]], name: str, may_be_names: bool = True) -> list[TableClass]:
     """From lines without a header. Most of them decide which form all must have."""
-    lines = {number: line.strip() for number, line in numbered}
+    lines = {number: line.replace('"', "").strip().strip(",;|").strip() for number, line in numbered}
     # LabelMe's list begins with __ignore__, which takes no number.
     lines = {number: line for number, line in lines.items() if line and line[0] != "#" and line != "__ignore__"}
     for number, line in lines.items():
         if len(line) > _LONGEST_LINE:
-            raise DataError(f"{name}, line {number} has more than {_LONGEST_LINE:,} characters. {_WAY_OUT}")
+            raise DataError(f"{name}, line {number} has more than {_LONGEST_LINE} characters. {_WAY_OUT}")
+    form = _form_of(list(lines.values()))
+    if form is None:
+        if not may_be_names or any("\t" in line for line in lines.values()):
+            raise DataError(f'{name} needs a header, such as "value,name" or "name,r,g,b". {_WAY_OUT}')
+        return [TableClass(line) for line in lines.values()]
+    classes = []
+    for number, line in lines.items():
+        if (match := form.fullmatch(line)) is None:
+            raise DataError(f"{name}, line {number} is not in the form of the others. {_WAY_OUT}")
+        cells = {part: cell for part, cell in match.groupdict().items() if cell is not None}
+        classes.append(_table_class(cells, f"{name}, line {number}"))
+    return classes
+
+
+def _form_of(lines: Sequence[str]) -> re.Pattern[str] | None:
+    """The form that half of some lines or more have; `None` for bare names."""
     for form in _LINES:
-        matches = {number: form.fullmatch(line) for number, line in lines.items()}
-        # Names may end in a number, as "lane 1" does. So there it is a value only if all lines have one, and one has 0.
-        if form is _LINES[-1] and not (
-            all(matches.values()) and any(re.search(r"\D0$", line) for line in lines.values())
-        ):
-            continue
-        if 2 * sum(map(bool, matches.values())) >= len(lines) > 0:
-            classes = []
-            for number, match in matches.items():
-                if match is None:
-                    raise DataError(f"{name}, line {number} is not in the form of the others. {_WAY_OUT}")
-                classes.append(_table_class(match.groupdict(), f"{name}, line {number}"))
-            return classes
-    if not may_be_names:
-        raise DataError(f'{name} needs a header, such as "value,name" or "name,r,g,b". {_WAY_OUT}')
-    return [TableClass(line) for line in lines.values()]
+        if 2 * sum(bool(form.fullmatch(line)) for line in lines) >= len(lines):
+            return form
+    # A name may end in a number, as "lane 1" does. That is a value only if all lines have one, and one has 0.
+    values = [int(match["value"]) for line in lines if (match := _NAME_AND_VALUE.fullmatch(line))]
+    return _NAME_AND_VALUE if len(values) == len(lines) and 0 in values else None
 
 
 def _table_class(cells: Mapping[str, str], where: str) -> TableClass:

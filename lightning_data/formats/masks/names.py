@@ -54,6 +54,11 @@ class FolderMeaning(NamedTuple):
     qualifiers: tuple[str, ...]
 
 
+def is_array(name: str) -> bool:
+    """Whether a file is one of NumPy's. A mask may be such a file, but an image may not."""
+    return name.lower().endswith(".npy")
+
+
 def meaning_of(parts: Iterable[str]) -> FolderMeaning:
     """The meaning of a path, from its parts. The last that names a role counts."""
     role, split = None, None

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lightning_data.errors import DataError, did_you_mean, listed
+from lightning_data.errors import DataError, listed, warn
 from lightning_data.files.trees import Listing, Tree, join
 from lightning_data.formats.folders.images import composed, is_image
-from lightning_data.formats.masks.names import ANY_MASK_AFFIX, IMAGE_AFFIX, MASK_AFFIX, FolderMeaning, meaning_of
+from lightning_data.formats.masks.names import ANY_MASK_AFFIX, IMAGE_AFFIX, MASK_AFFIX, FolderMeaning, is_array, meaning_of
 from lightning_data.formats.masks.patterns import FilePattern
 
 # Of two files with one stem, the mask is the one whose extension comes later here. Any other extension comes first.
@@ -67,7 +67,7 @@ def pair_files(
     tree: Tree, listings: Mapping[str, Listing], images: FilePattern | None, masks: FilePattern | None
 ) -> Pairing:
     """Pair the pictures of a tree. Where a pattern is `None`, the names of folders and files decide."""
-    folders = list(_picture_folders(listings, [pattern for pattern in (images, masks) if pattern]))
+    folders = list(_picture_folders(listings, images, masks))
     image_files, mask_files = _images_and_masks(tree, folders, images, masks)
     pairing = Pairing()
     for own_images, own_masks in _groups(image_files, mask_files):
@@ -83,20 +83,23 @@ def pair_files(
             reason = "pictures that were not chosen" if images or masks else "instance masks, not served"
             pairing.left_out[reason] += files.paths()
     if images is None:
-        _leave_out_strays(pairing, image_files)
+        _leave_out_strays(tree, pairing, image_files)
     return pairing
 
 
-def _picture_folders(listings: Mapping[str, Listing], patterns: Sequence[FilePattern]) -> Iterator[_Files]:
+def _picture_folders(
+    listings: Mapping[str, Listing], images: FilePattern | None, masks: FilePattern | None
+) -> Iterator[_Files]:
     for folder in sorted(listings, key=composed):
-        keys = {name: composed(name.rpartition(".")[0]) for name in listings[folder].files if is_image(name)}
-        if not keys:
-            continue
         parts = folder.split("/")
-        whole = meaning_of(parts)
-        for pattern in patterns:
+        meaning = meaning_of(parts)
+        may_have_masks = masks.covers(folder) if masks else meaning.role == "masks"
+        names = [name for name in listings[folder].files if is_image(name) or (may_have_masks and is_array(name))]
+        for pattern in filter(None, (images, masks)):
             parts = [pattern.free_text(part) for part in parts]
-        yield _Files(folder, meaning_of(parts)._replace(role=whole.role, split=whole.split), keys)
+            meaning = meaning_of(parts)._replace(role=meaning.role, split=meaning.split)
+        if names:
+            yield _Files(folder, meaning, {name: composed(name.rpartition(".")[0]) for name in names})
 
 
 def _images_and_masks(
@@ -107,7 +110,8 @@ def _images_and_masks(
     if images:
         image_files = _chosen(tree, folders, images)
     else:
-        image_files = [files.take(list(files.keys)) for files in folders if files.meaning.role in ("images", None)]
+        wanted = [files for files in folders if files.meaning.role in ("images", None)]
+        image_files = [files.take([name for name in files.keys if is_image(name)]) for files in wanted]
     if masks and not images:
         with_masks = {files.folder for files in mask_files if files.keys}
         folders += [files.take(_masks_among(files.keys)) for files in image_files if files.folder in with_masks]
@@ -127,10 +131,7 @@ def _chosen(tree: Tree, folders: Sequence[_Files], pattern: FilePattern) -> list
     chosen = [files.take_matches(pattern) for files in folders]
     if not any(files.keys for files in chosen):
         names = [files.folder or "." for files in folders]
-        raise DataError(
-            f"{pattern.name} matches no picture in {tree.location}. Pictures are in {listed(names)}."
-            + did_you_mean(pattern.name.partition("=")[2], names)
-        )
+        raise DataError(f"{pattern.name} matches no picture in {tree.location}. Pictures are in {listed(names)}.")
     return chosen
 
 
@@ -235,14 +236,18 @@ def _telling_apart(one: str, other: str) -> list[str]:
     return [f"*{own[start:]}" for own in (name, other_name)]
 
 
-def _leave_out_strays(pairing: Pairing, images: Sequence[_Files]) -> None:
-    """Where a split has a folder that is named for images, take pictures elsewhere, such as previews, out of it."""
+def _leave_out_strays(tree: Tree, pairing: Pairing, images: Sequence[_Files]) -> None:
+    """Where a split has pairs in a folder named for images, leave out pictures elsewhere, such as previews."""
     for split, pairs in pairing.splits.items():
         own = [files for files in images if files.meaning.split == split]
-        if not any(files.meaning.role for files in own):
-            continue
         used = {pair.image.rpartition("/")[0] for pair in pairs if pair.image and pair.mask}
+        if not any(files.meaning.role and files.folder in used for files in own):
+            continue
         unused = [files for files in own if not files.meaning.role and files.folder not in used]
         if strays := {path for files in unused for path in files.paths()}:
             pairs[:] = [pair for pair in pairs if pair.image not in strays]
             pairing.left_out["pictures outside the folders of images"] += sorted(strays)
+            warn(
+                f"Leaving out {len(strays):,} pictures of {tree.location} that have no masks and are outside its folders "
+                f"of images, such as {min(strays)}. To choose the images yourself, pass images=."
+            )

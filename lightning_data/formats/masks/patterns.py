@@ -6,6 +6,7 @@ import re
 from lightning_data.errors import DataError
 from lightning_data.files.trees import Tree
 from lightning_data.formats.folders.images import composed, is_image
+from lightning_data.formats.masks.names import is_array
 
 _WILDCARDS = {"*": "([^/]*)", "?": "([^/])"}
 
@@ -32,7 +33,7 @@ class FilePattern:
                 f"{option} must lie within {tree.location}. Pass a folder that holds both the images and the masks "
                 f"as data_dir, and {option} from there."
             )
-        self.names_files = bool(parts) and (is_image(parts[-1]) or parts[-1].endswith(".*"))
+        self.names_files = bool(parts) and (is_image(parts[-1]) or is_array(parts[-1]) or parts[-1].endswith(".*"))
         if self.names_files:
             stem, _, extension = parts.pop().rpartition(".")
         else:

@@ -1,7 +1,6 @@
 """From a folder of images and masks to the sources of its splits."""
 
 import os
-import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -55,7 +54,7 @@ def read_mask_folder(
     splits = _splits(tree, listings, pairing)
     notes: dict[str, int | str] = {reason: len(paths) for reason, paths in pairing.left_out.items()}
 
-    folders = {posixpath.dirname(pair.mask) for pair in pairs if pair.mask}
+    folders = {pair.mask.rpartition("/")[0] for pair in pairs if pair.mask}
     table = find_class_table(tree, listings, folders) if reads_table else None
     if table is None:
         return masked_sources(tree, splits, None, None, notes)
@@ -103,6 +102,4 @@ def _splits(tree: Tree, listings: Mapping[str, Listing], pairing: Pairing) -> di
         splits |= by_list
     elif loose:
         splits["train"] = loose
-    if "val" in splits and not any(pair.mask for pair in splits["val"]):
-        warn(f"The validation images of {tree.location} have no masks, so they serve only for prediction.")
     return {split: splits[split] for split in SPLITS if split in splits}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lightning_data.columns import Strings
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, warn
 from lightning_data.files.trees import Tree, is_url
 from lightning_data.formats.masks.pairing import Pair
 from lightning_data.sources.ahead import ReadAhead
@@ -116,6 +116,8 @@ def masked_sources(
     for split, pairs in splits.items():
         if pairs:
             labelled = split == "train" or any(pair.mask for pair in pairs)
+            if split == "val" and not labelled:
+                warn(f"The validation images of {tree.location} have no masks, so they serve only for prediction.")
             sources[split] = MaskedImageSource(tree, pairs, label_map, classes, labelled)
     next(iter(sources.values())).notes = {what: note for what, note in notes.items() if note}
     return sources

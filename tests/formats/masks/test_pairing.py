@@ -85,6 +85,7 @@ def test_the_folders_of_segnets_camvid_are_splits(tmp_path):
         ("{C}/{N}.png", "{C}/{N}_ids.PNG", {"masks": "*_ids.png"}),
         ("{N}/scan.tif", "{N}/liver.png", {"images": "*/scan.tif", "masks": "*/liver.*"}),
         ("images/{C}/{N}.jpg", "out/{C}/x[{N}].png", {"masks": "out/**/x[*].png"}),
+        ("{N}.jpg", "{N}_ids.npy", {"masks": "*_ids.npy"}),
         ("{C}_a/{N}.jpg", "{C}_b/{N}.png", {"images": "*_a", "masks": "*_b"}),
     ],
 )
@@ -153,9 +154,10 @@ def test_a_test_split_without_masks_has_no_labels_but_one_with_some_has_faults(t
 
 def test_previews_and_instance_masks_are_left_out_and_counted(tmp_path):
     put(tmp_path, "JPEGImages/a.jpg", "SegmentationClass/a.png", "SegmentationObject/a.png", "b.png", "viz/a.jpg")
-    assert found(tmp_path) == {"train": {"JPEGImages/a.jpg": "SegmentationClass/a.png"}}
-    notes = {"instance masks, not served": 1, "pictures outside the folders of images": 2}
-    assert read_mask_folder(tmp_path)["train"].notes == notes
+    with pytest.warns(DataWarning, match=r"Leaving out 2 pictures .* such as b.png"):
+        source = read_mask_folder(tmp_path)["train"]
+    assert (list(source.paths), source.row_targets.unusable_rows()) == (["JPEGImages/a.jpg"], {})
+    assert source.notes == {"instance masks, not served": 1, "pictures outside the folders of images": 2}
 
 
 def test_pairs_in_no_split_draw_a_warning(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lightning_data.errors import DataError, warn
-from lightning_data.files.trees import Tree, join, open_tree
+from lightning_data.files.trees import Listing, Tree, join, open_tree
 from lightning_data.formats.label_files import LABELLED_SPLITS
 from lightning_data.formats.masks.class_tables import parse_class_table
 from lightning_data.formats.masks.pairing import pair_files
@@ -30,7 +30,7 @@ def read_ade20k(
     tree = open_tree(data_dir, storage_options)
     root = _ROOT if tree.is_folder(_ROOT) else ""
     advice = f"Unpack {_ROOT}.zip from sceneparsing.csail.mit.edu into it, or pass that archive."
-    listings = {}
+    listings: dict[str, Listing] = {}
     for name in "images", "annotations":
         if not tree.is_folder(join(root, name)):
             raise DataError(f"{tree.describe(root)} has no folder {name}. {advice}")

@@ -35,7 +35,7 @@ _RGB = rf"(?P<red>{_NUMBER}){_GAP}(?P<green>{_NUMBER}){_GAP}(?P<blue>{_NUMBER})"
 _VALUE = rf"(?P<value>{_NUMBER})[\s,;|:=]+"
 _NAME = r"(?P<name>.*?[^\s,;|:=])"
 _LINES = [
-    re.compile(rf"(?P<name>[^:]+):\s*{_RGB}\s*(:.*)?"),  # CVAT's labelmap.txt
+    re.compile(r"(?P<name>[^:]+):\s*(?P<colour>\d[^:,]*,[^:,]*,[^:,]*)(:.*)?"),  # CVAT's labelmap.txt
     re.compile(rf"(?:{_VALUE})?{_RGB}{_GAP}{_NAME}"),  # CamVid's label_colors.txt
     re.compile(rf"(?:{_VALUE})?{_NAME}{_GAP}{_RGB}"),
     re.compile(rf"{_VALUE}{_NAME}"),

@@ -8,7 +8,14 @@ from typing import NamedTuple
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.files.trees import Listing, Tree, join
 from lightning_data.formats.folders.images import composed, is_image
-from lightning_data.formats.masks.names import ANY_MASK_AFFIX, IMAGE_AFFIX, MASK_AFFIX, FolderMeaning, is_array, meaning_of
+from lightning_data.formats.masks.names import (
+    ANY_MASK_AFFIX,
+    IMAGE_AFFIX,
+    MASK_AFFIX,
+    FolderMeaning,
+    is_array,
+    meaning_of,
+)
 from lightning_data.formats.masks.patterns import FilePattern
 
 # Of two files with one stem, the mask is the one whose extension comes later here. Any other extension comes first.
@@ -248,6 +255,6 @@ def _leave_out_strays(tree: Tree, pairing: Pairing, images: Sequence[_Files]) ->
             pairs[:] = [pair for pair in pairs if pair.image not in strays]
             pairing.left_out["pictures outside the folders of images"] += sorted(strays)
             warn(
-                f"Leaving out {len(strays):,} pictures of {tree.location} that have no masks and are outside its folders "
-                f"of images, such as {min(strays)}. To choose the images yourself, pass images=."
+                f"Leaving out {len(strays):,} pictures of {tree.location} that have no masks and are outside its "
+                f"folders of images, such as {min(strays)}. To choose the images yourself, pass images=."
             )

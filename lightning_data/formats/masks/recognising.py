@@ -13,7 +13,7 @@ def holds_masks(tree: Tree) -> bool:
     """Whether a folder near the top has masks among its images, or a folder of masks beside one of images."""
     folders = [""]
     for _ in range(_DEPTH):
-        below = []
+        below: list[str] = []
         for folder in folders[:_FOLDERS_TRIED]:
             listing = tree.listing(folder)
             meanings = {join(folder, name): meaning_of([name]) for name in listing.folders}

@@ -26,6 +26,7 @@ TABLES = [
     ("classes.txt", 'My classes\n"id"\t"name"\n"0"\t"sky"\n"1"\t"traffic light"\n"2"\t"café"\n', None),
     ("label_colors.txt", '"0 0 0"\t"sky"\n"128 64 128"\t"traffic light"\n"255 0 1"\t"café"\n', COLOURS),
     ("label_colors.txt", "1 0 0 0 sky\n2 9 9 9 traffic light\n5 255 0 1 café\n", {1: 0, 2: 1, 5: 2}),
+    ("labelmap.txt", "sky:0,0.0,0::\ntraffic light:128, 64.0, 128::\ncafé:255,0.0,1::", COLOURS),
     ("labels.txt", "__ignore__\nsky\ntraffic light\ncafé\n", None),
     ("id2label.json", '{"2": "café", "0": "sky", "1": "traffic light"}', None),
     ("id2label.json", '{"id2label": {"0": "sky", "1": "traffic light", "7": "café"}}', {0: 0, 1: 1, 7: 2}),

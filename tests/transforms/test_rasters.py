@@ -35,15 +35,17 @@ def numbered(height, width):
 @settings(max_examples=300)
 @given(sides, sides, sides, sides, st.booleans(), st.booleans())
 @example(6, 6, 3, 3, True, False)
-@example(2, 1, 41, 1, False, False)
+@example(2, 2, 41, 123, False, False)
 @example(375, 500, 520, 693, False, False)
 @example(1024, 2048, 520, 1040, True, True)
 def test_a_resized_mask_equals_nearest_exact(height, width, new_height, new_width, flip_before, flip_after):
     plane = numbered(height, width)
     ops = [T.RandomHorizontalFlip(flip_before * 1), T.Resize((new_height, new_width))]
     ops.append(T.RandomVerticalFlip(flip_after * 1))
-    expected = torch.from_numpy(plane)[None]
-    expected = F.resize(F.horizontal_flip(expected) if flip_before else expected, [new_height, new_width], EXACT)
+    # torch's two kernels can round a centre on a boundary differently. Four channels, last, always get the same one.
+    expected = torch.from_numpy(np.stack([plane] * 4))
+    expected = F.horizontal_flip(expected) if flip_before else expected
+    expected = F.resize(expected[None].contiguous(memory_format=torch.channels_last), [new_height, new_width], EXACT)[0]
     expected = F.vertical_flip(expected) if flip_after else expected
     assert np.array_equal(moved(ops, [plane])[1][0], expected[0])
 

@@ -1,6 +1,5 @@
 import gc
 import pickle
-import threading
 import tracemalloc
 
 import numpy as np
@@ -8,13 +7,11 @@ import pytest
 from PIL import Image
 
 from lightning_data import DataError, DataWarning, SegmentationDataModule
-from lightning_data.files.trees import open_tree
 from lightning_data.formats.masks.reading import read_mask_folder
 from tests.copies import assert_same_batches, packed, put
 from tests.layouts import segmentation
 from tests.layouts.segmentation import CLASSES, COLOURS, labels_of, write_pair
 from tests.masks_as_served import AS_STORED, masks_by_path
-from tests.s3_server import S3Server
 
 OPTIONS = {"image_size": 32, "batch_size": 4, "num_workers": 0, "returns": ("image", "mask", "path")}
 
@@ -115,30 +112,6 @@ def test_a_split_without_masks_is_for_prediction(tmp_path):
 def test_an_archive_gives_its_folders_batches(roads, kind, workers):
     copy = SegmentationDataModule(packed(roads, kind), **OPTIONS | {"num_workers": workers})
     assert_same_batches(copy, SegmentationDataModule(roads, **OPTIONS))
-
-
-def test_s3_gives_the_folders_batches_and_masks_are_read_ahead_once(roads, needs, tmp_path, monkeypatch):
-    needs(S3Server.is_installed(), "SeaweedFS's program `weed` on the PATH")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    with S3Server(tmp_path) as server:
-        url = server.upload(roads, "roads")
-        data = SegmentationDataModule(url, storage_options=server.options, **OPTIONS)
-        assert_same_batches(data, SegmentationDataModule(roads, **OPTIONS))
-
-        kind, reads = type(open_tree(url, server.options)), []
-        read = kind.read
-
-        def watched(tree, paths):
-            reads.extend((path, threading.current_thread() is threading.main_thread()) for path in paths)
-            return read(tree, paths)
-
-        monkeypatch.setattr(kind, "read", watched)
-        loader = SegmentationDataModule(url, storage_options=server.options, **OPTIONS).loader("val")
-        list(loader)
-        reads.clear()
-        list(loader)
-        masks = sorted(entry for entry in reads if entry[0].startswith("masks"))
-        assert masks == [(f"masks/val/{number}.png", False) for number in range(16, 22)]
 
 
 def test_no_python_object_is_kept_for_each_row(tmp_path):

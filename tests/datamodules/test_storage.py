@@ -13,13 +13,13 @@ from botocore.credentials import Credentials
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader
 
-from lightning_data import CocoDataModule, DataError, ImageFolderDataModule, recipes
+from lightning_data import CocoDataModule, DataError, ImageFolderDataModule, SegmentationDataModule, recipes
 from lightning_data.errors import DataWarning
 from lightning_data.files.storage import cache_folder
 from lightning_data.files.trees import FileReader, client, open_tree, remote, s3, saved
 from lightning_data.files.trees.remote import RemoteTree
 from tests.copies import assert_same, assert_same_batches, packed
-from tests.layouts import coco, imagefolder
+from tests.layouts import coco, imagefolder, segmentation
 from tests.s3_server import KEY, SECRET, S3Server
 
 OPTIONS = {"recipe": recipes.imagenet(32), "returns": ("image", "label", "path"), "batch_size": 8, "num_workers": 0}
@@ -88,6 +88,25 @@ def test_coco_gives_the_same_batches_from_archives_and_from_s3(samples, server, 
     options = {"batch_size": 4, "num_workers": 0, "storage_options": server.options}
     for copy in packed(folder, "zip"), packed(folder, "tar", wrapped=False), server.upload(folder, "coco"):
         assert_same_batches(CocoDataModule(copy, **options), CocoDataModule(folder, **options), ["val"])
+
+
+def test_masks_on_s3_give_the_folders_batches_and_are_read_ahead_once(server, tmp_path, monkeypatch):
+    segmentation.write(tmp_path)
+    url, reads, read = server.upload(tmp_path, "roads"), [], RemoteTree.read
+
+    def watched(tree, paths):
+        reads.extend((path, threading.current_thread() is threading.main_thread()) for path in paths)
+        return read(tree, paths)
+
+    monkeypatch.setattr(RemoteTree, "read", watched)
+    options = {"image_size": 32, "batch_size": 4, "num_workers": 0}
+    data = SegmentationDataModule(url, storage_options=server.options, **options)
+    assert_same_batches(data, SegmentationDataModule(tmp_path, **options))
+    loader = data.loader("val")
+    reads.clear()
+    list(loader)
+    masks = sorted(entry for entry in reads if entry[0].startswith("masks"))
+    assert masks == [(f"masks/val/{number}.png", False) for number in range(16, 22)]
 
 
 def test_trees_are_read_from_threads_and_from_a_spawned_process(photos, server, url):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Listing, Tree, join
 from lightning_data.formats.folders.images import composed
+from lightning_data.formats.label_files import split_of_folder
 from lightning_data.formats.tables.class_names import plainly
 from lightning_data.targets.label_map import IGNORE, PlainMap
 
@@ -85,7 +86,8 @@ class ClassTable(NamedTuple):
 def find_class_table(tree: Tree, listings: Mapping[str, Listing], folders: Iterable[str]) -> ClassTable | None:
     """The table in or above some folders, if there is one. Several must agree, as those of Roboflow's splits do."""
     searched = {"/".join(folder.split("/")[:depth]) for folder in folders for depth in range(folder.count("/") + 2)}
-    paths = [join(folder, name) for folder in sorted(searched) for name in listings[folder].files]
+    in_order = sorted(searched, key=lambda folder: (split_of_folder(folder) != "train", folder))
+    paths = [join(folder, name) for folder in in_order for name in listings[folder].files]
     paths = [path for path in paths if _TABLE_NAME.fullmatch(path.rpartition("/")[2])]
     tables = [
         ClassTable(path, parse_class_table(content, tree.describe(path)))

@@ -59,6 +59,9 @@ class _Files(NamedTuple):
     def paths(self) -> list[str]:
         return [join(self.folder, name) for name in self.keys]
 
+    def without_role(self) -> "_Files":
+        return self._replace(meaning=self.meaning._replace(role=None))
+
     def take(self, names: Sequence[str]) -> "_Files":
         """Remove some of the pictures, and return them."""
         return self._replace(keys={name: self.keys.pop(name) for name in names})
@@ -75,6 +78,8 @@ def pair_files(
 ) -> Pairing:
     """Pair the pictures of a tree. Where a pattern is `None`, the names of folders and files decide."""
     folders = list(_picture_folders(listings, images, masks))
+    if all(files.meaning.role == "masks" for files in folders):  # as under segmentation/, which holds the images too
+        folders = [files.without_role() if masks or _masks_among(files.keys) else files for files in folders]
     image_files, mask_files = _images_and_masks(tree, folders, images, masks)
     pairing = Pairing()
     for own_images, own_masks in _groups(image_files, mask_files):

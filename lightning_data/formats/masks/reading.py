@@ -89,13 +89,15 @@ def check_some_match(tree: Tree, pairs: list[Pair], advice: str) -> None:
 def _splits(tree: Tree, listings: Mapping[str, Listing], pairing: Pairing) -> dict[str, list[Pair]]:
     """The pairs of each split. Those whose folders name none go by lists, else they are for training."""
     splits = {split: pairing.splits[split] for split in SPLITS if pairing.splits.get(split)}
-    loose = pairing.splits.get(None, [])
+    loose, lists = pairing.splits.get(None, []), find_lists(listings)
+    if "val" in lists and "val" not in splits:  # the lists divide the folder for training
+        loose = [*splits.pop("train", ()), *loose]
     if loose and "train" in splits and "val" not in splits and "test" not in splits:
         splits["train"] = sorted([*splits["train"], *loose])  # trains, among buses and trams
     elif loose and "train" in splits:
         paths = pairing.left_out["pictures in no split's folder"] = [pair.image or pair.mask for pair in loose]
         warn(f"Leaving out {len(paths):,} pictures of {tree.location} that are in no split, such as {paths[0]}.")
-    elif loose and (lists := find_lists(listings)):
+    elif loose and lists:
         by_list = split_by_lists(tree, {split: lists[split] for split in lists if split not in splits}, loose)
         unlisted = set(loose).difference(*by_list.values())
         pairing.left_out["pictures in no split's list"] = [pair.image or pair.mask for pair in unlisted]

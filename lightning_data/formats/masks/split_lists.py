@@ -15,8 +15,12 @@ _FOLDERS = ("imagesets/segmentation", "imagesets", "splits", "split", "lists", "
 
 def find_lists(listings: Mapping[str, Listing]) -> dict[str, str]:
     """The path of each split's list, from the first of the usual folders that has one for training."""
+    tops = [""]
+    while len(listings[tops[-1]].folders) == 1:  # a folder that only wraps the data
+        tops.append(join(tops[-1], listings[tops[-1]].folders[0]))
     folders = {folder.lower(): folder for folder in listings}
-    for folder in (folders[name] for name in _FOLDERS if name in folders):
+    usual = [join(top, name).lower() for top in tops for name in _FOLDERS]
+    for folder in (folders[name] for name in usual if name in folders):
         names = {split_named(stem(name)): name for name in listings[folder].files if name.lower().endswith(".txt")}
         if "train" in names:
             return {split: join(folder, names[split]) for split in LABELLED_SPLITS if split in names}

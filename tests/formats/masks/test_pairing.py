@@ -59,6 +59,7 @@ def laid_out(folder, image, mask, names=NAMES):
         ("images/{N}_with_mask.jpg", "masks/{N}_with_mask.png"),
         ("images/{N}é.jpg", "masks/{N}e\u0301.png"),
         ("{S}/{N}.jpg", "{S}/{N}_mask.png"),
+        ("segmentation/{S}/{N}.jpg", "segmentation/{S}/{N}_mask.png"),
         ("{N}_sat.jpg", "{N}_mask.png"),
         ("{C}/{N}.jpg", "{C}/{N}.png"),
         ("{N}.tif", "{N}.png"),
@@ -181,6 +182,14 @@ def test_lists_give_the_splits(tmp_path, line):
     splits = {split: list(own) for split, own in found(tmp_path).items()}
     assert splits == {"train": ["images/a.jpg", "images/b.jpg"], "val": ["images/c.jpg"]}
     assert read_mask_folder(tmp_path)["train"].notes == {"pictures in no split's list": 1}
+
+
+def test_lists_divide_a_folder_for_training_below_a_wrapping_folder(tmp_path):
+    put(tmp_path, *(f"set/train/{folder}/{name}.png" for folder in ("images", "masks") for name in "ab"))
+    (tmp_path / "set/train.txt").write_text("b")
+    (tmp_path / "set/val.txt").write_text("a")
+    splits = {split: list(own) for split, own in found(tmp_path).items()}
+    assert splits == {"train": ["set/train/images/b.png"], "val": ["set/train/images/a.png"]}
 
 
 def test_a_name_in_two_lists_or_in_no_folder_is_named(tmp_path):

@@ -33,9 +33,9 @@ from lightning_data.datamodules.options import CommonOptions, Options
 from lightning_data.datamodules.subclassing import free_field_names, is_own_field, is_taken, stand_in
 from lightning_data.errors import DataError, as_count, check_choice, warn
 from lightning_data.explore.info import Info, summarise
-from lightning_data.explore.parts import parts_of
+from lightning_data.explore.parts import Part, parts_of
 from lightning_data.explore.report import Report
-from lightning_data.explore.statistics import Statistics, measure
+from lightning_data.explore.statistics import Statistics, loss_weights, measure
 from lightning_data.loading import state
 from lightning_data.loading.failures import Failures
 from lightning_data.loading.feed import BatchRules, Feed
@@ -383,10 +383,12 @@ class DataModule(CommonOptions, LightningDataModule):
         """(classes,) float32 weights of the training split, for a loss.
 
         For classes they are scikit-learn's "balanced" ones, the ``weight`` of ``cross_entropy``. For multi-label data
-        they are each class's negative rows over its positive ones, the ``pos_weight`` of ``BCEWithLogitsLoss``.
+        they are each class's negative rows over its positive ones, the ``pos_weight`` of ``BCEWithLogitsLoss``. For
+        segmentation they balance the pixels that are not ignored, so every training mask is read.
         """
-        train = self._corpus.split("train")
-        return torch.tensor(train.source.row_targets.loss_weights(train.rows, self.num_classes), dtype=torch.float32)
+        train = Part.of(self._corpus, "train", self._corpus.split("train"), self._batch_task)
+        weights = loss_weights(train, self.num_classes, self._threads, skip=self._shared_options.on_error == "skip")
+        return torch.tensor(weights, dtype=torch.float32)
 
     def preprocess(self, images: Any) -> Any:
         """The pixels that an evaluation batch would have of some images, on the CPU. It needs no data on disk.
@@ -572,7 +574,7 @@ class DataModule(CommonOptions, LightningDataModule):
     def show(
         self, split: str = "train", *, index: int | None = None, count: int | None = None, epoch: int = 0, step: int = 0
     ) -> "Figure":
-        """A matplotlib figure of the front of a batch, as the model gets it but unscaled, with names and boxes.
+        """A matplotlib figure of the front of a batch, as the model gets it but unscaled, with its labels.
 
         Args:
             split: ``"train"``, ``"val"``, ``"test"`` or ``"predict"``.

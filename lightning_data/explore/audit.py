@@ -10,6 +10,7 @@ import numpy as np
 from lightning_data.errors import DataError
 from lightning_data.explore.findings import Copies, Finding, Item, ScarceClass
 from lightning_data.explore.instances import flaws_by_kind, mirror_doubts, without_keypoints
+from lightning_data.explore.label_masks import check_masks
 from lightning_data.explore.likeness import SIGNATURE, alike, signature
 from lightning_data.explore.matching import groups_of_copies
 from lightning_data.explore.parts import Part, in_chunks, parts_of
@@ -32,7 +33,7 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
     doubts = dict.fromkeys(doubt for source in corpus.sources.values() for doubt in source.doubts)
     rows = _Rows(parts, classes, threads)
     readable = np.ones(len(rows.row), bool)
-    readable[list(rows.errors)] = False
+    readable[[*rows.errors, *rows.unusable_masks]] = False
     blank, tiny = rows.signatures["blank"], _tiny(rows.signatures["size"].min(1))
     groups = rows.copies(np.flatnonzero(readable & ~blank))
 
@@ -50,9 +51,11 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
     copies = [_copies(tuple(map(item, group)), rows.are_equal(group)) for group in groups]
     leaked = [len(set(rows.split[group])) > 1 for group in groups]
     disputed = [rows.disagree(group) for group in groups]
-    counts = class_counts(parts, len(classes))
+    counts = rows.masks_by_class or class_counts(parts, len(classes))
     placeholders = {label for part in parts for label in part.source.row_targets.placeholder_classes()}
     flawed = _flawed_objects(parts, item, threads)
+    gravest_first = sorted(rows.mask_flaws, key=lambda place: readable[place])
+    flawed["masks"] += [Finding(rows.mask_flaws[place], (item(place),)) for place in gravest_first]
     return Report(
         sizes={part.name: len(part.rows) for part in parts},
         unreadable=[Finding(reason, (item(place),)) for place, reason in rows.errors.items()],
@@ -91,6 +94,9 @@ class _Rows:
         labels: (N,) the class number.
         signatures: (N,) zeros for an unreadable row.
         errors: Why, by place.
+        mask_flaws: What is wrong with label masks, by place.
+        unusable_masks: The places of those that do not load, or have only ignored pixels.
+        masks_by_class: For each part with label masks, (classes,) how many of them have each class.
     """
 
     def __init__(self, parts: Sequence[Part], classes: Sequence[str], threads: int) -> None:
@@ -101,18 +107,33 @@ class _Rows:
         self.labels = np.full(len(self.row), UNLABELLED)
         self.signatures = np.zeros(len(self.row), SIGNATURE)
         self.errors: dict[int, str] = {}
+        self.mask_flaws: dict[int, str] = {}
+        self.unusable_masks: list[int] = []
+        self.masks_by_class: dict[str, np.ndarray] = {}
         for number, part in enumerate(parts):
             places = np.flatnonzero(self.part == number)
             self.labels[places] = part.source.row_targets.codes(part.rows)
             for errors in in_chunks(partial(self._sign, part), places, threads, f"Reading {part.name}"):
                 self.errors |= errors
+            self._check_masks(part, places)
+
+    def _check_masks(self, part: Part, places: np.ndarray) -> None:
+        counts = np.zeros(len(self.classes), np.int64)
+        checks = check_masks(part, self.signatures["size"][places], self.threads)
+        for place, check in zip(places.tolist(), checks, strict=False):
+            counts[list(check.present)] += 1
+            if check.flaw is not None:
+                self.mask_flaws[place] = part.relative(check.flaw, int(self.row[place]))
+            if not check.usable:
+                self.unusable_masks.append(place)
+        if counts.any():
+            self.masks_by_class[part.name] = counts
 
     def _sign(self, part: Part, places: np.ndarray) -> dict[int, str]:
         errors = {}
         for place, content in zip(places.tolist(), part.contents(self.row[places]), strict=True):
             if isinstance(content, DataError):
-                row = int(self.row[place])  # a report is passed around, so it has no absolute paths
-                errors[place] = str(content).replace(part.source.describe(row), part.name_of(row))
+                errors[place] = part.relative(str(content), int(self.row[place]))
             else:
                 self.signatures[place] = signature(content)
         return errors

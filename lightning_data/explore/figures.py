@@ -3,17 +3,20 @@
 import io
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 from PIL import Image
 
 from lightning_data.explore.lettering import lettered
+from lightning_data.explore.regions import Region
 from lightning_data.explore.tiles import Tile
+from lightning_data.targets.target import UNLABELLED
 
 WIDTH = 10.0
 """Of a full figure. All lengths are in inches."""
@@ -24,6 +27,10 @@ _GAP, _LINE, _HEADING = 0.12, 0.16, 0.34
 _LETTER = 0.072  # the width of an average one
 _MOST_LINES = 5  # of one text
 _MOST_NAMED = 8  # boxes on a picture; with more, each class is named once if colours tell them apart
+_MOST_BY_COLOUR = 6  # classes in a legend; with more, each region also bears its label
+_MOST_IN_LEGEND = 256
+_LEGEND_LETTERS = 24
+_LEAST_DEPTH = 0.035  # of a region that bears its label
 
 
 class Sheet(Figure):
@@ -48,14 +55,17 @@ class Sheet(Figure):
 def grid(samples: Sequence[Sequence[Tile]], title: str) -> Sheet:
     """Tiles in rows. A sample's views stay side by side."""
     tiles, views = [tile for sample in samples for tile in sample], max(map(len, samples))
-    columns = 3 if any(tile.boxes for tile in tiles) else 8 if _longest_side(tiles) <= 64 and len(tiles) > 12 else 6
+    if any(tile.boxes or tile.regions for tile in tiles):
+        columns = 3
+    else:
+        columns = 8 if _longest_side(tiles) <= 64 and len(tiles) > 12 else 6
     per_row = max(1, columns // views)
     rows = [[t for sample in samples[n : n + per_row] for t in sample] for n in range(0, len(samples), per_row)]
     return strips([("", row) for row in rows], title, max(columns, views))
 
 
 def strips(rows: Sequence[tuple[str, Sequence[Tile]]], title: str, columns: int) -> Sheet:
-    """Rows of up to `columns` tiles, each under its heading if it has one."""
+    """Rows of up to `columns` tiles, each under its heading if it has one, and a legend of their label masks."""
     side = (WIDTH - _GAP) / columns - _GAP
     layout, y = [], _HEADING + _GAP
     for heading, tiles in rows:
@@ -66,15 +76,59 @@ def strips(rows: Sequence[tuple[str, Sequence[Tile]]], title: str, columns: int)
     used = max((len(tiles) for _, tiles in rows), default=0)
     letters = max([len(title) * 11, *(len(heading) * 9.5 for heading, _ in rows)]) / 8.5 + 1
     width = min(max(used * (side + _GAP) + _GAP, letters * _LETTER + 2 * _GAP, WIDTH / 2), WIDTH)
+    legend = _Legend([region for _, tiles in rows for tile in tiles for region in tile.regions], width)
+    y += legend.height
     sheet = Sheet((width, y), facecolor="white")
+    legend.draw(sheet)
     sheet.write(_GAP, _GAP, title, width - 2 * _GAP, 11)
     for (heading, tiles), (start, top, height) in zip(rows, layout, strict=True):
         if heading:
             sheet.write(_GAP, start + _GAP, heading, width - 2 * _GAP, 9.5)
         for column, tile in enumerate(tiles):
             left = _GAP + column * (side + _GAP)
-            _draw(sheet.add_axes((left / width, 1 - (top + height) / y, side / width, height / y)), tile, side)
+            axes = sheet.add_axes((left / width, 1 - (top + height) / y, side / width, height / y))
+            _draw(axes, tile, side)
+            if len(legend.entries) > _MOST_BY_COLOUR:
+                _draw_labels(axes, tile, side)
     return sheet
+
+
+class _Legend:
+    """The classes of some regions, in columns at the foot of a sheet. Of too many, it has those that cover most."""
+
+    def __init__(self, regions: Sequence[Region], width: float) -> None:
+        shares: dict[int, float] = defaultdict(float)
+        for region in regions:
+            shares[region.label] += region.share
+        by_label = {region.label: region for region in regions}
+        largest = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_IN_LEGEND]
+        self.entries = [by_label[label] for label in sorted(largest, key=lambda label: (label == UNLABELLED, label))]
+        self.titles = [lettered(_shortened(entry.title, _LEGEND_LETTERS)) for entry in self.entries]
+        self.handles = [_swatch(entry) for entry in self.entries]
+        if len(shares) > len(largest):
+            self.titles.append(lettered(f"and {len(shares) - len(largest):,} more"))
+            self.handles.append(Patch(visible=False))
+        letters = max((len(title["text"]) for title in self.titles), default=0)
+        self.columns = max(int((width - 2 * _GAP) / (letters * _LETTER + 3 * _GAP)), 1)
+        self.height = math.ceil(len(self.titles) / self.columns) * 1.1 * _LINE + _GAP if regions else 0
+
+    def draw(self, sheet: Sheet) -> None:
+        """Add the legend to a sheet that has room for it."""
+        if not self.entries:
+            return
+        spacing = {"handlelength": 1.3, "handleheight": 1, "handletextpad": 0.4, "columnspacing": 1}
+        blanks = [""] * len(self.handles)  # names are set afterwards, to be lettered as they are
+        legend = sheet.legend(
+            self.handles, blanks, loc="lower left", ncols=self.columns, fontsize=8, frameon=False, **spacing
+        )
+        for text, title in zip(legend.get_texts(), self.titles, strict=True):
+            text.set(color=INK, **title)
+
+
+def _swatch(region: Region) -> Patch:
+    if region.label == UNLABELLED:
+        return Patch(facecolor="white", edgecolor=INK, hatch="//////", linewidth=0.5)
+    return Patch(facecolor=region.colour or "none", edgecolor=region.colour or FAINT, linewidth=0.5)
 
 
 def table(rows: Sequence[tuple[str, str]], title: str) -> Sheet:
@@ -122,6 +176,14 @@ def _draw(axes: Axes, tile: Tile, side: float) -> None:
         name.set(**alignment, **lettered(box.name, 20))
 
 
+def _draw_labels(axes: Axes, tile: Tile, side: float) -> None:
+    """Write its label into each tinted region that has room for it."""
+    for region in tile.regions:
+        if region.colour is not None and region.depth * side >= _LEAST_DEPTH:
+            tag = {"facecolor": "white", "edgecolor": region.colour, "linewidth": 0.8, "pad": 1, "alpha": 0.85}
+            axes.text(*region.xy, str(region.label), size=6.5, color=INK, ha="center", va="center", bbox=tag)
+
+
 def _draw_skeletons(axes: Axes, tile: Tile, side: float) -> None:
     """Bones as lines, and joints as dots. A hidden joint is dark inside."""
     if not tile.joints:
@@ -137,6 +199,12 @@ def _draw_skeletons(axes: Axes, tile: Tile, side: float) -> None:
 def _wrapped(text: str, width: int, lines: int) -> str:
     shown = lettered(" ".join(text[: 4 * width * lines].split()))["text"]
     return textwrap.fill(shown, width, max_lines=lines, placeholder=" …")
+
+
+def _shortened(text: str, width: int) -> str:
+    """One line that has lost its end if it was too long."""
+    line = lettered(" ".join(text.split()))["text"]
+    return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
 def _aspect(tile: Tile) -> float:

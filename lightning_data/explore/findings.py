@@ -81,7 +81,7 @@ class ScarceClass(Finding):
     Attributes:
         name: Of the class.
         split: Which split.
-        count: Its rows there, or its boxes.
+        count: Its rows there, its boxes, or the label masks that have it.
     """
 
     name: str

@@ -15,7 +15,7 @@ class Measurements:
         mean: Of each channel, over all pixels, on a scale of 0..1. Empty for text.
         std: Their standard deviation.
         classes: The name of each label.
-        class_counts: For each split that has labels, (classes,) its rows, or its boxes, in each class.
+        class_counts: For each split that has labels, (classes,) its rows, boxes or mask pixels in each class.
         image_sizes: (N, 2) height and width of each image.
         box_sizes: (M, 2) height and width of each box, in pixels.
         mask_areas: (M,) the pixels of each mask, if masks are served.
@@ -24,6 +24,7 @@ class Measurements:
         text_lengths: (N,) the words in each text.
         values: For regression, (N, k) the labels, in the order of `classes`.
         unreadable: How many rows ``on_error="skip"`` left out.
+        ignored_pixels: For each split that has label masks, the pixels that are in no class.
     """
 
     split: str
@@ -39,3 +40,11 @@ class Measurements:
     mask_areas: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     keypoint_names: Sequence[str] = ()
     keypoint_counts: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
+    ignored_pixels: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def count_unit(self) -> str:
+        """What `class_counts` counts: ``"rows"``, ``"boxes"`` or ``"pixels"``."""
+        if self.ignored_pixels:
+            return "pixels"
+        return "boxes" if len(self.box_sizes) else "rows"

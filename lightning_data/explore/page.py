@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from lightning_data.explore.findings import KINDS, Finding, Item
 from lightning_data.explore.summaries import NO_MATH, html
 from lightning_data.explore.tiles import Tile
+from lightning_data.targets.target import UNLABELLED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 _MOST_ITEMS = 6  # of a finding
 _SIDE = 240
 _MOST_LETTERS = 300
+_MOST_REGIONS = 6  # in the legend of a picture
+_HATCHED = "repeating-linear-gradient(135deg, #282828 0 2px, #ebebeb 2px 4px)"
 
 # Colours are translucent or inherited, so that they suit a dark notebook as well as a light one.
 STYLE = """
@@ -33,6 +36,8 @@ STYLE = """
 .ld-audit .picture { display: block; box-sizing: border-box; width: 170px; height: 140px; margin-bottom: 5px;
   background: #8882; border-radius: 4px; overflow: hidden; }
 .ld-audit div.picture { padding: 6px; }
+.ld-audit .legend span { display: inline-block; margin-right: 7px; }
+.ld-audit .legend i { display: inline-block; width: 9px; height: 9px; margin-right: 3px; border: 1px solid #8888; }
 .ld-audit .facts { opacity: .7; }
 .ld-audit .excluded { color: #dc4437; font-weight: 600; }
 .ld-audit .kept { color: #2a9455; font-weight: 600; }
@@ -80,7 +85,19 @@ def _card(finding: Finding, picture: Callable[[Item], Tile]) -> str:
 
 def _figure(item: Item, tile: Tile) -> str:
     facts = f'<span class="facts">{html(" · ".join(item.facts))}</span> <span class="{item.fate}">{item.fate}</span>'
-    return f"<figure>{picture_tag(tile)}<figcaption>{html(item.name)}<br>{facts}</figcaption></figure>"
+    caption = f"{html(item.name)}<br>{facts}{legend_tag(tile)}"
+    return f"<figure>{picture_tag(tile)}<figcaption>{caption}</figcaption></figure>"
+
+
+def legend_tag(tile: Tile) -> str:
+    """The largest classes of a tile's label mask with their colours, as an element; "" if it has no mask."""
+    if not tile.regions:
+        return ""
+    entries = []
+    for region in sorted(tile.regions, key=lambda region: -region.share)[:_MOST_REGIONS]:
+        swatch = _HATCHED if region.label == UNLABELLED else region.colour or "none"
+        entries.append(f'<span><i style="background: {swatch}"></i>{html(region.name)}</span>')
+    return f'<div class="legend">{"".join(entries)}{_more(tile.regions, _MOST_REGIONS)}</div>'
 
 
 def picture_tag(tile: Tile) -> str:

@@ -1,5 +1,7 @@
 """Splits as this package looks at them, and how to go through all their rows."""
 
+import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -53,6 +55,14 @@ class Part:
         """A row's path within the data, else its number."""
         paths = self.source.checked_columns.get("path")
         return f"row {row}" if paths is None else str(paths[row])
+
+    def relative(self, message: str, row: int) -> str:
+        """A message about a row without the folder that the data is in, since a report is passed around."""
+        described, name = self.source.describe(row), self.name_of(row)
+        folder = described.removesuffix(name)
+        if folder != described and folder.endswith(("/", os.sep)):
+            return re.sub(rf"(?<![^\s\"']){re.escape(folder)}", "", message)
+        return message.replace(described, name)
 
     def contents(self, rows: np.ndarray) -> Iterator[Content | DataError]:
         """Each row untransformed and at full size, or why it is unreadable. One at a time is decoded."""

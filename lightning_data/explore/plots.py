@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from lightning_data.explore.figures import FAINT, WIDTH, Sheet
 from lightning_data.explore.lettering import lettered
 from lightning_data.explore.measurements import Measurements
+from lightning_data.explore.regions import IGNORED
 
 _COLOURS = {"train": "#3b6fb6", "val": "#e8912d", "test": "#3f9b6d", "predict": "#8d6bb8"}
 _MOST_NAMED = 24  # classes
@@ -21,7 +22,9 @@ _MOST_IN_ROW = 3  # panels
 
 def plots(statistics: Measurements) -> Sheet:
     """A panel for each thing that the data has."""
-    panels: list[Callable[[Axes], None]] = [partial(_classes, statistics)] if statistics.class_counts else []
+    panels: list[Callable[[Axes], None]] = []
+    if statistics.class_counts:
+        panels.append(partial(_pixels if statistics.ignored_pixels else _classes, statistics))
     for name, column in zip(statistics.classes[:_MOST_HISTOGRAMS], statistics.values.T, strict=False):
         panels.append(partial(_values, f"Labels in {statistics.split}", name, column))
     for name, sizes in ("Image", statistics.image_sizes), ("Box", statistics.box_sizes):
@@ -50,7 +53,7 @@ def plots(statistics: Measurements) -> Sheet:
 
 
 def _classes(statistics: Measurements, axes: Axes) -> None:
-    counts, unit = statistics.class_counts, "boxes" if len(statistics.box_sizes) else "rows"
+    counts, unit = statistics.class_counts, statistics.count_unit
     order = np.argsort(-next(iter(counts.values())), kind="stable")
     places, start = np.arange(len(order)), np.zeros(len(order))
     for split, count in counts.items():
@@ -65,6 +68,33 @@ def _classes(statistics: Measurements, axes: Axes) -> None:
     else:
         axes.set(xlabel="classes, commonest first", ylabel=unit, xlim=(0, len(order)))
     axes.set_title("Classes", pad=18)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=len(counts), frameon=False, fontsize=8)
+
+
+def _pixels(statistics: Measurements, axes: Axes) -> None:
+    """Each class's share of each split's pixels. The axis is logarithmic, since shares differ by orders of size."""
+    counts = statistics.class_counts
+    order = np.lexsort([-count for count in reversed(counts.values())])
+    order = order[np.sum(list(counts.values()), axis=0)[order] > 0]
+    absent = len(statistics.classes) - len(order)
+    names = [statistics.classes[label] for label in order[:_MOST_NAMED]]
+    if len(order) > _MOST_NAMED:
+        names[-1] = f"the other {len(order) - _MOST_NAMED + 1:,}"
+    if has_ignored := any(statistics.ignored_pixels.values()):
+        names.append(f"({IGNORED})")
+    thickness = 0.8 / len(counts)
+    for number, (split, count) in enumerate(counts.items()):
+        ignored = statistics.ignored_pixels[split]
+        bars = count[order[:_MOST_NAMED]]
+        bars[_MOST_NAMED - 1 :] += count[order[_MOST_NAMED:]].sum()
+        shares = 100 * np.append(bars, [ignored] * has_ignored) / (count.sum() + ignored)
+        places = np.arange(len(names)) - 0.4 + number * thickness
+        axes.barh(places, shares, thickness, align="edge", log=True, color=_COLOURS[split], label=split)
+    _name_bars(axes, names)
+    axes.set(xlabel="share of the pixels", xlim=(min(axes.get_xlim()[0] / 2, 1), 100))
+    axes.xaxis.set_major_formatter("{x:g}%")
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_title(f"Classes ({absent:,} more have no pixel)" if absent else "Classes", pad=18)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=len(counts), frameon=False, fontsize=8)
 
 

@@ -36,7 +36,8 @@ class Report:
         blank: Images of one colour, and empty texts.
         boxes: Images with boxes that stuck out by a pixel or more, were dropped, are repeated, or are under a pixel
             wide or high.
-        masks: Images with objects that have no mask, an empty one, or one that reaches far outside its box.
+        masks: Images with objects that have no mask, an empty one, or one that reaches far outside its box. For
+            segmentation, masks that are missing, unreadable, empty or of another size, or have values of no class.
         keypoints: Mirror pairs that are unknown or doubtful, objects with no labelled point, and images with points
             outside the image or far outside their box.
         layout: Signs that the data is not read as it was meant, such as a table of labels that is not used.

@@ -82,4 +82,5 @@ def _tile(view: Preview, classes: Sequence[str]) -> Tile:
         for line in view.caption
         for part in textwrap.wrap(line, _LINE, max_lines=_MOST_LINES, break_long_words=False, placeholder=" …") or [""]
     ]
-    return Tile.of(view.content, lines, named_boxes(view.xyxy, view.classes, classes), view.masks, view.keypoints)
+    tile = Tile.of(view.content, lines, named_boxes(view.xyxy, view.classes, classes), view.masks, view.keypoints)
+    return tile.with_labels(view.label_mask, classes)

@@ -10,13 +10,17 @@ import numpy as np
 from lightning_data.errors import DataError
 from lightning_data.explore import summaries
 from lightning_data.explore.instances import keypoints_on, mask_measures
+from lightning_data.explore.label_masks import count_pixels
 from lightning_data.explore.measurements import Measurements
 from lightning_data.explore.page import figure_tag
 from lightning_data.explore.parts import Part, in_chunks
+from lightning_data.explore.regions import IGNORED
+from lightning_data.targets.labels import balanced_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_SHARES = 5  # classes whose share of the pixels is printed
 _BLOCK = 2**16  # pixels that are turned into float64 at a time
 
 
@@ -53,8 +57,11 @@ class Statistics(Measurements):
             lines.append(("labels", f"{name}: {least:.4g} to {most:.4g}, median {median:.4g}, {spread}"))
         if self.unreadable:
             lines.append(("unreadable", f"{self.unreadable:,} left out"))
-        unit = "boxes" if len(self.box_sizes) else "rows"
-        return lines + [(name, f"{unit} per class {_spread(counts)}") for name, counts in self.class_counts.items()]
+        for name, counts in self.class_counts.items():
+            lines.append((name, f"{self.count_unit} per class {_spread(counts)}"))
+            if name in self.ignored_pixels:
+                lines.append(("", _shares(counts, self.ignored_pixels[name], self.classes)))
+        return lines
 
     def __repr__(self) -> str:
         return summaries.as_text(f"Statistics of {self.split}", self._lines())
@@ -70,6 +77,7 @@ class _Tally:
     sums: dict[int, np.ndarray] = field(default_factory=dict)  # by number of channels: (2, C), values and squares
     sizes: list[tuple[int, ...]] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
 
 
 def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: bool) -> Statistics:
@@ -79,6 +87,7 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
         total.sums |= {channels: total.sums.get(channels, 0) + sums for channels, sums in tally.sums.items()}
         total.sizes += tally.sizes
         total.lengths += tally.lengths
+        total.skipped += tally.skipped
     if len(total.sums) > 1:
         counts = " and ".join(map(str, sorted(total.sums)))
         raise DataError(f"The {part.name} split has images of {counts} channels. Give all the same number.")
@@ -89,21 +98,34 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
     xyxy, _ = part.source.row_targets.outlines(part.rows)
     keypoints = keypoints_on(part.source.row_targets, part.rows)
     visibilities = np.zeros((0, 0)) if keypoints is None else keypoints.points[..., 2]
+    pixels = {own.name: counts for own in parts if (counts := count_pixels(own, threads, skip)) is not None}
+    if part.name in pixels:
+        total.skipped += pixels[part.name].skipped
+    pixels = {name: counts for name, counts in pixels.items() if counts.ignored or counts.classes.any()}
     return Statistics(
         split=part.name,
         mean=tuple((mean / 255).tolist()),
         std=tuple((np.sqrt((squares - mean**2).clip(0)) / 255).tolist()),
         classes=list(classes),
-        class_counts=class_counts(parts, len(classes)),
+        class_counts={name: counts.classes for name, counts in pixels.items()} or class_counts(parts, len(classes)),
         image_sizes=sizes,
         box_sizes=(xyxy[:, 2:] - xyxy[:, :2])[:, ::-1],
         text_lengths=np.array(total.lengths, np.int64),
-        unreadable=len(part.rows) - len(sizes) - len(total.lengths),
+        unreadable=len(set(total.skipped)),
         values=part.source.row_targets.measurements(part.rows),
         mask_areas=mask_measures(part, threads)[0],
         keypoint_names=() if keypoints is None else keypoints.names,
         keypoint_counts=(visibilities[..., None] == np.arange(3)).sum(0),
+        ignored_pixels={name: counts.ignored for name, counts in pixels.items()},
     )
+
+
+def loss_weights(part: Part, classes: int, threads: int, skip: bool) -> np.ndarray:
+    """(classes,) the weights that make all classes of a part count alike. Label masks are read for their pixels."""
+    pixels = count_pixels(part, threads, skip)
+    if pixels is None:
+        return part.source.row_targets.loss_weights(part.rows, classes)
+    return balanced_weights(pixels.classes)
 
 
 def class_counts(parts: Sequence[Part], classes: int) -> dict[str, np.ndarray]:
@@ -114,13 +136,15 @@ def class_counts(parts: Sequence[Part], classes: int) -> dict[str, np.ndarray]:
 
 def _tally(part: Part, skip: bool, rows: np.ndarray) -> _Tally:
     tally = _Tally()
-    for content in part.contents(rows):
+    for row, content in zip(rows.tolist(), part.contents(rows), strict=True):
         if isinstance(content, str):
             tally.lengths.append(len(content.split()))
         elif isinstance(content, np.ndarray):
             tally.sizes.append(content.shape[:2])
             tally.sums[content.shape[2]] = tally.sums.get(content.shape[2], 0) + _sums(content)
-        elif not skip:
+        elif skip:
+            tally.skipped.append(row)
+        else:
             raise DataError(f'{content} To go on without it, pass on_error="skip" or exclude=data.audit().')
     return tally
 
@@ -132,6 +156,16 @@ def _sums(image: np.ndarray) -> np.ndarray:
         block = pixels[start : start + _BLOCK].T.astype(np.float64, order="C")
         sums += block.sum(1), np.einsum("cn,cn->c", block, block)
     return sums if image.dtype == np.uint8 else sums * [[255], [255**2]]
+
+
+def _shares(counts: np.ndarray, ignored: int, classes: Sequence[str]) -> str:
+    """The shares of the pixels that the largest classes have, and the share that is ignored."""
+    total = counts.sum() + ignored
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    shares = [f"{classes[label]} {100 * counts[label] / total:.3g}%" for label in order[:_MOST_SHARES]]
+    if len(order) > _MOST_SHARES:
+        shares.append(f"{len(order) - _MOST_SHARES:,} more")
+    return "; ".join([*shares, f"{IGNORED} {100 * ignored / total:.3g}%"])
 
 
 def _spread(values: np.ndarray) -> str:

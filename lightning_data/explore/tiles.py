@@ -1,7 +1,7 @@
 """A picture with its caption and objects, ready for a figure or a page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,8 +10,11 @@ from PIL import Image, ImageColor
 
 from lightning_data.errors import DataError
 from lightning_data.explore.instances import keypoints_on, masks_on
+from lightning_data.explore.label_masks import drawn_labels
 from lightning_data.explore.parts import Part
+from lightning_data.explore.regions import Region, painted
 from lightning_data.targets.keypoints import Keypoints
+from lightning_data.targets.target import UNLABELLED
 from lightning_data.transforms.shapes import Shapes
 
 _COLOURS = "#ffd60a", "#4cc9f0", "#ff7096", "#80ed99", "#ff9f1c", "#c8a2ff", "#2ee6d6", "#f8f9fa"  # under black text
@@ -57,6 +60,7 @@ class Tile:
         boxes: To draw on it.
         joints: Likewise.
         bones: Likewise.
+        regions: The classes of the label mask that is painted on it.
     """
 
     content: Image.Image | str
@@ -64,6 +68,7 @@ class Tile:
     boxes: Sequence[Box] = ()
     joints: Sequence[Joint] = ()
     bones: Sequence[Bone] = ()
+    regions: Sequence[Region] = ()
 
     @classmethod
     def of(
@@ -84,6 +89,13 @@ class Tile:
         if keypoints is None:
             return cls(image, caption, scaled_boxes)
         return cls(image, caption, scaled_boxes, *_skeletons(keypoints, scale))
+
+    def with_labels(self, labels: np.ndarray | None, classes: Sequence[str]) -> "Tile":
+        """The tile with an (H, W) label mask painted on, if there is one. -1 marks ignored pixels."""
+        if labels is None or isinstance(self.content, str):
+            return self
+        image, regions = painted(self.content, labels, classes)
+        return replace(self, content=image, regions=regions)
 
 
 def _with_masks(image: Image.Image, masks: Shapes, colours: Sequence[str]) -> Image.Image:
@@ -140,6 +152,16 @@ def original(part: Part, row: int, classes: Sequence[str], caption: Sequence[str
     content = part.content(row)
     if not isinstance(content, np.ndarray):
         return Tile("unreadable" if isinstance(content, DataError) else content, caption)
+    if (labels := drawn_labels(part, row, content)) is not None:
+        size = np.maximum(content.shape[:2], labels.shape)  # a mask of another size is seen not to fit
+        tile = Tile.of(_padded(content, size, 0), caption)
+        return tile.with_labels(_padded(labels, size, UNLABELLED), [*classes, "(unknown value)"])
     target, rows = part.source.row_targets, np.array([row])
     boxes = named_boxes(*target.outlines(rows), classes)
     return Tile.of(content, caption, boxes, masks_on(target, rows), keypoints_on(target, rows))
+
+
+def _padded(array: np.ndarray, size: np.ndarray, fill: int) -> np.ndarray:
+    """An (H, W) or (H, W, C) array, filled up to a height and width on the right and below."""
+    margins = [(0, margin) for margin in size - array.shape[:2]] + [(0, 0)] * (array.ndim - 2)
+    return np.pad(array, margins, constant_values=fill)

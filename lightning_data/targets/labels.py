@@ -58,9 +58,7 @@ class ClassLabels(Target):
         return ClassLabels(labels.argmax(1) if labels.ndim == 2 else labels.astype(np.int64, copy=False))
 
     def loss_weights(self, rows: np.ndarray, class_total: int) -> np.ndarray:
-        """scikit-learn's "balanced" weights, and 0 for a class without rows."""
-        counts = np.bincount(self.numbers[rows] + 1, minlength=class_total + 1)[1:]
-        return np.where(counts > 0, counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)), 0.0)
+        return balanced_weights(np.bincount(self.numbers[rows] + 1, minlength=class_total + 1)[1:])
 
     def codes(self, rows: np.ndarray) -> np.ndarray:
         return self.numbers[rows]
@@ -100,3 +98,8 @@ class Values(Target):
 
     def caption(self, row: int, classes: Sequence[str]) -> str:
         return np.array2string(np.asarray(self.values[row]), precision=3, threshold=8)
+
+
+def balanced_weights(counts: np.ndarray) -> np.ndarray:
+    """scikit-learn's "balanced" weights from the (classes,) counts, and 0 for a class that does not occur."""
+    return np.where(counts > 0, counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1), 0.0)

@@ -1,0 +1,137 @@
+"""The masks of semantic segmentation: what pictures and statistics take from them, and what an audit finds."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lightning_data.decoding.mask_fit import fitted
+from lightning_data.errors import DataError
+from lightning_data.explore.parts import Part, in_chunks
+from lightning_data.explore.regions import is_background
+from lightning_data.targets.label_map import UNKNOWN
+from lightning_data.targets.masks import Masks
+from lightning_data.targets.stored_mask import StoredMask
+from lightning_data.targets.target import UNLABELLED
+
+
+class PixelCounts(NamedTuple):
+    """What the masks of a part add up to.
+
+    Attributes:
+        classes: (classes,) the pixels of each.
+        ignored: The pixels that are in no class.
+        skipped: The source rows whose masks could not be counted.
+    """
+
+    classes: np.ndarray
+    ignored: int
+    skipped: list[int]
+
+
+class MaskCheck(NamedTuple):
+    """What an audit has found out about one mask.
+
+    Attributes:
+        present: The classes that it has.
+        flaw: What is wrong with it, if anything.
+        usable: It loads, and has a pixel to learn from.
+    """
+
+    present: Sequence[int] = ()
+    flaw: str | None = None
+    usable: bool = True
+
+
+def label_masks_of(part: Part) -> Masks | None:
+    """The masks of a part's source, if it is served for segmentation."""
+    target = part.source.row_targets
+    return target if isinstance(target, Masks) else None
+
+
+def count_pixels(part: Part, threads: int, skip: bool) -> PixelCounts | None:
+    """Read every mask of a part, if it has any. With `skip`, those that would not load are left out."""
+    masks = label_masks_of(part)
+    if masks is None or not len(rows := part.rows[masks.labelled()[part.rows]]):
+        return None
+    total, skipped = np.zeros(masks.class_count() + 1, np.int64), []
+    for counts, lost in in_chunks(partial(_counted, masks, skip), rows, threads, f"Counting the pixels of {part.name}"):
+        total += counts
+        skipped += lost
+    return PixelCounts(total[:-1], int(total[-1]), skipped)
+
+
+def _counted(masks: Masks, skip: bool, rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """(classes + 1,) the pixels of each class and then the ignored ones; and the rows that were skipped."""
+    try:
+        return masks.pixel_counts(rows, with_ignored=True).sum(0), []
+    except DataError as error:
+        if not skip:
+            raise DataError(f'{error} To go on without it, pass on_error="skip" or exclude=data.audit().') from None
+    if len(rows) == 1:
+        return np.zeros(masks.class_count() + 1, np.int64), rows.tolist()
+    singles = [_counted(masks, skip, row) for row in rows[:, None]]
+    return np.sum([counts for counts, _ in singles], axis=0), [row for _, lost in singles for row in lost]
+
+
+def check_masks(part: Part, sizes: np.ndarray, threads: int) -> list[MaskCheck]:
+    """Read the mask of each row of a part. It gives an empty list if the part has no masks.
+
+    Args:
+        part: What to read.
+        sizes: (N, 2) the height and width of its images, or zeros where one is unreadable.
+        threads: How many read at once.
+    """
+    masks = label_masks_of(part)
+    if masks is None:
+        return []
+    unusable, labelled = masks.unusable_rows(), masks.labelled()
+
+    def check(place: int) -> MaskCheck:
+        row = int(part.rows[place])
+        if row in unusable:
+            return MaskCheck(flaw=unusable[row], usable=False)
+        return _checked(part, masks, row, sizes[place]) if labelled[row] else MaskCheck()
+
+    places, title = np.arange(len(part.rows)), f"Reading the masks of {part.name}"
+    chunks = in_chunks(lambda some: [check(place) for place in some.tolist()], places, threads, title)
+    return [one for chunk in chunks for one in chunk]
+
+
+def _checked(part: Part, masks: Masks, row: int, size: np.ndarray) -> MaskCheck:
+    try:
+        (labels,) = masks.labels(np.array([row]))
+        if size.any():
+            fitted(labels, np.broadcast_to(0, size), part.source, row)
+    except DataError as error:
+        return MaskCheck(flaw=str(error), usable=False)
+    values, _ = StoredMask(labels).runs
+    present = np.unique(values[values != masks.ignore_index]).tolist()
+    if not present:
+        return MaskCheck(flaw=f"{masks.describe(row)} is empty: every pixel is ignored.", usable=False)
+    name = masks.meaning.classes[present[0]]
+    if len(present) == 1 and (present == [0] or is_background(name)):
+        return MaskCheck(present, f'{masks.describe(row)} is empty: it has no class but "{name}".')
+    return MaskCheck(present)
+
+
+def drawn_labels(part: Part, row: int, pixels: np.ndarray) -> np.ndarray | None:
+    """(H, W) a row's labels, even if they are faulty; `None` if it has no mask that can be read.
+
+    Ignored pixels are -1, and values without a label are the number of classes. The size may not be that of `pixels`.
+    """
+    masks = label_masks_of(part)
+    if masks is None:
+        return None
+    try:
+        stored = masks.stored(row)
+    except DataError:
+        return None
+    found = masks.meaning.lookup(stored)
+    found = np.select([found == masks.ignore_index, found == UNKNOWN], [UNLABELLED, masks.class_count()], found)
+    labels = np.repeat(found.astype(np.int32), stored.runs[1]).reshape(stored.values.shape)
+    with suppress(DataError):
+        return fitted(labels, pixels, part.source, row)
+    return labels

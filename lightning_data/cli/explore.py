@@ -21,7 +21,7 @@ def _info(argv: Sequence[str]) -> int:
 
 
 def _show(argv: Sequence[str]) -> int:
-    parser = parser_for("show", "Write a picture of a batch as the model gets it, with class names and boxes.")
+    parser = parser_for("show", "Write a picture of a batch as the model gets it, with its classes, boxes or masks.")
     parser.add_argument("-o", "--output", type=Path, default="batch.png", help="the file (default: %(default)s)")
     parser.add_argument("--split", choices=("train", "val", "test", "predict"), help="by default train")
     parser.add_argument("--index", type=int, help="show this row's original beside its augmentations")
@@ -43,8 +43,8 @@ def _audit(argv: Sequence[str]) -> int:
     parser = parser_for(
         "audit",
         "Look for unreadable files, copies, leaks between splits, scarce classes, tiny or blank images, faulty "
-        "boxes, and labels that are not read. The exit status is 0 if there are none, 1 if there are, and 2 if the "
-        "audit could not be done.",
+        "boxes or masks, and labels that are not read. The exit status is 0 if there are none, 1 if there are, and 2 "
+        "if the audit could not be done.",
     )
     parser.add_argument("--json", action="store_true", help="print every finding as JSON, which exclude= can read")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write one page with the pictures")

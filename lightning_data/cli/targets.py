@@ -1,7 +1,7 @@
 """The argument that tells a command what to look at: a config, a folder, an archive or a table."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 _COCO, _IMAGE_FOLDER = "lightning_data.CocoDataModule", "lightning_data.ImageFolderDataModule"
 _YOLO, _VOC = "lightning_data.YoloDataModule", "lightning_data.VOCDataModule"
+_MASK_FOLDER, _VOC_MASKS = "lightning_data.SegmentationDataModule", "lightning_data.VOCSegmentationDataModule"
+_CITYSCAPES, _ADE20K = "lightning_data.CityscapesDataModule", "lightning_data.ADE20KDataModule"
+_MASK_OPTIONS = {"label_map", "ignore_index", "augmented"}
 _HUGGING_FACE = "lightning_data.HuggingFaceDataModule"
 _TABLE_EXTENSIONS = ".csv", ".tsv", ".xlsx", ".jsonl", ".parquet"
 _FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
@@ -24,12 +27,13 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         f"lightning-data {command}",
         description=description,
-        epilog="Any option of the DataModule may follow, as in --data.val_split=0.2 or --data.on_error=skip.",
+        epilog="Any option of the DataModule may follow, as in --data.val_split=0.2 or --data.on_error=skip. "
+        "Of data that has both boxes and masks, as VOC has, --data.task=segmentation chooses the masks.",
         allow_abbrev=False,
     )
     about = (
-        "a folder, archive or URL of images, or of COCO, YOLO or VOC data; a COCO file; a data.yaml; a YAML config; "
-        "a table of texts; or a shipped config's name"
+        "a folder, archive or URL of images, of images with masks, or of COCO, YOLO or VOC data; a COCO file; a "
+        "data.yaml; a YAML config; a table of texts; or a shipped config's name"
     )
     parser.add_argument("target", nargs="?", help=about)
     parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")
@@ -65,6 +69,8 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argpars
         return arguments, build_data({"class_path": _HUGGING_FACE, "init_args": {"dataset": target}}, overrides)
     if path.exists() or "://" in target:
         section = {"class_path": _class_for(target, overrides), "init_args": {"data_dir": target}}
+        if _given_options(overrides).get("task") == "segmentation":  # it has chosen a class that has no other task
+            overrides = [word for word in overrides if "task" not in _given_options([word])]
         return arguments, build_data(section, overrides)
     if target not in shipped():
         raise ValueError(f'There is no folder, file or shipped config "{target}".{did_you_mean(target, shipped())}')
@@ -82,7 +88,7 @@ def usual_split(data: "DataModule") -> str:
 
 
 def _class_for(location: str, overrides: Sequence[str]) -> str:
-    """The DataModule for a folder, archive or URL: that of its annotations, unless a table of labels is given."""
+    """The DataModule for a folder, archive or URL: that of its annotations, unless the options ask for another."""
     from lightning_data.files.trees import open_tree
     from lightning_data.formats.voc.layouts import holds_voc
     from lightning_data.formats.yolo.reading import holds_yolo
@@ -94,11 +100,48 @@ def _class_for(location: str, overrides: Sequence[str]) -> str:
         probe = build_data({"class_path": _IMAGE_FOLDER, "init_args": {"data_dir": location}}, access)
         storage_options = getattr(probe, "storage_options", None)
     tree = open_tree(location, storage_options)
+    options = _given_options(overrides)
+    if _asks_for_masks(options):
+        if options.keys() & {"images", "masks"}:
+            return _MASK_FOLDER
+        return _class_for_masks(tree) or _MASK_FOLDER
     if has_coco_file(tree):
         return _COCO
     if holds_yolo(tree):
         return _YOLO
-    return _VOC if holds_voc(tree) else _IMAGE_FOLDER
+    if holds_voc(tree):
+        return _VOC
+    if "task" in options:  # one of labels for whole images
+        return _IMAGE_FOLDER
+    return _class_for_masks(tree) or _IMAGE_FOLDER
+
+
+def _given_options(overrides: Sequence[str]) -> dict[str, str]:
+    """The text of each option by its name. ``--data.init_args.label_map.255=1`` counts as ``label_map``."""
+    parts = [word.removeprefix("--data.").removeprefix("init_args.").partition("=") for word in overrides]
+    return {key.partition(".")[0]: value for key, _, value in parts}
+
+
+def _asks_for_masks(options: Mapping[str, str]) -> bool:
+    """Whether some option is one of semantic segmentation. ``masks=true`` is detection's, and ``masks=FOLDER`` not."""
+    names_folder = "images" in options or options.get("masks", "true").lower() not in ("true", "false")
+    return options.get("task") == "segmentation" or names_folder or not _MASK_OPTIONS.isdisjoint(options)
+
+
+def _class_for_masks(tree: "Tree") -> str | None:
+    """The DataModule for the label masks that a tree has, if it seems to have any."""
+    from lightning_data.formats.masks.ade20k import holds_ade20k
+    from lightning_data.formats.masks.cityscapes import holds_cityscapes
+    from lightning_data.formats.masks.recognising import holds_masks
+    from lightning_data.formats.voc.layouts import holds_voc_masks
+
+    if holds_cityscapes(tree):
+        return _CITYSCAPES
+    if holds_ade20k(tree):
+        return _ADE20K
+    if holds_voc_masks(tree):
+        return _VOC_MASKS
+    return _MASK_FOLDER if holds_masks(tree) else None
 
 
 def _is_yolo_file(target: str) -> bool:

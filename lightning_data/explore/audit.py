@@ -126,6 +126,8 @@ class _Rows:
                 self.mask_flaws[place] = part.relative(check.flaw, int(self.row[place]))
             if not check.usable:
                 self.unusable_masks.append(place)
+                if self.errors.get(place) == self.mask_flaws[place]:  # as for a mask without an image
+                    del self.errors[place]
         if counts.any():
             self.masks_by_class[part.name] = counts
 

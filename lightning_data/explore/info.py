@@ -1,12 +1,13 @@
 """A summary of a DataModule, for a terminal or a notebook."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from lightning_data.errors import listed
 from lightning_data.explore import summaries
+from lightning_data.explore.label_masks import as_masks, described_map
 from lightning_data.loading.feed import Feed
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.split import Split
@@ -26,6 +27,8 @@ class Info:
         classes: The name of each label.
         transforms: The ops of ``"train"`` and of ``"eval"``.
         notes: For each split, whatever was skipped, dropped, clipped or renumbered, and what was found.
+        label_maps: For each split that has label masks, the label of each stored value, as text.
+        ignore_index: For segmentation, the label of pixels that have no class.
     """
 
     name: str
@@ -36,6 +39,8 @@ class Info:
     classes: Sequence[str]
     transforms: Mapping[str, Sequence[str]]
     notes: Mapping[str, Mapping[str, int | str]]
+    label_maps: Mapping[str, str] = field(default_factory=dict)
+    ignore_index: int | None = None
 
     @property
     def num_classes(self) -> int:
@@ -53,6 +58,13 @@ class Info:
         shape = " x ".join("any" if side is None else str(side) for side in self.dims)
         lines.append(("input", f"{shape} {self.dtype}".strip()))
         lines.append(("classes", f"{self.num_classes:,}: {listed(self.classes, 10)}" if self.classes else "none"))
+        distinct_maps = set(self.label_maps.values())
+        if len(distinct_maps) == 1:
+            lines.append(("label map", distinct_maps.pop()))
+        else:
+            lines += [("label map", f"{split}: {text}") for split, text in self.label_maps.items()]
+        if self.ignore_index is not None:
+            lines.append(("ignored", f"pixels are {self.ignore_index}: give the loss ignore_index={self.ignore_index}"))
         for side, ops in self.transforms.items():
             lines += [("" if place else f"{side} ops", op) for place, op in enumerate(ops or ["none"])]
         return lines
@@ -81,6 +93,8 @@ def summarise(name: str, feed: Feed, task: Task, classes: Sequence[str], model_i
             notes[key]["unreadable rows skipped so far"] = skipped
     for key, source in feed.corpus.unserved_sources().items():
         notes[key] = {"rows left out for want of labels": len(source), **source.notes, **notes.get(key, {})}
+    targets = {key: split.source.row_targets for key, split in splits.items()}
+    masks = {key: own for key, target in targets.items() if (own := as_masks(target)) is not None}
     return Info(
         name=name,
         sizes={key: len(split.rows) for key, split in splits.items()},
@@ -90,6 +104,8 @@ def summarise(name: str, feed: Feed, task: Task, classes: Sequence[str], model_i
         classes=classes,
         transforms=task.described_ops(),
         notes=notes,
+        label_maps={key: described_map(own.meaning) for key, own in masks.items() if own.labelled().any()},
+        ignore_index=next((own.ignore_index for own in masks.values()), None),
     )
 
 

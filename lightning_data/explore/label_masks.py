@@ -1,8 +1,9 @@
-"""The masks of semantic segmentation: what pictures and statistics take from them, and what an audit finds."""
+"""Label masks: what summaries, pictures and statistics take from them, and what an audit finds."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from lightning_data.decoding.mask_fit import fitted
 from lightning_data.errors import DataError
 from lightning_data.explore.parts import Part, in_chunks
 from lightning_data.explore.regions import is_background
-from lightning_data.targets.label_map import UNKNOWN
+from lightning_data.targets.label_map import IGNORE, OTHER, UNKNOWN, LabelMap, Span
 from lightning_data.targets.masks import Masks
 from lightning_data.targets.stored_mask import StoredMask
-from lightning_data.targets.target import UNLABELLED
+from lightning_data.targets.target import UNLABELLED, Target
+
+_MOST_ENTRIES = 32  # of a label map in a summary
 
 
 class PixelCounts(NamedTuple):
@@ -45,15 +48,50 @@ class MaskCheck(NamedTuple):
     usable: bool = True
 
 
-def label_masks_of(part: Part) -> Masks | None:
-    """The masks of a part's source, if it is served for segmentation."""
-    target = part.source.row_targets
+def as_masks(target: Target) -> Masks | None:
+    """The target, if it is one of segmentation."""
     return target if isinstance(target, Masks) else None
+
+
+def described_map(meaning: LabelMap) -> str:
+    """The label of each stored value, as in ``0 -> ignore, 1-150 -> 0-149``."""
+
+    def word(label: int) -> str:
+        return IGNORE if label == meaning.ignore_index else str(label)
+
+    spans = list(zip(meaning.lows.tolist(), meaning.highs.tolist(), meaning.labels.tolist(), strict=True))
+    if meaning.of_colours:
+        groups = [[span] for span in sorted(spans, key=lambda span: span[2])]
+    else:
+        groups = [spans[:1]]
+        for before, span in pairwise(spans):
+            if _continues(before, span, meaning.ignore_index):
+                groups[-1].append(span)
+            else:
+                groups.append([span])
+    entries = []
+    for group in groups[:_MOST_ENTRIES]:
+        (low, _, first), (_, high, last) = group[0], group[-1]
+        labels = word(first) if first == last else f"{first}-{last}"
+        entries.append(f"{Span(low, high, meaning.of_colours).plain()} -> {labels}")
+    if len(groups) > _MOST_ENTRIES:
+        entries.append(f"{len(groups) - _MOST_ENTRIES:,} more")
+    if meaning.other != UNKNOWN:
+        entries.append(f"{OTHER} -> {word(meaning.other)}")
+    return ", ".join(entries)
+
+
+def _continues(before: tuple[int, int, int], span: tuple[int, int, int], ignore_index: int) -> bool:
+    """Whether two (low, high, label) read as one range: both are ignored, or values and labels count on together."""
+    (last_low, last_high, last_label), (low, high, label) = before, span
+    if ignore_index in (last_label, label):
+        return low == last_high + 1 and label == last_label
+    return low == high == last_low + 1 and label == last_label + 1
 
 
 def count_pixels(part: Part, threads: int, skip: bool) -> PixelCounts | None:
     """Read every mask of a part, if it has any. With `skip`, those that would not load are left out."""
-    masks = label_masks_of(part)
+    masks = as_masks(part.source.row_targets)
     if masks is None or not len(rows := part.rows[masks.labelled()[part.rows]]):
         return None
     total, skipped = np.zeros(masks.class_count() + 1, np.int64), []
@@ -84,7 +122,7 @@ def check_masks(part: Part, sizes: np.ndarray, threads: int) -> list[MaskCheck]:
         sizes: (N, 2) the height and width of its images, or zeros where one is unreadable.
         threads: How many read at once.
     """
-    masks = label_masks_of(part)
+    masks = as_masks(part.source.row_targets)
     if masks is None:
         return []
     unusable, labelled = masks.unusable_rows(), masks.labelled()
@@ -122,7 +160,7 @@ def drawn_labels(part: Part, row: int, pixels: np.ndarray) -> np.ndarray | None:
 
     Ignored pixels are -1, and values without a label are the number of classes. The size may not be that of `pixels`.
     """
-    masks = label_masks_of(part)
+    masks = as_masks(part.source.row_targets)
     if masks is None:
         return None
     try:

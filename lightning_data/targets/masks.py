@@ -108,15 +108,14 @@ class Masks(Target):
             return np.ascontiguousarray(mask.values, self.dtype)
         return np.repeat(labels.astype(self.dtype), lengths).reshape(mask.values.shape)
 
-    def pixel_counts(self, rows: np.ndarray) -> np.ndarray:
-        """(N, classes) how many pixels of each class each of some rows has. Ignored pixels are not counted."""
-        rows = np.asarray(rows)
-        counts = np.zeros((len(rows), self.class_count()), np.int64)
+    def pixel_counts(self, rows: np.ndarray, *, with_ignored: bool = False) -> np.ndarray:
+        """(N, classes) how many pixels of each class each of some rows has. `with_ignored` adds a column for those."""
+        rows, total = np.asarray(rows), self.class_count()
+        counts = np.zeros((len(rows), total + 1), np.int64)
         for place, content in enumerate(self._contents(rows)):
             mask, labels = self._looked_up(content, int(rows[place]))
-            counted = labels != self.ignore_index
-            counts[place] = np.bincount(labels[counted], mask.runs[1][counted], self.class_count())
-        return counts
+            counts[place] = np.bincount(np.where(labels == self.ignore_index, total, labels), mask.runs[1], total + 1)
+        return counts if with_ignored else counts[:, :total]
 
     def class_colours(self) -> dict[int, tuple[int, ...]]:
         """The red, green and blue of each label, where the masks are read by a table of colours."""

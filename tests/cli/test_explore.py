@@ -10,7 +10,7 @@ from PIL import Image
 from lightning_data.cli import main
 from lightning_data.cli.bench import enough_workers
 from tests.copies import put
-from tests.layouts import coco, imagefolder, messy
+from tests.layouts import ade20k, cityscapes, coco, imagefolder, messy, segmentation, voc, vocsegmentation
 
 
 @pytest.fixture(autouse=True)
@@ -27,12 +27,47 @@ def run(capsys):
 
 
 @pytest.mark.parametrize("packed", [False, True])
-@pytest.mark.parametrize(("layout", "name"), [(imagefolder, "ImageFolderDataModule"), (coco, "CocoDataModule")])
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [
+        (imagefolder, "ImageFolderDataModule"),
+        (coco, "CocoDataModule"),
+        (segmentation, "SegmentationDataModule"),
+        (cityscapes, "CityscapesDataModule"),
+        (ade20k, "ADE20KDataModule"),
+        (vocsegmentation, "VOCSegmentationDataModule"),
+    ],
+)
 def test_a_folder_or_archive_is_told_apart_by_its_content(tmp_path, run, layout, name, packed):
     layout.write(tmp_path / "set", None)
     (tmp_path / "set/a_note.json").write_text('{"images": 3}')
     status, out, _ = run(f"info {shutil.make_archive('set', 'zip', '.', 'set') if packed else 'set'}")
     assert (status, out.split()[0]) == (0, name)
+
+
+def test_voc_gives_its_boxes_unless_its_masks_are_asked_for(tmp_path, run):
+    voc.write(tmp_path / "set", None)
+    vocsegmentation.write(tmp_path / "masks")
+    (root,) = tmp_path.glob("set/**/VOC20??")
+    shutil.copytree(tmp_path / "masks/VOCdevkit/VOC2012", root, dirs_exist_ok=True)
+    assert run("info set")[1].split()[0] == "VOCDataModule"
+    for option in "task=segmentation", "ignore_index=-1", "augmented=true":
+        assert run(f"info set --data.{option}")[1].split()[0] == "VOCSegmentationDataModule"
+
+
+def test_the_commands_take_a_label_map_and_the_folders_of_masks(tmp_path, run):
+    for number in range(4):
+        image, mask = (tmp_path / f"set/{folder}/{number}.png" for folder in ("a", "b"))
+        segmentation.write_pair(image, mask, number, stored=[0, 80, 160, 240])
+    target = "set --data.images=a --data.masks=b --data.val_split=0 --data.image_size=32"
+    status, _, error = run(f"info {target}")
+    assert (status, "0, 80, 160, 240" in error) == (2, True)
+    target += ' --data.label_map={"0":"floor","80-160":"box","other":"ignore"}'
+    assert "0 -> 0, 80-160 -> 1, other -> ignore" in run(f"info {target}")[1]
+    assert run(f"show {target}")[0] == run(f"audit {target}")[0] == 0
+    (tmp_path / "set/b/2.png").unlink()
+    status, out, _ = run(f"audit {target}")
+    assert (status, "a/2.png has no mask" in out) == (1, True)
 
 
 def test_a_coco_file_is_not_taken_for_a_config(tmp_path, run):

@@ -52,6 +52,13 @@ def holds_voc(tree: Tree) -> bool:
     return False
 
 
+def holds_voc_masks(tree: Tree) -> bool:
+    """Whether a year's folder has VOC's class masks. Exports in VOC's layout have other names, and other classes."""
+    root = find_root(tree)[0]
+    name = tree.describe(root).replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return bool(_YEAR.fullmatch(name)) and tree.is_folder(join(root, "SegmentationClass"))
+
+
 class VocFiles:
     """The files below the folder of one data set.
 

@@ -10,7 +10,7 @@ from PIL import Image
 from lightning_data.cli import main
 from lightning_data.cli.bench import enough_workers
 from tests.copies import put
-from tests.layouts import ade20k, cityscapes, coco, imagefolder, messy, segmentation, voc, vocsegmentation
+from tests.layouts import ade20k, cityscapes, coco, imagefolder, messy, segmentation, vocsegmentation
 
 
 @pytest.fixture(autouse=True)
@@ -46,10 +46,11 @@ def test_a_folder_or_archive_is_told_apart_by_its_content(tmp_path, run, layout,
 
 
 def test_voc_gives_its_boxes_unless_its_masks_are_asked_for(tmp_path, run):
-    voc.write(tmp_path / "set", None)
-    vocsegmentation.write(tmp_path / "masks")
-    (root,) = tmp_path.glob("set/**/VOC20??")
-    shutil.copytree(tmp_path / "masks/VOCdevkit/VOC2012", root, dirs_exist_ok=True)
+    vocsegmentation.write(tmp_path / "set")
+    (xml := tmp_path / "set/VOCdevkit/VOC2012/Annotations").mkdir()
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"
+    for name in map(vocsegmentation.name_of, range(15)):
+        (xml / f"{name}.xml").write_text(f"<annotation><object><name>cat</name>{box}</object></annotation>")
     assert run("info set")[1].split()[0] == "VOCDataModule"
     for option in "task=segmentation", "ignore_index=-1", "augmented=true":
         assert run(f"info set --data.{option}")[1].split()[0] == "VOCSegmentationDataModule"

@@ -83,7 +83,7 @@ def test_tables_that_disagree_are_refused_unless_the_options_replace_them(tmp_pa
         ("images/val/17.jpg", "masks/val/17.png", "masks/val/17.png has no image"),
     ],
 )
-def test_half_a_pair_is_named_or_skipped(tmp_path, lost, left, message):
+def test_half_a_pair_is_named_or_skipped_and_the_audit_reports_it(tmp_path, lost, left, message):
     segmentation.write(tmp_path)
     (tmp_path / lost).unlink()
     data = SegmentationDataModule(tmp_path, **AS_STORED)
@@ -94,6 +94,9 @@ def test_half_a_pair_is_named_or_skipped(tmp_path, lost, left, message):
     with pytest.warns(DataWarning, match=message):
         assert list(masks_by_path(skipping, "val")) == served
     assert "images skipped as missing or unreadable: 1" in str(skipping.info())
+    report = data.audit()
+    assert left in str(report)
+    assert list(masks_by_path(SegmentationDataModule(tmp_path, exclude=report, **AS_STORED), "val")) == served
 
 
 def test_a_split_without_masks_is_for_prediction(tmp_path):

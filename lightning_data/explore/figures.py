@@ -14,9 +14,8 @@ from matplotlib.patches import Patch, Rectangle
 from PIL import Image
 
 from lightning_data.explore.lettering import lettered
-from lightning_data.explore.regions import Region
+from lightning_data.explore.regions import HATCHES, Region
 from lightning_data.explore.tiles import Tile
-from lightning_data.targets.target import UNLABELLED
 
 WIDTH = 10.0
 """Of a full figure. All lengths are in inches."""
@@ -102,7 +101,7 @@ class _Legend:
             shares[region.label] += region.share
         by_label = {region.label: region for region in regions}
         largest = sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_IN_LEGEND]
-        self.entries = [by_label[label] for label in sorted(largest, key=lambda label: (label == UNLABELLED, label))]
+        self.entries = [by_label[label] for label in sorted(largest, key=lambda label: (label in HATCHES, label))]
         self.titles = [lettered(_shortened(entry.title, _LEGEND_LETTERS)) for entry in self.entries]
         self.handles = [_swatch(entry) for entry in self.entries]
         if len(shares) > len(largest):
@@ -126,8 +125,9 @@ class _Legend:
 
 
 def _swatch(region: Region) -> Patch:
-    if region.label == UNLABELLED:
-        return Patch(facecolor="white", edgecolor=INK, hatch="//////", linewidth=0.5)
+    if region.label in HATCHES:
+        dark, light = HATCHES[region.label]
+        return Patch(facecolor=light, edgecolor=dark, hatch="//////", linewidth=0.5)
     return Patch(facecolor=region.colour or "none", edgecolor=region.colour or FAINT, linewidth=0.5)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from lightning_data.decoding.mask_fit import fitted
 from lightning_data.errors import DataError
 from lightning_data.explore.parts import Part, in_chunks
-from lightning_data.explore.regions import is_background
+from lightning_data.explore.regions import STRAY, is_background
 from lightning_data.targets.label_map import IGNORE, OTHER, UNKNOWN, LabelMap, Span
 from lightning_data.targets.masks import Masks
 from lightning_data.targets.stored_mask import StoredMask
@@ -158,7 +158,7 @@ def _checked(part: Part, masks: Masks, row: int, size: np.ndarray) -> MaskCheck:
 def drawn_labels(part: Part, row: int, pixels: np.ndarray) -> np.ndarray | None:
     """(H, W) a row's labels, even if they are faulty; `None` if it has no mask that can be read.
 
-    Ignored pixels are -1, and values without a label are the number of classes. The size may not be that of `pixels`.
+    Ignored pixels are -1, and values without a label are `STRAY`. The size may not be that of `pixels`.
     """
     masks = as_masks(part.source.row_targets)
     if masks is None:
@@ -168,7 +168,7 @@ def drawn_labels(part: Part, row: int, pixels: np.ndarray) -> np.ndarray | None:
     except DataError:
         return None
     found = masks.meaning.lookup(stored)
-    found = np.select([found == masks.ignore_index, found == UNKNOWN], [UNLABELLED, masks.class_count()], found)
+    found = np.select([found == masks.ignore_index, found == UNKNOWN], [UNLABELLED, STRAY], found)
     labels = np.repeat(found.astype(np.int32), stored.runs[1]).reshape(stored.values.shape)
     with suppress(DataError):
         return fitted(labels, pixels, part.source, row)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lightning_data.explore.findings import KINDS, Finding, Item
+from lightning_data.explore.regions import HATCHES, STRAY
 from lightning_data.explore.summaries import NO_MATH, html
 from lightning_data.explore.tiles import Tile
-from lightning_data.targets.target import UNLABELLED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,7 +17,7 @@ _MOST_ITEMS = 6  # of a finding
 _SIDE = 240
 _MOST_LETTERS = 300
 _MOST_REGIONS = 6  # in the legend of a picture
-_HATCHED = "repeating-linear-gradient(135deg, #282828 0 2px, #ebebeb 2px 4px)"
+_STRIPES = "repeating-linear-gradient(135deg, {} 0 2px, {} 2px 4px)"
 
 # Colours are translucent or inherited, so that they suit a dark notebook as well as a light one.
 STYLE = """
@@ -94,8 +94,8 @@ def legend_tag(tile: Tile) -> str:
     if not tile.regions:
         return ""
     entries = []
-    for region in sorted(tile.regions, key=lambda region: -region.share)[:_MOST_REGIONS]:
-        swatch = _HATCHED if region.label == UNLABELLED else region.colour or "none"
+    for region in sorted(tile.regions, key=lambda region: (region.label != STRAY, -region.share))[:_MOST_REGIONS]:
+        swatch = _STRIPES.format(*HATCHES[region.label]) if region.label in HATCHES else region.colour or "none"
         entries.append(f'<span><i style="background: {swatch}"></i>{html(region.name)}</span>')
     return f'<div class="legend">{"".join(entries)}{_more(tile.regions, _MOST_REGIONS)}</div>'
 

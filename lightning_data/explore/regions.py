@@ -11,8 +11,13 @@ from lightning_data.targets.target import UNLABELLED
 
 IGNORED = "ignored"
 """What legends call the pixels that no loss or score counts."""
+STRAY = -2
+"""The label of pixels whose stored value stands for no class. Only an audit shows such."""
+HATCHES = {UNLABELLED: ("#282828", "#ebebeb"), STRAY: ("#e00000", "#ffe600")}
+"""The two colours of the stripes on pixels that have no class."""
 
 _FIRST_COLOURS = "#3d8bff", "#ff3b30", "#2fd24f", "#ffd60a", "#d94bff", "#2ee6d6", "#ff9f1c", "#ff9ec4"
+_NAMES = {UNLABELLED: IGNORED, STRAY: "unknown value"}
 _COLOUR_COUNT = 256
 _OPACITY, _HATCH_OPACITY = 0.55, 0.8
 _STRIPES = 56  # of the hatching, along a picture's longer side
@@ -23,9 +28,9 @@ class Region(NamedTuple):
     """The pixels of one class on a picture.
 
     Attributes:
-        label: The class number, or -1 for ignored pixels.
+        label: The class number, or a key of `HATCHES`.
         name: The class name.
-        colour: `None` for the background, which is not tinted, and for ignored pixels, which are hatched.
+        colour: `None` for the background, which is not tinted, and for hatched pixels.
         share: Of the picture's pixels.
         xy: The point that lies deepest inside, in the picture's pixels.
         depth: Its distance from the region's edge, as a share of the picture's longer side.
@@ -41,7 +46,7 @@ class Region(NamedTuple):
     @property
     def title(self) -> str:
         """Its entry in a legend: the label and the name."""
-        if self.label == UNLABELLED or self.name == str(self.label):
+        if self.label in HATCHES or self.name == str(self.label):
             return self.name
         return f"{self.label} {self.name}"
 
@@ -76,7 +81,7 @@ def painted(image: Image.Image, labels: np.ndarray, classes: Sequence[str]) -> t
 
     Args:
         image: It may have been shrunk.
-        labels: (H, W) at the image's size before that, with -1 for ignored pixels.
+        labels: (H, W) at the image's size before that, with -1 for ignored pixels, or `STRAY`.
         classes: The name of each label.
     """
     regions = _regions(labels, classes, image.size)
@@ -85,11 +90,11 @@ def painted(image: Image.Image, labels: np.ndarray, classes: Sequence[str]) -> t
     tints = np.array([ImageColor.getrgb(region.colour or "black") for region in regions], np.float32)[places]
     opacity = np.where(_edges(shown), 1, _OPACITY) * np.array([bool(region.colour) for region in regions])[places]
 
-    ignored = shown == UNLABELLED
-    y, x = np.nonzero(ignored)
     stripe = max(max(image.size) // _STRIPES, 2)
-    tints[ignored] = np.where((x + y) // stripe % 2, 235, 40)[:, None]
-    opacity[ignored] = _HATCH_OPACITY
+    for label, colours in HATCHES.items():
+        y, x = np.nonzero(shown == label)
+        tints[y, x] = np.array([ImageColor.getrgb(colour) for colour in colours])[(x + y) // stripe % 2]
+        opacity[y, x] = _HATCH_OPACITY
 
     canvas = np.array(image.convert("RGB"), np.float32)
     canvas += (tints - canvas) * opacity[..., None]
@@ -103,15 +108,15 @@ def _regions(labels: np.ndarray, classes: Sequence[str], size: tuple[int, int]) 
     stride = max(max(labels.shape) // _SEARCH_SIDE, 1)
     thinned = labels[::stride, ::stride]
     depths = distance_transform_edt(np.pad(~_edges(thinned), 1))[1:-1, 1:-1]
-    counts = np.bincount(labels.ravel().astype(np.int64) + 1)
+    counts = np.bincount(labels.ravel().astype(np.int64) - STRAY)
     regions = []
-    for label in (np.flatnonzero(counts) - 1).tolist():
+    for label in (np.flatnonzero(counts) + STRAY).tolist():
         own = np.where(thinned == label, depths, 0)
         y, x = np.unravel_index(own.argmax(), own.shape)
         xy = float((x + 0.5) / own.shape[1] * size[0]), float((y + 0.5) / own.shape[0] * size[1])
-        name = IGNORED if label == UNLABELLED else classes[label]
-        colour = None if label == UNLABELLED or is_background(name) else class_colour(label)
-        regions.append(Region(label, name, colour, counts[label + 1] / labels.size, xy, own[y, x] / max(own.shape)))
+        name = _NAMES.get(label) or classes[label]
+        colour = None if label in HATCHES or is_background(name) else class_colour(label)
+        regions.append(Region(label, name, colour, counts[label - STRAY] / labels.size, xy, own[y, x] / max(own.shape)))
     return regions
 
 

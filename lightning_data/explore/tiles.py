@@ -155,7 +155,7 @@ def original(part: Part, row: int, classes: Sequence[str], caption: Sequence[str
     if (labels := drawn_labels(part, row, content)) is not None:
         size = np.maximum(content.shape[:2], labels.shape)  # a mask of another size is seen not to fit
         tile = Tile.of(_padded(content, size, 0), caption)
-        return tile.with_labels(_padded(labels, size, UNLABELLED), [*classes, "(unknown value)"])
+        return tile.with_labels(_padded(labels, size, UNLABELLED), classes)
     target, rows = part.source.row_targets, np.array([row])
     boxes = named_boxes(*target.outlines(rows), classes)
     return Tile.of(content, caption, boxes, masks_on(target, rows), keypoints_on(target, rows))

@@ -280,5 +280,8 @@ def _counted_classes(survey: Survey, ignore_index: int) -> list[str]:
     are_indices = count <= _FEW_INDICES and all(mask.palette is not None for mask in survey.masks)
     has_wide_gaps = count > 2 * len(labels) and not are_indices
     if not len(labels) or labels[0] != 0 or has_wide_gaps or are_soft(found):
+        owners = [name for name, mask in zip(survey.names, survey.masks, strict=True) if count - 1 in mask.values]
+        if len(owners) == 1 < len(survey.masks):
+            unclear += f" Only {owners[0]} has the value {count - 1}."
         survey.refuse(f"{unclear} If they are the labels themselves, pass classes.", None)
     return [str(label) for label in range(count)]

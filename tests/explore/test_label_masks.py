@@ -184,6 +184,12 @@ def test_the_audit_names_each_faulty_mask_where_loading_raises(faulty):
     assert str(faulty) not in report.to_json()
 
 
+def test_without_classes_a_lone_stray_value_is_asked_about_with_its_file(faulty, tmp_path):
+    shutil.copytree(faulty, tmp_path / "set", ignore=shutil.ignore_patterns("classes.txt"))
+    with pytest.raises(ld.DataError, match=r"Only .*03\.png has the value 77"):
+        ld.SegmentationDataModule(tmp_path / "set").audit()
+
+
 def test_what_the_audit_leaves_loads(faulty, tmp_path):
     (tmp_path / "audit.json").write_text(ld.SegmentationDataModule(faulty).audit().to_json())
     options = {"image_size": 32, "batch_size": 1, "num_workers": 0}
@@ -198,9 +204,9 @@ def test_the_audit_draws_where_a_mask_is_wrong(faulty):
     tiles = {finding.items[0].name[-6:-4]: report._picture(finding.items[0]) for finding in report.masks}
     shares = {name: {region.name: region.share for region in tile.regions} for name, tile in tiles.items()}
     assert shares["02"]["ignored"] == pytest.approx(8 / 48)
-    assert shares["03"]["(unknown value)"] == pytest.approx((labels_of(3) == 2).mean())
+    assert shares["03"]["unknown value"] == pytest.approx((labels_of(3) == 2).mean())
     assert (shares["00"], shares["01"], shares["04"]) == ({}, {}, {"ignored": 1})
-    assert "4 (unknown value)" in legend_of(report.show("masks", count=9))
+    assert "unknown value" in legend_of(report.show("masks", count=9))
 
 
 def test_class_names_stay_text_on_the_audits_page(faulty):

@@ -74,7 +74,7 @@ def _classes(statistics: Measurements, axes: Axes) -> None:
 def _pixels(statistics: Measurements, axes: Axes) -> None:
     """Each class's share of each split's pixels. The axis is logarithmic, since shares differ by orders of size."""
     counts = statistics.class_counts
-    order = np.lexsort([-count for count in reversed(counts.values())])
+    order = np.lexsort([-count for count in counts.values()][::-1])
     order = order[np.sum(list(counts.values()), axis=0)[order] > 0]
     absent = len(statistics.classes) - len(order)
     names = [statistics.classes[label] for label in order[:_MOST_NAMED]]

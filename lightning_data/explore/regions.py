@@ -68,7 +68,7 @@ def _palette() -> list[str]:
     cube = np.indices((16, 16, 16)).reshape(3, -1).T * 17
     colours = np.concatenate([first, cube[(cube.max(1) > 110) & (np.ptp(cube, axis=1) > 60)]]).astype(np.uint8)
     bands = Image.fromarray(colours[None]).convert("LAB").split()
-    lab = np.concatenate(bands).T * [100 / 255, 1, 1]
+    lab = np.concatenate([np.asarray(band) for band in bands]).T * [100 / 255, 1, 1]
     chosen, distances = [], np.full(len(colours), np.inf)
     for number in range(_COLOUR_COUNT):
         chosen.append(number if number < len(first) else int(distances.argmax()))

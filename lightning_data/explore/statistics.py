@@ -98,7 +98,7 @@ def measure(parts: Sequence[Part], classes: Sequence[str], threads: int, skip: b
     xyxy, _ = part.source.row_targets.outlines(part.rows)
     keypoints = keypoints_on(part.source.row_targets, part.rows)
     visibilities = np.zeros((0, 0)) if keypoints is None else keypoints.points[..., 2]
-    pixels = {own.name: counts for own in parts if (counts := count_pixels(own, threads, skip)) is not None}
+    pixels = {own.name: found for own in parts if (found := count_pixels(own, threads, skip)) is not None}
     if part.name in pixels:
         total.skipped += pixels[part.name].skipped
     pixels = {name: counts for name, counts in pixels.items() if counts.ignored or counts.classes.any()}

@@ -77,6 +77,14 @@ def test_show_tints_each_class_in_its_legends_colour_and_hatches_what_is_ignored
         assert np.unique(pixels[20:, 20:]).tolist() == [52, 208]
 
 
+def test_an_image_without_a_mask_is_shown_as_it_is(tmp_path):
+    segmentation.write(tmp_path)
+    write_pair(tmp_path / "images/test/new.png", None, 30)
+    figure = ld.SegmentationDataModule(tmp_path, train_transforms=[], eval_transforms=[]).show("predict")
+    np.testing.assert_array_equal(figure.axes[0].images[0].get_array(), segmentation.COLOURS[labels_of(30)])
+    assert not figure.legends
+
+
 def test_a_class_has_one_colour_whatever_else_is_shown():
     stripes = np.arange(4, dtype=np.uint8).repeat(8)[None].repeat(32, 0)
     all_four, two = (legend_of(served([mask], list("abcd")).show()) for mask in (stripes, stripes // 3 * 3))

@@ -97,11 +97,12 @@ class Segmentation(PictureTask):
         finished = batcher.stack.finish(started, step.draws())
         moved = finished[0].overlay
         assert isinstance(moved, Rasters)
+        has_mask = batcher.source.row_targets.labelled()[corpus.split(split).rows[step.indices]]
         previews = []
         for place, (picture, plane) in enumerate(zip(pictures, moved.planes, strict=True)):
             (pixels,) = viewable_pixels(batcher.stack.at(step.epoch), started, finished, place, picture.shape)
             labels = np.where(plane == moved.ignore_index, -1, plane.astype(np.int64))
-            previews.append([Preview(pixels, [""], label_mask=labels)])
+            previews.append([Preview(pixels, [""], label_mask=labels if has_mask[place] else None)])
         return previews
 
 

@@ -86,6 +86,7 @@ def test_subsets_have_not_moved(method, rows):
         ({}, [32, 17, 11, 13]),
         ({"balance_classes": True}, [12, 15, 30, 37]),
         ({"sample_weights": np.arange(40)}, [36, 27, 21, 23]),
+        ({"repeats": 3}, [1, 1, 29, 29]),
         ({"substeps": 3}, [[25, 15, 26, 37], [4, 14, 9, 21], [36, 30, 5, 2]]),
     ],
 )

@@ -18,7 +18,8 @@ from lightning_data.trainer.trained_classes import check_classes
 
 _FOR_TRAINING_ROWS = (
     *("val_split", "test_split", "num_folds", "fold", "groups", "split_column", "fold_column", "splits"),
-    *("train_subset", "eval_subset", "exclude", "sample_weights", "balance_classes", "config_name", "revision"),
+    *("train_subset", "eval_subset", "exclude", "sample_weights", "balance_classes", "repeats"),
+    *("config_name", "revision"),
 )
 
 

@@ -132,6 +132,13 @@ class CommonOptions(OptionGroup):
         "of the source. An epoch keeps its length.",
         added=True,
     )
+    repeats: int = option(
+        1,
+        "order",
+        "Repeated augmentation: serve each training row this many times in a row, augmented anew each time. An epoch "
+        "keeps its length, so it has fewer distinct rows.",
+        added=True,
+    )
     image_size: int | None = option(
         None,
         "transforms",
@@ -179,6 +186,7 @@ class CommonOptions(OptionGroup):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), bound)
         check_count("split_seed", self.split_seed, 0)
+        check_count("repeats", self.repeats, 1)
         for name in "split_seed", "subset_seed":
             if (getattr(self, name) or 0) >= 2**32:
                 raise ValueError(f"{name}={getattr(self, name)} must be below 2**32, as scikit-learn's seeds are.")
@@ -192,6 +200,8 @@ class CommonOptions(OptionGroup):
             )
         if self.substeps is not None and not self.drop_last:
             raise ValueError("substeps stacks batches of one size, so it needs drop_last=True.")
+        if self.repeats > 1 and not self.shuffle:
+            raise ValueError(f"repeats={self.repeats} needs shuffle=True, or every epoch would miss the same rows.")
         if self.sample_weights is not None and self.balance_classes:
             raise ValueError("sample_weights and balance_classes both say how often rows are served. Leave one out.")
         if self.image_size is not None and self.train_transforms is not None and self.eval_transforms is not None:

@@ -48,6 +48,7 @@ class BatchRules:
     drop_last: bool
     balance_classes: bool
     sample_weights: Any
+    repeats: int
     num_workers: int | None
     pin_memory: bool | None
     seed: int | None
@@ -155,6 +156,7 @@ class Feed:
             drop_last=self.rules.drop_last,
             balance=self._balance_bins(split) if self.rules.balance_classes else None,
             weights=self._weights(split),
+            repeats=self.rules.repeats,
             substeps=self.rules.substeps,
             paired=dataset.batcher.paired,
         )
@@ -194,6 +196,7 @@ class Feed:
         rules = [
             ("balance_classes", self.rules.balance_classes, own_sampler),
             ("sample_weights", self.rules.sample_weights is not None, own_sampler),
+            ("repeats", self.rules.repeats > 1, "give your DataLoader a sampler that repeats rows"),
             ("substeps", self.rules.substeps is not None, "stack your DataLoader's batches yourself"),
         ]
         for option, is_given, remedy in rules:

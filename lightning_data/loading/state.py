@@ -61,7 +61,7 @@ def checked(state: Mapping[str, Any]) -> dict[str, Any]:
 
 def restore(state: Mapping[str, Any], schedule: Schedule, settings: Settings) -> Position:
     """Where to go on. Warns of each thing that has changed since `state` was saved, and says what follows."""
-    before = {**state["settings"], "seed": state["seed"]}
+    before = {"repeats": 1, **state["settings"], "seed": state["seed"]}  # the first release repeated no rows
     _warn_of_changes(before, {**settings, "seed": Setting(schedule.seed, "order")})
     step = state["step"] * state["global_batch_size"] // schedule.global_batch_size
     if state["global_batch_size"] != schedule.global_batch_size:

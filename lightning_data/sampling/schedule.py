@@ -108,6 +108,7 @@ class Schedule:
         drop_last: Leave out the rows that do not fill a batch.
         balance: (N,) classes that are to be served equally often.
         weights: (N,) how often each place is to be served, relative to the others.
+        repeats: Serve each row of the order this many times in a row, until the epoch is full.
         substeps: Serve stacks of this many batches.
         paired: Keep rows 2i and 2i + 1 on one rank, for ops that mix them.
         frozen: Serve the first cycle of the first epoch every time.
@@ -121,6 +122,7 @@ class Schedule:
     drop_last: bool = False
     balance: np.ndarray | None = None
     weights: np.ndarray | None = None
+    repeats: int = 1
     substeps: int | None = None
     paired: bool = False
     frozen: bool = False
@@ -193,7 +195,17 @@ class Schedule:
         if self.seed is None:
             return Step.of(self.indices[places])
         order, keys = self._order(round_, self.seed)
-        return Step(order[places], keys[places], np.arange(part.start, part.stop), size, epoch=epoch)
+        slots = np.arange(part.start, part.stop)
+        return Step(order[self._originals(start + slots)], keys[places], slots, size, epoch=epoch)
+
+    def _originals(self, positions: np.ndarray) -> np.ndarray:
+        """The positions in the order of which some positions of a round serve a copy.
+
+        Paired rows are repeated pair by pair, as in ``a b a b c d c d``, so that no row is mixed with its own copy.
+        """
+        width = 2 if self.paired else 1
+        units, within = np.divmod(positions, width)
+        return units // self.repeats * width + within
 
     def _bounds(self, number: int) -> tuple[int, int]:
         """Where a global batch starts in the order, and its size."""

@@ -65,7 +65,9 @@ def test_mixup_blends_each_sample_with_another_row():
     assert 10 < (mixed.min(1).values > 0).sum() < 30  # half of all partners have the other class
 
 
-@pytest.mark.parametrize("option", [{"balance_classes": True}, {"sample_weights": np.ones(40)}, {"substeps": 2}])
+@pytest.mark.parametrize(
+    "option", [{"balance_classes": True}, {"sample_weights": np.ones(40)}, {"repeats": 2}, {"substeps": 2}]
+)
 def test_an_option_that_needs_the_loader_gets_a_warning(option):
     data = tiny(**option)
     assert len(data.dataset("val")) == 7

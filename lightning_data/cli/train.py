@@ -26,7 +26,7 @@ from lightning_data.cli.parsing import Parser, constructors_errors
 from lightning_data.cli.targets import names_table
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import warn
-from lightning_data.models.classifier import restoring
+from lightning_data.models.restoring import restoring
 from lightning_data.results.new_images import CARRIED_OPTIONS
 from lightning_data.results.prediction_file import PredictionFile
 from lightning_data.results.report import EvaluationReport

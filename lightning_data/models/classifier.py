@@ -1,36 +1,22 @@
 """An image classifier."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from lightning_data.errors import check_count
 from lightning_data.models.batches import as_floats, images_of_any_size, views_of
 from lightning_data.models.objectives import Supervised
+from lightning_data.models.optimizer import one_cycle_adamw
+from lightning_data.models.restoring import Restorable, is_restoring
 from lightning_data.targets.target import LabelKind
 from lightning_data.weights import is_timm_model
 
-_RISE = 0.2  # the share of the run over which the learning rate rises
-_IS_RESTORING = ContextVar("is_restoring", default=False)
 
-
-@contextmanager
-def restoring() -> Iterator[None]:
-    """A `Classifier` that is built in here gets its weights from a checkpoint, so it fetches no published ones."""
-    token = _IS_RESTORING.set(True)
-    try:
-        yield
-    finally:
-        _IS_RESTORING.reset(token)
-
-
-class Classifier(Supervised):
+class Classifier(Supervised, Restorable):
     """A small CNN for images, an MLP for flat rows, or a model of timm or transformers. It trains with AdamW.
 
     Batches are ``(image, label)``, or dicts with the key ``"label"``. Labels may be mixed. Substeps are joined.
@@ -71,19 +57,11 @@ class Classifier(Supervised):
         self.save_hyperparameters()
         self.dims, self.learning_rate, self.weight_decay = tuple(dims), learning_rate, weight_decay
         if backbone is not None:
-            is_restored = _IS_RESTORING.get() and type(self) is Classifier  # a subclass may save only some weights
+            is_restored = is_restoring() and type(self) is Classifier  # a subclass may save only some weights
             self.network = _backbone(backbone, pretrained and not is_restored, self.dims, num_classes)
         else:
             self.network = (_cnn if len(dims) == 3 else _mlp)(self.dims, width, num_classes)
         self._set_task(task, num_classes)
-
-    @classmethod
-    def load_from_checkpoint(cls, *args: Any, **options: Any) -> Self:
-        """Lightning's. The backbone's published weights are fetched only with ``strict=False``."""
-        if options.get("strict") is False:
-            return super().load_from_checkpoint(*args, **options)
-        with restoring():
-            return super().load_from_checkpoint(*args, **options)
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, classes) logits; for regression, values in the labels' own units."""
@@ -113,14 +91,7 @@ class Classifier(Supervised):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         """AdamW. Its rate rises and then falls in straight lines, unless the run has no end."""
-        optimizer = torch.optim.AdamW(self.parameters(), self.learning_rate, weight_decay=self.weight_decay)
-        steps = self.trainer.estimated_stepping_batches
-        if not 0 < steps < math.inf:
-            return optimizer
-        cycle = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: max(0, min((step + 1) / _RISE, (steps - step) / (1 - _RISE), steps)) / steps
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
+        return one_cycle_adamw(self, self.learning_rate, self.weight_decay)
 
     def _evaluate(self, stage: str, batch: Any) -> None:
         views = [self(view) for view in views_of(batch, self.dims)]

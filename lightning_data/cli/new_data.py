@@ -87,6 +87,8 @@ class NewData:
         """The trained DataModule without the options that name its files, columns and rows."""
         parameters = inspect.signature(cls).parameters
         carried = {name: value for name, value in options.items() if name in CARRIED_OPTIONS}
+        if options.get("task") == "segmentation":  # which decides the fields and ops that are allowed
+            carried["task"] = "segmentation"
         if "train" in parameters:  # its rows were in memory, and had the channels that the model takes
             if tuple(self.checkpoint.model_options.get("dims", ()))[:1] == (1,):
                 carried["channels"] = 1

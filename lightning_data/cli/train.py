@@ -38,7 +38,10 @@ _EPILOG = "--data.help CLASS and --model.help CLASS list the options of a class,
 _RESULT_HELP = {
     "validate": "--report FILE.html writes a page of scores and mistakes. ",
     "test": "--report FILE.html writes a page of scores and mistakes. ",
-    "predict": "-o FILE.csv (.json for boxes) writes named predictions; with --data.data_dir, of all its images. ",
+    "predict": (
+        "-o FILE.csv (.json for boxes, a folder for masks) writes named predictions; with --data.data_dir, of all its "
+        "images. "
+    ),
 }
 _MISFIT = (
     "The checkpoint's weights do not fit a model for this data. It must have as many classes as in training, and "

@@ -21,8 +21,10 @@ class ADE20KDataModule(DataModule, MaskClassOptions, SegmentationOptions, Decode
 
     data_dir: PathLike
 
+    _mask_recipe = "ade20k"
+
     def _make_task(self) -> Task:
-        return building.segmentation(self._shared_options, usual="ade20k")
+        return building.segmentation(self._shared_options, self._mask_recipe)
 
     def _read_sources(self) -> Mapping[str, Source]:
         return read_ade20k(self.data_dir, self.storage_options)

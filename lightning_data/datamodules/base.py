@@ -91,6 +91,8 @@ class DataModule(CommonOptions, LightningDataModule):
     """A typical (H, W, C), if it is known without touching the disk."""
     _fields: ClassVar[Sequence[str] | None] = None
     """The fields beside the label and the indices, if they are known without touching the disk."""
+    _mask_recipe = "segmentation"
+    """The name of what ``recipe=None`` stands for, if the data has masks."""
     _gained_groups: ClassVar[tuple[type, ...]] = ()
     """The groups of options that the class has gained since its first release."""
     _trained_words: str | None = None
@@ -153,7 +155,7 @@ class DataModule(CommonOptions, LightningDataModule):
         """The task. By default images with a label each, unless the user's sources have masks, boxes or text."""
         own = [source for source in self._given_splits.values() if isinstance(source, Source)]
         if self._shared_options.task == "segmentation" or any(source.mask_annotations is not None for source in own):
-            return building.segmentation(self._shared_options)
+            return building.segmentation(self._shared_options, self._mask_recipe)
         if any(source.box_annotations is not None for source in own):
             return building.detection(self._shared_options)
         if any(source.holds_text for source in own):

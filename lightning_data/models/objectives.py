@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
@@ -135,8 +135,10 @@ class Supervised(LightningModule):
     _has_seen_labels = False
 
     def _set_task(self, task: LabelKind | None, outputs: int) -> None:
+        if task == "segmentation":
+            raise ValueError(f"{type(self).__name__} learns a label for each row. For masks, use Segmenter.")
         if task is not None:
-            check_choice("task", task, get_args(LabelKind))
+            check_choice("task", task, list(_OBJECTIVES))
         self.task, self._outputs = task, outputs
         self.objective = _OBJECTIVES[task or "multiclass"](outputs)
         self.hparams["task"] = task

@@ -15,7 +15,7 @@ class Learnt:
     """The labels that a model has learnt.
 
     Attributes:
-        kind: ``"multiclass"``, ``"multilabel"``, ``"regression"`` or ``"detection"``.
+        kind: ``"multiclass"``, ``"multilabel"``, ``"regression"``, ``"detection"`` or ``"segmentation"``.
         names: Of the classes, or of the values, in the order of the model's outputs. Values may have none.
         category_ids: In detection, the training data's own id of each class.
     """

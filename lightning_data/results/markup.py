@@ -24,6 +24,9 @@ _STYLE = """
 .ld-audit .matrix thead th { padding: 4px 0; text-align: center; font-weight: normal; }
 .ld-audit .matrix thead span { writing-mode: vertical-rl; rotate: 180deg; max-height: 10em; overflow: hidden;
   white-space: nowrap; text-overflow: ellipsis; }
+.ld-audit .pairs { display: flex; flex-wrap: wrap; gap: 16px 40px; }
+.ld-audit .pairs figure, .ld-audit .pairs .picture { width: 260px; }
+.ld-audit .pairs .picture { height: 200px; }
 .ld-audit figure:has(div.picture), .ld-audit div.picture { width: 290px; }
 """
 _RIGHT, _WRONG = "42 148 85", "220 68 55"
@@ -83,8 +86,15 @@ def gallery(tiles: Iterable[Tile]) -> str:
     for tile in tiles:
         *lines, name = map(html, tile.caption)
         caption = "<br>".join([*lines, f'<span class="facts">{name}</span>'])
-        figures.append(f"<figure>{page.picture_tag(tile)}<figcaption>{caption}</figcaption></figure>")
+        figures.append(
+            f"<figure>{page.picture_tag(tile)}<figcaption>{caption}{page.legend_tag(tile)}</figcaption></figure>"
+        )
     return f'<div class="items">{"".join(figures)}</div>'
+
+
+def side_by_side(galleries: Iterable[str]) -> str:
+    """Small galleries in lines, none of which is split between two lines."""
+    return f'<div class="pairs">{"".join(galleries)}</div>'
 
 
 def _name(text: str, tag: str) -> str:

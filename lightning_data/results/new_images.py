@@ -19,10 +19,12 @@ from lightning_data.recipes import Recipe
 from lightning_data.results.learnt import Learnt
 from lightning_data.sources.files import FileSource
 from lightning_data.sources.source import Source
+from lightning_data.targets.masks import Masks
 from lightning_data.targets.objects import annotate
 from lightning_data.tasks.classification import IMAGE_FIELDS
 from lightning_data.tasks.fields import COMMON_FIELDS, field_names
 from lightning_data.tasks.pictures import PictureTask
+from lightning_data.tasks.segmentation.batcher import MASK_FIELDS
 from lightning_data.tasks.task import Task
 
 
@@ -30,7 +32,7 @@ def _carried_options() -> frozenset[str]:
     effects = "contents", "transforms", "batches", "loading"
     names = {option.name for option in fields(Options) if affected_by(option) in effects}
     names -= {"cache_max_side", *defaults(TextOptions)}
-    return frozenset(names | {"returns", "on_error", "storage_options"})
+    return frozenset(names | {"returns", "on_error", "storage_options", "ignore_index"})
 
 
 CARRIED_OPTIONS = _carried_options()
@@ -52,7 +54,7 @@ class NewImages(DataModule):
             raise TypeError(f"NewImages has no option {name}=: it serves every image, with the classes of like=.")
         self.data_dir = data_dir
         self._learnt = Learnt.of(like)
-        self._trained_recipe = like._usual_recipe()
+        self._trained_recipe, self._mask_recipe = like._usual_recipe(), like._mask_recipe
         carried = {name: value for name, value in vars(like._shared_options).items() if name in CARRIED_OPTIONS}
         if like._image_shape is not None:
             carried["channels"] = like._image_shape[2]
@@ -80,6 +82,8 @@ class NewImages(DataModule):
     def _make_task(self) -> Task:
         if self._learnt.kind == "detection":
             return building.detection(self._shared_options)
+        if self._learnt.kind == "segmentation":
+            return building.segmentation(self._shared_options, self._mask_recipe)
         return super()._make_task()
 
     def _read_sources(self) -> Mapping[str, Source]:
@@ -89,12 +93,17 @@ class NewImages(DataModule):
             raise DataError(f"{tree.location} holds no images. Their names must end in one of {', '.join(EXTENSIONS)}.")
         if self._learnt.kind == "detection":
             return {"predict": self._without_boxes(tree, paths)}
-        return {"predict": FileSource(tree, paths, self._blank_columns(len(paths)))}
+        source = FileSource(tree, paths, self._blank_columns(len(paths)))
+        if self._learnt.kind == "segmentation":
+            source.mask_annotations = Masks(source.read, len(paths), labelled=np.zeros(len(paths), bool))
+        return {"predict": source}
 
     def _blank_columns(self, count: int) -> dict[str, Strings]:
         """Empty text for each of the training table's columns, so that the other fields keep their places."""
         blank = Strings(np.zeros(0, np.uint8), np.zeros(count + 1, np.int64))
         known = {"path", *IMAGE_FIELDS, *COMMON_FIELDS}
+        if self._learnt.kind == "segmentation":
+            known.update(MASK_FIELDS)
         return {name: blank for name in field_names(self.returns or ()) if name not in known}
 
     def _without_boxes(self, tree: Tree, paths: Strings) -> Source:

@@ -11,17 +11,21 @@ from lightning.pytorch import Trainer
 from lightning_data.datamodules.base import DataModule
 from lightning_data.loading.loader import Loader
 from lightning_data.results.learnt import Learnt
-from lightning_data.sampling.schedule import Position
+from lightning_data.sampling.schedule import Position, Step
 from lightning_data.tasks.detection.batcher import objects_of
+from lightning_data.tasks.segmentation.batcher import SegmentationBatcher
+from lightning_data.tasks.segmentation.predictions import logits_of, original_labels
 from lightning_data.trainer.ranks import has_peers
 
 _RECORD_KEYS = ("image_id", "category_id", "bbox", "score")
 _SUM_TOLERANCE = 0.02  # probabilities may have been rounded to bfloat16
+_DIVERGED = "NaN or infinity, as a model does whose training has diverged"
 _EXPECTED = {
     "multiclass": "a tensor with a probability for each of the {count} classes in each row, as logits.softmax(1) is",
     "multilabel": "a tensor with a probability for each of the {count} classes in each row, as logits.sigmoid() is",
     "regression": "a tensor with the predicted values of each row",
     "detection": "a list of COCO records for the batch's images, as the DataModule's to_coco() gives",
+    "segmentation": "an N x {count} x h x w tensor of logits or probabilities, with a plane for each class",
 }
 
 
@@ -30,7 +34,8 @@ class Outputs(NamedTuple):
 
     Attributes:
         places: (N,) of the rows in their split, ascending.
-        values: (N, classes) probabilities, or (N, k) values; in detection, (N,) lists of COCO records.
+        values: (N, classes) probabilities, or (N, k) values; in detection, (N,) lists of COCO records; in
+            segmentation, (N,) arrays of labels, each at its image's original size.
     """
 
     places: np.ndarray
@@ -79,18 +84,20 @@ class Collector:
         lost = {row: failures[row] for row in self.rows[places].tolist() if row in failures}
         places = places[~np.isin(self.rows[places], list(lost))]
         try:
-            own: Outputs | str = Outputs(places, self._checked(returned, places))
+            own: Outputs | ValueError = Outputs(places, self._checked(returned, places))
         except _UnfitError as error:
-            own = str(error)
+            expected = _EXPECTED[self.learnt.kind].format(count=len(self.learnt.names))
+            own = ValueError(f"{self._user} needs predict_step to return {expected}. It returned {error}.")
+        except ValueError as error:
+            own = error
 
         shares = [(own, lost)] * self._trainer.world_size
         if has_peers(self._trainer):
             dist.all_gather_object(shares, (own, lost))
         parts = []
         for part, lost in shares:
-            if isinstance(part, str):
-                expected = _EXPECTED[self.learnt.kind].format(count=len(self.learnt.names))
-                raise ValueError(f"{self._user} needs predict_step to return {expected}. It returned {part}.")
+            if isinstance(part, ValueError):
+                raise part
             parts.append(part)
             self._skipped.update(lost)
         # With fewer rows than ranks, every rank has predicted all of them.
@@ -100,6 +107,8 @@ class Collector:
     def _checked(self, returned: Any, places: np.ndarray) -> np.ndarray:
         if self.learnt.kind == "detection":
             return self._records_by_image(returned, places)
+        if self.learnt.kind == "segmentation":
+            return self._masks_by_image(logits_of(returned), places)
         if not isinstance(returned, torch.Tensor | np.ndarray):
             raise _UnfitError(f"a value of the type {type(returned).__name__}")
         tensor = torch.as_tensor(returned).detach().cpu()
@@ -111,12 +120,33 @@ class Collector:
         if self.learnt.names and values.shape[1] != len(self.learnt.names):
             raise _UnfitError(shape)
         if not np.isfinite(values).all():
-            raise _UnfitError("NaN or infinity, as a model does whose training has diverged")
+            raise _UnfitError(_DIVERGED)
         if self.learnt.kind != "regression" and (values.min() < 0 or values.max() > 1):
             raise _UnfitError(f"numbers from {values.min():.3g} to {values.max():.3g}, which look like logits")
         if self.learnt.kind == "multiclass" and np.abs(values.sum(1) - 1).max() > _SUM_TOLERANCE:
             raise _UnfitError('rows that do not add up to 1. If a row can have several classes, use task="multilabel"')
         return values
+
+    def _masks_by_image(self, returned: Any, places: np.ndarray) -> np.ndarray:
+        batcher, count = self._loader.dataset.batcher, len(self.learnt.names)
+        if not isinstance(batcher, SegmentationBatcher):
+            raise ValueError("The model predicts masks, but this data is not for segmentation. Predict on NewImages.")
+        if not isinstance(returned, torch.Tensor | np.ndarray):
+            raise _UnfitError(f"a value of the type {type(returned).__name__}")
+        scores = torch.as_tensor(returned).detach()
+        if not scores.is_floating_point():
+            raise _UnfitError("whole numbers. Leave out the argmax, which is taken at each image's original size")
+        if scores.ndim != 4 or scores.shape[:2] != (len(places), count):
+            shape = f"the shape {tuple(scores.shape)} for {len(places)} images"
+            if count == 2 and scores.shape[1:2] == (1,):
+                shape += ". For one logit z, return torch.cat([-z, z], 1)"
+            raise _UnfitError(shape)
+        if not torch.stack(scores.aminmax()).isfinite().all():
+            raise _UnfitError(_DIVERGED)
+        placement = batcher.placement(self.rows[places], Step.of(places))
+        kind = torch.uint8 if count <= 256 else torch.int32
+        masks = (labels.to(kind).numpy(force=True) for labels in original_labels(scores, placement))
+        return np.fromiter(masks, object, len(places))
 
     def _records_by_image(self, returned: Any, places: np.ndarray) -> np.ndarray:
         if not isinstance(returned, list | tuple):

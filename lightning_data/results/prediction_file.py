@@ -1,4 +1,4 @@
-"""The callback that writes predictions to a file."""
+"""The callback that writes predictions to a file, or to a folder of masks."""
 
 import os
 from contextlib import ExitStack
@@ -9,24 +9,34 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import listed, warn
-from lightning_data.results.destination import checked_path, text_file
+from lightning_data.results.destination import checked_folder, checked_path, names_folder, new_folder, text_file
 from lightning_data.results.learnt import Learnt
+from lightning_data.results.mask_files import MaskWriter
 from lightning_data.results.outputs import Collector, Outputs
 from lightning_data.results.writers import RecordWriter, TableWriter
+
+_Writer = TableWriter | RecordWriter | MaskWriter
+_OR_FOLDER = ". For masks it is a new folder, with a / at the end if its name has a dot"
 
 
 class PredictionFile(Callback):
     """Writes what ``trainer.predict`` gives to one file, in the order of the data, on any number of devices.
 
-    The model's ``predict_step`` returns (N, classes) probabilities, (N, k) values, or the records of ``to_coco``.
+    The model's ``predict_step`` returns (N, classes) probabilities, (N, k) values, the records of ``to_coco``, or
+    for segmentation (N, classes, h, w) logits.
 
     Args:
-        path: A ``.csv`` file, with a line for each row; for detection, a ``.json`` file of COCO records. It appears
-            when it is complete, on the machine of rank 0.
+        path: A ``.csv`` file, with a line for each row; for detection, a ``.json`` file of COCO records; for
+            segmentation, a new or empty folder, which gets a PNG file for each image. It appears when it is complete,
+            on the machine of rank 0.
     """
 
     def __init__(self, path: str | os.PathLike) -> None:
-        self.path = checked_path(path, [TableWriter.suffix, RecordWriter.suffix])
+        self._is_folder = names_folder(path)
+        if self._is_folder:
+            self.path = checked_folder(path)
+        else:
+            self.path = checked_path(path, [TableWriter.suffix, RecordWriter.suffix], _OR_FOLDER)
         self._draft: _Draft | None = None
         self._fitted: dict[int, Learnt | None] = {}  # by the model's id
 
@@ -39,12 +49,7 @@ class PredictionFile(Callback):
         collector = Collector(
             trainer, trainer.predict_dataloaders, "A prediction file", self._fitted.get(id(pl_module))
         )
-        if collector.learnt.kind == "detection":
-            what, suffix = "boxes are written as COCO records", RecordWriter.suffix
-        else:
-            what, suffix = "classes and values are written as a table", TableWriter.suffix
-        if self.path.suffix.lower() != suffix:
-            raise ValueError(f"Predicted {what}. Name the file {self.path.with_suffix(suffix)}.")
+        self._check_path(collector.learnt.kind)
         self._draft = _Draft(self.path, collector)
 
     def on_predict_batch_end(
@@ -72,14 +77,29 @@ class PredictionFile(Callback):
         if draft is not None:
             draft.discard(exception)
 
+    def _check_path(self, kind: str) -> None:
+        if kind == "segmentation":
+            if not self._is_folder:
+                folder = self.path.with_suffix("")
+                raise ValueError(f"Predicted masks are written as PNG files. Name a new folder, such as {folder}/.")
+            checked_folder(self.path)  # which an earlier prediction may have filled
+            return
+        if kind == "detection":
+            what, suffix = "boxes are written as COCO records", RecordWriter.suffix
+        else:
+            what, suffix = "classes and values are written as a table", TableWriter.suffix
+        if self._is_folder or self.path.suffix.lower() != suffix:
+            file = self.path.parent / f"{self.path.stem or 'out'}{suffix}"
+            raise ValueError(f"Predicted {what}. Name the file {file}.")
+
 
 class _Draft:
-    """The file while it is being written. Rows come in the order of their split."""
+    """The file or folder while it is being written. Rows come in the order of their split."""
 
     def __init__(self, path: Path, collector: Collector) -> None:
         self.path, self.collector = path, collector
         self._open_file = ExitStack()
-        self._writer: TableWriter | RecordWriter | None = None
+        self._writer: _Writer | None = None
         self._next_place = 0
 
     def add(self, outputs: Outputs) -> None:
@@ -101,16 +121,20 @@ class _Draft:
         if self._next_place < total:
             warn(f"{self.path} has only {self._next_place:,} of {total:,} rows. Leave out limit_predict_batches.")
         skipped = sorted(self.collector.skipped)
-        if skipped and isinstance(self._writer, RecordWriter):
+        if skipped and not isinstance(self._writer, TableWriter):
             names = listed([self.collector.source.describe(row) for row in skipped])
-            warn(f"{self.path} has no records for {len(skipped):,} unreadable images: {names}.")
+            what = "records" if isinstance(self._writer, RecordWriter) else "masks"
+            warn(f"{self.path} has no {what} for {len(skipped):,} unreadable images: {names}.")
 
     def discard(self, cause: BaseException) -> None:
         """Remove what has been written."""
         self._open_file.__exit__(type(cause), cause, cause.__traceback__)
 
-    def _opened(self, first: Outputs) -> TableWriter | RecordWriter:
+    def _opened(self, first: Outputs) -> _Writer:
         data, source, learnt = self.collector.data, self.collector.source, self.collector.learnt
+        if learnt.kind == "segmentation":
+            folder = self._open_file.enter_context(new_folder(self.path))
+            return MaskWriter(folder, source, self.collector.rows, learnt.names)
         if learnt.kind == "detection":
             file = self._open_file.enter_context(text_file(self.path, RecordWriter.encoding))
             return RecordWriter(file, source, data._scorer.categories("predict"))
@@ -119,7 +143,7 @@ class _Draft:
             file, source, learnt, first.values.shape[1], has_errors=data._shared_options.on_error == "skip"
         )
 
-    def _write_skipped(self, writer: TableWriter | RecordWriter, stop: int) -> None:
+    def _write_skipped(self, writer: _Writer, stop: int) -> None:
         """Write the unreadable rows that come next, up to the place `stop`."""
         if self._next_place == stop:
             return

@@ -9,6 +9,7 @@ from lightning.pytorch.utilities.signature_utils import is_param_in_hook_signatu
 
 from lightning_data.errors import DataError
 from lightning_data.results.destination import checked_path, text_file
+from lightning_data.results.mask_sections import MaskTally
 from lightning_data.results.outputs import Collector, Outputs
 
 
@@ -26,6 +27,7 @@ class EvaluationReport(Callback):
         self.path = checked_path(path, [".html", ".htm"])
         self._collector: Collector | None = None
         self._outputs: list[Outputs] = []
+        self._tally: MaskTally | None = None
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn == TrainerFn.VALIDATING:
@@ -53,6 +55,8 @@ class EvaluationReport(Callback):
         if trainer.is_global_zero:
             from lightning_data.results.sections import needed_of
 
+            if self._tally is not None:
+                self._tally.add(joined)
             self._outputs.append(needed_of(joined, self._collector.learnt.kind))
 
     on_test_batch_end = on_validation_batch_end
@@ -64,22 +68,24 @@ class EvaluationReport(Callback):
         self._write(trainer, "test")
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
-        self._collector, self._outputs = None, []
+        self._collector, self._outputs, self._tally = None, [], None
 
     def _begin(self, trainer: Trainer, loader: Any) -> None:
         collector = Collector(trainer, loader, "A report")
         if not collector.source.row_targets.labelled()[collector.rows].any():
             raise DataError("A report compares predictions with labels, and this split has none. Predict on it.")
+        if collector.learnt.kind == "segmentation":
+            self._tally = MaskTally(collector)
         self._collector = collector
 
     def _write(self, trainer: Trainer, split: str) -> None:
-        collector, outputs = self._collector, self._outputs
-        self._collector, self._outputs = None, []
+        collector, outputs, tally = self._collector, self._outputs, self._tally
+        self._collector, self._outputs, self._tally = None, [], None
         if collector is None:
             return
         if trainer.is_global_zero:
             from lightning_data.results.sections import report_page  # which loads scikit-learn and matplotlib
 
             with text_file(self.path) as file:
-                file.write(report_page(collector, split, outputs, type(trainer.lightning_module).__name__))
+                file.write(report_page(collector, split, outputs, tally, type(trainer.lightning_module).__name__))
         trainer.strategy.barrier()

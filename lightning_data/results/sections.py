@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from scipy.sparse import coo_array
 from sklearn import metrics
 
 from lightning_data.errors import listed
@@ -12,11 +13,13 @@ from lightning_data.explore.page import figure_tag
 from lightning_data.explore.parts import Part
 from lightning_data.explore.tiles import original
 from lightning_data.results import markup
+from lightning_data.results.mask_sections import MaskTally
 from lightning_data.results.outputs import Collector, Outputs
 from lightning_data.results.plots import regression_plots
 from lightning_data.results.writers import THRESHOLD
 from lightning_data.tasks.detection.batcher import objects_of
 from lightning_data.tasks.detection.coco_records import RECORD_KEYS, evaluate
+from lightning_data.tasks.segmentation.scoring import PixelScores
 
 _MOST_MISTAKES = 24
 _MOST_IN_MATRIX = 25  # classes
@@ -55,20 +58,31 @@ class _Evaluation:
 
 
 def needed_of(outputs: Outputs, kind: str) -> Outputs:
-    """What a report must keep of a step's outputs. With one class to a row, that is the class and its probability."""
+    """What a report must keep of a step's outputs. With one class to a row, that is the class and its probability.
+
+    Of masks it is nothing, since a `MaskTally` adds them up.
+    """
+    if kind == "segmentation":
+        return Outputs(outputs.places, np.zeros((len(outputs.places), 0)))
     if kind != "multiclass":
         return outputs
     return Outputs(outputs.places, np.column_stack([outputs.values.argmax(1), outputs.values.max(1)]))
 
 
-def report_page(collector: Collector, split: str, outputs: Sequence[Outputs], model: str) -> str:
-    """The whole page, from what `needed_of` has kept of each step."""
+def report_page(
+    collector: Collector, split: str, outputs: Sequence[Outputs], masks: MaskTally | None, model: str
+) -> str:
+    """The whole page, from what `needed_of` has kept of each step, or from the tally of its `masks`."""
     data = collector.data
     rows = collector.rows[np.concatenate([step.places for step in outputs])]
     values = np.concatenate([step.values for step in outputs])
     labelled = collector.source.row_targets.labelled()[rows]
     part = Part.of(data._corpus, split, data._corpus.split(split), data._batch_task)
-    figures, sections = _FINDINGS[collector.learnt.kind](_Evaluation(collector, part, rows[labelled], values[labelled]))
+    evaluation = _Evaluation(collector, part, rows[labelled], values[labelled])
+    if masks is None:
+        figures, sections = _FINDINGS[collector.learnt.kind](evaluation)
+    else:
+        figures, sections = _segmentation(evaluation, masks)
 
     summary = f"Scored on {labelled.sum():,} of the split's {len(collector.rows):,} {data._batch_task.unit}."
     unreadable = collector.rows[np.isin(collector.rows, list(collector.skipped))].tolist()
@@ -93,28 +107,29 @@ def _multiclass(evaluation: _Evaluation) -> _Findings:
     wrong = predicted != truth
     remark = f"Of {wrong.sum():,} mistakes. Wrong labels often show up here."
     mistakes = evaluation.worst("Most confident mistakes", remark, wrong * confidence, caption)
-    return figures, [_by_class(names, scores, "F1"), *_confusions(names, truth, predicted), mistakes]
+    matrix = coo_array((np.ones(len(truth), np.int64), (truth, predicted)), (len(names),) * 2)
+    return figures, [_by_class(names, scores, "F1"), *_confusions(names, matrix, "rows"), mistakes]
 
 
-def _confusions(names: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> list[str]:
+def _confusions(names: Sequence[str], matrix: coo_array, unit: str) -> list[str]:
     """The confusion matrix. With many classes, the commonest confusions and the part of the matrix that has them."""
+    matrix.sum_duplicates()
     remark = "A line for each true class, and a column for each predicted one."
     shown, sections = np.arange(len(names)), []
     if len(names) > _MOST_IN_MATRIX:
-        wrong = truth != predicted
+        wrong = matrix.row != matrix.col
         if not wrong.any():
             return [markup.section("Confusion matrix", "No class was taken for another.", "")]
-        pairs, counts = np.unique(np.column_stack([truth, predicted])[wrong], axis=0, return_counts=True)
+        pairs, counts = np.column_stack([matrix.row, matrix.col])[wrong], matrix.data[wrong]
         commonest = np.argsort(-counts, kind="stable")[:_MOST_PAIRS]
         pairs, counts = pairs[commonest], counts[commonest]
         taken, taken_for = ([names[label] for label in column] for column in pairs.T.tolist())
-        pair_table = markup.table({"true": taken, "predicted": taken_for, "rows": counts}, np.arange(len(pairs)))
+        pair_table = markup.table({"true": taken, "predicted": taken_for, unit: counts}, np.arange(len(pairs)))
         sections.append(markup.section("Commonest confusions", "Which class was taken for which.", pair_table))
         shown = np.array(list(dict.fromkeys(pairs.ravel().tolist()))[:_MOST_IN_MATRIX])
         remark += f" These are the {len(shown)} of {len(names):,} classes with the commonest confusions."
-    matrix = np.array([np.bincount(predicted[truth == label], minlength=len(names))[shown] for label in shown])
-    totals = np.bincount(truth, minlength=len(names))[shown]
-    body = markup.confusion_table([names[label] for label in shown.tolist()], matrix, totals)
+    lines = matrix.tocsr()[shown].toarray()
+    body = markup.confusion_table([names[label] for label in shown.tolist()], lines[:, shown], lines.sum(1))
     return [*sections, markup.section("Confusion matrix", remark, body)]
 
 
@@ -211,6 +226,14 @@ def _detection(evaluation: _Evaluation) -> _Findings:
     return figures, sections
 
 
+def _segmentation(evaluation: _Evaluation, masks: MaskTally) -> _Findings:
+    scores = PixelScores(masks.matrix)
+    figures = {"mIoU": scores.mean_iou, "pixel accuracy": scores.accuracy}
+    by_class = {"IoU": scores.iou, "precision": scores.precision, "recall": scores.recall, "pixels": scores.pixels}
+    confusions = _confusions(evaluation.names, coo_array(masks.matrix), "pixels")
+    return figures, [_by_class(evaluation.names, by_class, "IoU"), *confusions, masks.worst_images(evaluation.part)]
+
+
 def _class_scores(truth: np.ndarray, predicted: np.ndarray, count: int) -> dict[str, np.ndarray]:
     precision, recall, f1, rows = metrics.precision_recall_fscore_support(
         truth, predicted, labels=np.arange(count), zero_division=0
@@ -222,7 +245,7 @@ def _by_class(names: Sequence[str], scores: dict[str, np.ndarray], ranked_by: st
     """The table of all classes. If they are many, the worst come first, and those that the split lacks come last."""
     order, remark = np.arange(len(names)), "In the order of their labels."
     if len(names) > _MOST_IN_MATRIX:
-        counts = scores["rows"] if "rows" in scores else scores["boxes"]
+        counts = next(scores[unit] for unit in ("rows", "boxes", "pixels") if unit in scores)
         order, remark = np.lexsort([scores[ranked_by], counts == 0]), f"All {len(names):,}, lowest {ranked_by} first."
     return markup.section(heading, remark, markup.table({"class": list(names), **scores}, order))
 

@@ -133,6 +133,12 @@ class SegmentationBatcher(PictureBatcher):
             own["original_mask"] = [mask.long() for mask in payload.original_masks]
         return self.fields.pack(own, rows, step, to)
 
+    def placement(self, rows: np.ndarray, step: Step) -> Tensor:
+        """The field ``placement`` of an evaluation batch, whether or not it is served. The images are read again."""
+        fields = Fields(["placement"], self.source, MASK_FIELDS)
+        batcher = SegmentationBatcher(self.reader, self.stack, fields, training=False, least_size=self.least_size)
+        return torch.tensor(batcher.assemble(rows, step).placement)
+
     def sample(self, batch: Any, place: int) -> Any:
         return self.fields.named([None if column is None else column[place] for column in _values(batch)])
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from lightning_data.columns import Strings, checksum, hashes, to_column
 from lightning_data.errors import DataError
+from lightning_data.sampling.shard_layout import ShardLayout
 from lightning_data.targets.class_numbers import class_numbers
 from lightning_data.targets.labels import ClassLabels, NoLabels, Values
 from lightning_data.targets.masks import Masks
@@ -36,6 +37,7 @@ class Source(ABC):
         mask_annotations: The class of each pixel, as `Masks`. A source that has them is served for segmentation.
         holds_text: `read` gives a string for each row, in place of an image. Such a source is served as token ids.
         draws_randomly: `read` uses global random generators, so it is called row by row with these seeded.
+        shard_layout: How the rows lie in shards, if they do. They are then trained on in lanes, and split by shards.
     """
 
     classes: Sequence[str] | None = None
@@ -44,6 +46,7 @@ class Source(ABC):
     mask_annotations: Masks | None = None
     holds_text: bool = False
     draws_randomly: bool = False
+    shard_layout: ShardLayout | None = None
 
     # Properties, so that ``self.columns["label"] = ...`` does not fill a dict that all sources share.
     @cached_property
@@ -69,12 +72,18 @@ class Source(ABC):
     def prefetch(self, rows: np.ndarray) -> None:  # noqa: B027
         """A hint that these rows will soon be read, given where there are no workers to wait side by side."""
 
+    def expect_shards(self, shards: Sequence[int]) -> None:  # noqa: B027
+        """A hint that these shards of `shard_layout` are needed now or soon, the most urgent first. Do not wait."""
+
     def describe(self, row: int) -> str:
         """What a message calls a row."""
         return str(self.checked_columns["path"][row]) if "path" in self.checked_columns else f"row {row}"
 
     def fingerprint(self) -> int:
         """A number that changes if the rows do, and is the same for a copy of the data somewhere else."""
+        if self.shard_layout is not None:
+            identities = [self.row_identities] if "path" in self.checked_columns else []
+            return checksum([self.shard_layout.lengths, *identities, *self.row_targets.fingerprinted()])
         return checksum([np.array(len(self)), self.row_identities, *self.row_targets.fingerprinted()])
 
     # What follows is derived. Its names leave the obvious ones, such as ``labels`` and ``table``, to subclasses.

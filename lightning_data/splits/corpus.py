@@ -68,7 +68,7 @@ class Corpus:
         if name in self.splits:
             return self.splits[name]
         source = self.sources.get(name)
-        if source is not None and len(source) and self.rules.needs_labels and not source.row_targets.labelled().any():
+        if source is not None and len(source) and self.rules.needs_labels and not source.row_targets.has_labels():
             field = "tokens" if source.holds_text else "image"
             raise DataError(
                 f'The {name} split has no labels. Predict on it, or load it without them: returns=("{field}",).'
@@ -84,7 +84,7 @@ class Corpus:
     def label_kind(self) -> LabelKind | None:
         """The kind of the labels, as the option ``task`` names it; `None` if it has no name for them."""
         targets = [source.row_targets for source in self.sources.values()]
-        return next((target.kind for target in targets if target.kind and target.labelled().any()), None)
+        return next((target.kind for target in targets if target.kind and target.has_labels()), None)
 
     def origin(self, source: Source) -> str:
         """The split that the data set itself puts a source in: ``"train"`` for the source of a holdout."""
@@ -96,7 +96,7 @@ class Corpus:
             return {}
         served = {id(split.source) for split in self.listed_splits.values()}
         idle = {name: source for name, source in self.sources.items() if len(source) and id(source) not in served}
-        return {name: source for name, source in idle.items() if not source.row_targets.labelled().any()}
+        return {name: source for name, source in idle.items() if not source.row_targets.has_labels()}
 
     def _class_count(self) -> int:
         return max((source.row_targets.class_count() for source in self.sources.values()), default=0)

@@ -20,6 +20,9 @@ class NoLabels(Target):
     def labelled(self) -> np.ndarray:
         return np.zeros(self.row_count, bool)
 
+    def has_labels(self) -> bool:
+        return False
+
 
 @dataclass(frozen=True)
 class ClassLabels(Target):

@@ -35,6 +35,10 @@ class Target(ABC):
         """(N,) whether each row has a target to learn from."""
         return np.ones(len(self), bool)
 
+    def has_labels(self) -> bool:
+        """Whether any row has a target to learn from."""
+        return bool(self.labelled().any())
+
     def strata(self) -> np.ndarray:
         """(N,) int64: the group by which each row is stratified."""
         return np.zeros(len(self), np.int64)

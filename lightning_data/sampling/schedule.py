@@ -1,13 +1,13 @@
 """Which rows make step s of epoch e on rank r. All of it is arithmetic, so any step can be had at once."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lightning_data.sampling.keyed import Draws, keyed
-from lightning_data.sampling.strata import ranks_in_class
+from lightning_data.sampling.order import Order, Purpose, TableOrder
 
 
 class Position(NamedTuple):
@@ -53,6 +53,7 @@ class Step:
         batch_size: The number of rows in the global batch.
         substeps: How many batches of equal size these are, if they are to be stacked.
         epoch: The epoch that they belong to; 0 in evaluation.
+        shards: In training on shards, those that this rank needs now, and then those that it needs soon.
     """
 
     indices: np.ndarray
@@ -61,6 +62,7 @@ class Step:
     batch_size: int
     substeps: int | None = None
     epoch: int = 0
+    shards: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, indices: np.ndarray) -> "Step":
@@ -85,7 +87,7 @@ class _Round(NamedTuple):
     number: int
     cycle: int
 
-    def purpose(self, seed: int) -> tuple[int | str, ...]:
+    def purpose(self, seed: int) -> Purpose:
         """What the round's random numbers are keyed by. Stored runs depend on it."""
         if self.cycle == 0:
             return seed, self.number
@@ -112,6 +114,7 @@ class Schedule:
         substeps: Serve stacks of this many batches.
         paired: Keep rows 2i and 2i + 1 on one rank, for ops that mix them.
         frozen: Serve the first cycle of the first epoch every time.
+        order: Another order than the one that `shuffle`, `balance` and `weights` give.
     """
 
     indices: np.ndarray
@@ -126,7 +129,7 @@ class Schedule:
     substeps: int | None = None
     paired: bool = False
     frozen: bool = False
-    _orders: dict[_Round, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False, repr=False)
+    order: Order | None = None
 
     def __post_init__(self) -> None:
         size, rows = self.global_batch_size, len(self.indices)
@@ -145,6 +148,10 @@ class Schedule:
     def global_batch_size(self) -> int:
         """The rows of a full batch, over all ranks."""
         return self.batch.over(self.world_size)
+
+    @cached_property
+    def _order(self) -> Order:
+        return self.order or TableOrder(len(self.indices), self.shuffle, self.balance, self.weights)
 
     @cached_property
     def _batches(self) -> int:
@@ -186,26 +193,22 @@ class Schedule:
         indices = np.concatenate([part.indices for part in parts])
         keys = np.concatenate([part.keys for part in parts])
         slots = np.concatenate([part.slots for part in parts])
-        return Step(indices, keys, slots, self.global_batch_size, self.substeps, epoch)
+        shards = tuple(dict.fromkeys(shard for part in parts for shard in part.shards))
+        return Step(indices, keys, slots, self.global_batch_size, self.substeps, epoch, shards)
 
     def _batch(self, epoch: int, round_: _Round, number: int, rank: int | None) -> Step:
         start, size = self._bounds(number)
         part = self._slice(size, rank)
-        places = slice(start + part.start, start + part.stop)
+        order = self._order
+        positions = order.arranged(np.arange(start, start + size))[part]
         if self.seed is None:
-            return Step.of(self.indices[places])
-        order, keys = self._order(round_, self.seed)
-        slots = np.arange(part.start, part.stop)
-        return Step(order[self._originals(start + slots)], keys[places], slots, size, epoch=epoch)
-
-    def _originals(self, positions: np.ndarray) -> np.ndarray:
-        """The positions in the order of which some positions of a round serve a copy.
-
-        Paired rows are repeated pair by pair, as in ``a b a b c d c d``, so that no row is mixed with its own copy.
-        """
-        width = 2 if self.paired else 1
-        units, within = np.divmod(positions, width)
-        return units // self.repeats * width + within
+            return Step.of(self.indices[order.places(positions, ())])
+        purpose = round_.purpose(self.seed)
+        keys = keyed(positions, "sample", *purpose)
+        if self.repeats > 1:
+            positions = order.originals(positions, self.repeats, 2 if self.paired else 1)
+        indices, slots = self.indices[order.places(positions, purpose)], np.arange(part.start, part.stop)
+        return Step(indices, keys, slots, size, epoch=epoch, shards=order.shards(positions, purpose))
 
     def _bounds(self, number: int) -> tuple[int, int]:
         """Where a global batch starts in the order, and its size."""
@@ -227,49 +230,3 @@ class Schedule:
         start = (rank * each + min(rank, extra)) * rows_per_unit  # the first `extra` ranks get one unit more
         stop = ((rank + 1) * each + min(rank + 1, extra)) * rows_per_unit
         return slice(start, min(stop, size))
-
-    def _order(self, round_: _Round, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of a round in order, and the key of each position. The latest round is remembered."""
-        remembered = self._orders.get(round_)
-        if remembered is not None:
-            return remembered
-        self._orders.clear()
-        purpose = round_.purpose(seed)
-        places = np.arange(len(self.indices))
-        order = self.indices
-        if self.balance is not None:
-            order = order[_balanced(self.balance, purpose)]
-        if self.weights is not None:
-            order = order[_weighted(self.weights, purpose)]
-        if self.shuffle:
-            order = order[np.argsort(keyed(places, "order", *purpose))]
-        keys = keyed(places, "sample", *purpose)
-        self._orders[round_] = order, keys
-        return order, keys
-
-
-def _weighted(weights: np.ndarray, purpose: tuple[int | str, ...]) -> np.ndarray:
-    """As many places as there are rows, ascending. A row comes as often as its weight says, rounded up or down.
-
-    This is systematic sampling: evenly spaced marks from a random start, over the rows laid end to end in random order.
-    """
-    places = np.arange(len(weights))
-    shuffled = np.argsort(keyed(places, "weighted", *purpose))
-    ends = np.cumsum(weights[shuffled])
-    start = (keyed(places[:1], "start", *purpose) >> 11) * 2.0**-53
-    marks = np.minimum((places + start) * (ends[-1] / len(places)), np.nextafter(ends[-1], 0))
-    return np.sort(shuffled[np.searchsorted(ends, marks, side="right")])
-
-
-def _balanced(classes: np.ndarray, purpose: tuple[int | str, ...]) -> np.ndarray:
-    """As many places as there are rows, with the classes taking turns. No row repeats before its class has run out."""
-    places = np.arange(len(classes))
-    _, class_of, counts = np.unique(classes, return_inverse=True, return_counts=True)
-    starts = np.cumsum(counts) - counts
-    members = np.empty_like(places)
-    shuffled_ranks = ranks_in_class(class_of, keyed(places, "members", *purpose))[0]
-    members[starts[class_of] + shuffled_ranks] = places  # class by class, and shuffled within each
-    class_order = np.argsort(keyed(np.arange(len(counts)), "turns", *purpose))
-    served_class = class_order[places % len(counts)]
-    turn = places // len(counts)
-    return members[starts[served_class] + turn % counts[served_class]]

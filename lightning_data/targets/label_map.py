@@ -153,13 +153,6 @@ class LabelMap:
         """A number that changes if any value gets another label."""
         return checksum([self.lows, self.highs, self.labels, np.array([self.other, self.ignore_index], np.int64)])
 
-    def colours(self) -> dict[int, tuple[int, ...]]:
-        """The red, green and blue of each class that has a colour in the map."""
-        if not self.of_colours:
-            return {}
-        pairs = zip(self.labels.tolist(), self.lows.tolist(), strict=True)
-        return {label: tuple(colour.to_bytes(3)) for label, colour in pairs if label != self.ignore_index}
-
     @cached_property
     def _is_for_greys(self) -> bool:
         """Whether the map was written for masks in black and white, which may be saved with one bit or a palette."""

@@ -117,10 +117,6 @@ class Masks(Target):
             counts[place] = np.bincount(np.where(labels == self.ignore_index, total, labels), mask.runs[1], total + 1)
         return counts if with_ignored else counts[:, :total]
 
-    def class_colours(self) -> dict[int, tuple[int, ...]]:
-        """The red, green and blue of each label, where the masks are read by a table of colours."""
-        return self.meaning.colours()
-
     def __len__(self) -> int:
         return len(self._labelled)
 

@@ -103,7 +103,7 @@ class RemoteArchive:
 
     def __init__(self, client: Client, location: str, info: Mapping[str, Any]) -> None:
         self.client, self.location, self.version, self.size = client, location, _stamp(info), info["size"]
-        self._signs, self._checked_at = _signs_of_change(info), time.time()
+        self._signs, self._checked_at = signs_of_change(info), time.time()
 
     def open(self) -> IO[bytes]:
         return _Stream(self, self.location, block_size=_BLOCK, size=self.size)
@@ -120,7 +120,7 @@ class RemoteArchive:
         if abs(time.time() - self._checked_at) < _RECHECK:
             return False
         (info,) = self.client.call("info", [{"path": self.client.connection.root}])
-        if not isinstance(info, OSError) and _signs_of_change(info) != self._signs:
+        if not isinstance(info, OSError) and signs_of_change(info) != self._signs:
             return True
         self._checked_at = time.time()
         return False
@@ -141,13 +141,13 @@ class _Stream(AbstractBufferedFile):
 
 def _stamp(info: Mapping[str, Any]) -> int:
     """A number that changes when the file does. If the server tells no more than a size, it is new in every run."""
-    signs = _signs_of_change(info)
+    signs = signs_of_change(info)
     if all(sign is None for sign in signs[1:]):
         return digest(os.urandom(16))
     return digest(repr(signs).encode())
 
 
-def _signs_of_change(info: Mapping[str, Any]) -> list[Any]:
+def signs_of_change(info: Mapping[str, Any]) -> list[Any]:
     """The size, and then whatever else the server tells of a file's version."""
     signs = [info.get(name) for name in _SIGNS_OF_CHANGE]
     if all(sign is None for sign in signs[1:]):

@@ -25,7 +25,7 @@ def record(data: LightningDataModule, without: Collection[str]) -> None:
 
     The attributes in `without` are named like arguments, but are a subclass's own.
     """
-    arguments = internals.config_of_cli() or _arguments(data, without)
+    arguments = _own_config(data) or _arguments(data, without)
     require({name: value for name, value in arguments.items() if name not in _NEEDED_WITH_THE_DATA})
     saved = {name: _saved(name, value) for name, value in arguments.items() if name != "storage_options"}
     internals.set_hyperparameters(data, saved, initial=True)
@@ -65,6 +65,14 @@ def summary(data: LightningDataModule) -> str:
     return ", ".join(f"{name}={'...' if len(text) > 60 or _MARK in text else text}" for name, text in given.items())
 
 
+def _own_config(data: LightningDataModule) -> Mapping[str, Any] | None:
+    """The section of a config that describes a DataModule. LightningCLI shows it to those among its arguments too."""
+    config = internals.config_of_cli()
+    if config is None or config.get("_class_path", type(data).__name__).rpartition(".")[2] != type(data).__name__:
+        return None
+    return config
+
+
 def _arguments(data: LightningDataModule, without: Collection[str]) -> dict[str, Any]:
     """Those of a subclass's hand-written constructor, else the dataclass's fields."""
     frame, own = inspect.currentframe(), None
@@ -80,7 +88,7 @@ def _arguments(data: LightningDataModule, without: Collection[str]) -> dict[str,
 
 
 def _saved(name: str, value: Any) -> Any:
-    if name in SPLITS and value is not None and not isinstance(value, Mapping):
+    if name in SPLITS and value is not None and not isinstance(value, Mapping | LightningDataModule):
         return _MARK  # rows do not belong in a checkpoint, even as lists
     try:
         return _plain(value)
@@ -99,8 +107,24 @@ def _plain(value: Any) -> Any:
         return to_spec(value)
     if isinstance(value, Recipe):
         return {"train": _plain(value.train), "eval": _plain(value.eval)}
+    if isinstance(value, LightningDataModule):
+        return _spec(value)
     if isinstance(value, Mapping):
-        return {_plain(key): _plain(item) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items() if key != "storage_options"}
     if isinstance(value, Sequence):
         return [_plain(item) for item in value]
     raise TypeError(type(value))
+
+
+def _spec(data: LightningDataModule) -> dict[str, Any]:
+    """A DataModule that is an argument of another, as a config writes it."""
+    if any(map(is_mark, data.hparams.values())):
+        raise TypeError(type(data))
+    arguments = {name: value for name, value in data.hparams.items() if not name.startswith("_")}
+    return {"class_path": class_path(type(data)), "init_args": _plain(arguments)}
+
+
+def class_path(cls: type) -> str:
+    """What a config calls a class. Our own go by their public names, which outlive any move between modules."""
+    module = "lightning_data" if cls.__module__.startswith("lightning_data.") else cls.__module__
+    return f"{module}.{cls.__qualname__}"

@@ -23,6 +23,17 @@ def censored_config(config: Any, prefix: str = "") -> Any:
     for key, value in list(config.items()):
         if key.startswith(prefix) and key.endswith(".storage_options"):
             del config[key]
-        elif key.startswith(prefix) and isinstance(value, str):
-            config[key] = without_credentials(value)
+        elif key.startswith(prefix):
+            config[key] = _censored(value)
     return config
+
+
+def _censored(value: Any) -> Any:
+    """One value of a config. It may be a list or a dict of further DataModules."""
+    if isinstance(value, str):
+        return without_credentials(value)
+    if isinstance(value, list):
+        return [_censored(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _censored(item) for key, item in value.items() if key != "storage_options"}
+    return censored_config(value) if type(value).__name__ == "Namespace" and hasattr(value, "clone") else value

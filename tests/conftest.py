@@ -37,6 +37,26 @@ def samples(needs):
     return SAMPLES
 
 
+@pytest.fixture(scope="session")
+def server(needs, tmp_path_factory):
+    """A real S3 server."""
+    from tests.s3_server import S3Server
+
+    needs(S3Server.is_installed(), "SeaweedFS's program `weed` on the PATH")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        with S3Server(tmp_path_factory.mktemp("s3")) as server:
+            yield server
+
+
+@pytest.fixture
+def restarting(server):
+    """For tests that stop the server."""
+    yield server
+    server.kill()
+    server.__enter__()
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path_factory, monkeypatch):
     """Keep tests from the user's cache, and from each other's `seed_everything`."""

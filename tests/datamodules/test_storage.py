@@ -20,7 +20,7 @@ from lightning_data.files.trees import FileReader, client, open_tree, remote, s3
 from lightning_data.files.trees.remote import RemoteTree
 from tests.copies import assert_same, assert_same_batches, packed
 from tests.layouts import coco, imagefolder, segmentation
-from tests.s3_server import KEY, SECRET, S3Server
+from tests.s3_server import KEY, SECRET
 
 OPTIONS = {"recipe": recipes.imagenet(32), "returns": ("image", "label", "path"), "batch_size": 8, "num_workers": 0}
 
@@ -38,25 +38,8 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(needs, tmp_path_factory):
-    needs(S3Server.is_installed(), "SeaweedFS's program `weed` on the PATH")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        with S3Server(tmp_path_factory.mktemp("s3")) as server:
-            yield server
-
-
-@pytest.fixture(scope="module")
 def url(server, photos):
     return server.upload(photos, "photos")
-
-
-@pytest.fixture
-def restarting(server):
-    """For tests that stop the server."""
-    yield server
-    server.kill()
-    server.__enter__()
 
 
 @pytest.mark.parametrize("wrapped", [True, False])

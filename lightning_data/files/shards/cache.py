@@ -109,7 +109,7 @@ class ShardCache:
                 self._write(file, pieces, size, urgent)
                 with self._locked(), _as_no_room():
                     stack.close()
-                    self.expect(draft, 0)
+                    _set_time(draft, time.time() + (0 if urgent else _LEASE))
                     draft.replace(path)
             except BaseException:
                 with suppress(OSError, NoRoomError), self._locked():

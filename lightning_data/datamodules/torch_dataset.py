@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Any
 
+from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.options import ClassOptions, SegmentationOptions
 from lightning_data.errors import warn
-from lightning_data.formats.torch_dataset.masks import read_masked_datasets
+from lightning_data.formats.torch_dataset.masks import dataset_channels, read_masked_datasets
 from lightning_data.formats.torch_dataset.source import TorchDatasetSource, read_torch_datasets
 from lightning_data.sources.source import Source
+from lightning_data.tasks.task import Task
 
 
 @datamodule
@@ -44,6 +46,11 @@ class TorchDatasetDataModule(DataModule, SegmentationOptions, ClassOptions):  # 
                     f"{split}= must be a map-style data set, with a length and items by number, not a "
                     f"{type(dataset).__name__}. For (images, labels), use ArrayDataModule."
                 )
+
+    def _make_task(self) -> Task:
+        if self._shared_options.task != "segmentation":
+            return super()._make_task()
+        return building.segmentation(self._shared_options, channels=dataset_channels(self._given_splits))
 
     def _read_sources(self) -> Mapping[str, Source]:
         if self._shared_options.task == "segmentation":

@@ -150,3 +150,11 @@ def test_a_missing_mask_in_a_table_is_named_and_a_split_without_any_is_for_predi
     assert len(data.batch("predict")[0]) == 8
     with pytest.raises(ld.DataError, match="has no labels"):
         data.batch("test")
+
+
+@pytest.mark.parametrize("make", [np.asarray, Image.fromarray, lambda grey: torch.from_numpy(grey)[None]])
+def test_the_usual_recipe_serves_the_grey_images_of_a_torch_data_set(make):
+    items = [(make(np.full((8, 8), 255, np.uint8)), np.eye(8, dtype=np.uint8))] * 4
+    images, _ = ld.TorchDatasetDataModule(items, items, task="segmentation", image_size=8, batch_size=2).batch("val")
+    assert images.shape[:2] == (2, 1)
+    assert images.numpy() == pytest.approx((1 - 0.459) / 0.226)

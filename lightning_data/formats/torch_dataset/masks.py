@@ -21,6 +21,19 @@ def read_masked_datasets(datasets: Mapping[str, Any]) -> dict[str, "MaskedDatase
         return {split: MaskedDatasetSource(dataset) for split, dataset in datasets.items()}
 
 
+def dataset_channels(datasets: Mapping[str, Any]) -> int | None:
+    """The number of channels that the images are served with, by the first data set that has any."""
+    for dataset in filter(len, datasets.values()):
+        with borrowed_generators() as seed:
+            seed(0)
+            source = TorchDatasetSource(dataset)
+            (image,) = source.read(np.array([0]))
+        if isinstance(image, np.ndarray):
+            return image.shape[2] if image.ndim == 3 else 1
+        return source.fixed_decoding.channels
+    return None
+
+
 class MaskedDatasetSource(TorchDatasetSource):
     """Items are ``(image, mask)``, or images alone. A batch has the mask that came with each image."""
 

@@ -1,6 +1,6 @@
 """Label masks: what summaries, pictures and statistics take from them, and what an audit finds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -12,10 +12,13 @@ from lightning_data.decoding.mask_fit import fitted
 from lightning_data.errors import DataError
 from lightning_data.explore.parts import Part, in_chunks
 from lightning_data.explore.regions import STRAY, is_background
+from lightning_data.sampling.schedule import Step
+from lightning_data.sources.items import ItemSource
 from lightning_data.targets.label_map import IGNORE, OTHER, UNKNOWN, LabelMap, Span
 from lightning_data.targets.masks import Masks
 from lightning_data.targets.stored_mask import StoredMask
 from lightning_data.targets.target import UNLABELLED, Target
+from lightning_data.tasks.pictures import read_seeded
 
 _MOST_ENTRIES = 32  # of a label map in a summary
 
@@ -95,23 +98,43 @@ def count_pixels(part: Part, threads: int, skip: bool) -> PixelCounts | None:
     if masks is None or not len(rows := part.rows[masks.labelled()[part.rows]]):
         return None
     total, skipped = np.zeros(masks.class_count() + 1, np.int64), []
-    for counts, lost in in_chunks(partial(_counted, masks, skip), rows, threads, f"Counting the pixels of {part.name}"):
+    title = f"Counting the pixels of {part.name}"
+    for counts, lost in in_chunks(partial(_counted, part, masks, skip), rows, threads, title):
         total += counts
         skipped += lost
     return PixelCounts(total[:-1], int(total[-1]), skipped)
 
 
-def _counted(masks: Masks, skip: bool, rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
+def _counted(part: Part, masks: Masks, skip: bool, rows: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """(classes + 1,) the pixels of each class and then the ignored ones; and the rows that were skipped."""
     try:
-        return masks.pixel_counts(rows, with_ignored=True).sum(0), []
+        return np.sum([_pixel_counts(masks, labels) for labels in _served_labels(part, masks, rows)], axis=0), []
     except DataError as error:
         if not skip:
             raise DataError(f'{error} To go on without it, pass on_error="skip" or exclude=data.audit().') from None
     if len(rows) == 1:
         return np.zeros(masks.class_count() + 1, np.int64), rows.tolist()
-    singles = [_counted(masks, skip, row) for row in rows[:, None]]
+    singles = [_counted(part, masks, skip, row) for row in rows[:, None]]
     return np.sum([counts for counts, _ in singles], axis=0), [row for _, lost in singles for row in lost]
+
+
+def _pixel_counts(masks: Masks, labels: np.ndarray) -> np.ndarray:
+    """(classes + 1,) the pixels of each class in one mask, and then the ignored ones."""
+    values, lengths = StoredMask(labels).runs
+    classes = masks.class_count()
+    return np.bincount(np.where(values == masks.ignore_index, classes, values), lengths, classes + 1).astype(np.int64)
+
+
+def _served_labels(part: Part, masks: Masks, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """(H, W) the labels of each row, or a `DataError` if they do not fit its image. No image file is decoded."""
+    assert part.reader is not None
+    if isinstance(part.source, ItemSource):  # it may draw a new size at each read, so both must come from one
+        items = read_seeded(part.reader.read_item, rows, Step.of(rows))
+        for row, (picture, content) in zip(rows.tolist(), items, strict=True):
+            yield fitted(masks.to_labels(content, row), picture, part.source, row)
+    else:
+        for row, labels, picture in zip(rows.tolist(), masks.labels(rows), part.reader.read(rows), strict=True):
+            yield fitted(labels, picture, part.source, row)
 
 
 def check_masks(part: Part, sizes: np.ndarray, threads: int) -> list[MaskCheck]:
@@ -140,9 +163,12 @@ def check_masks(part: Part, sizes: np.ndarray, threads: int) -> list[MaskCheck]:
 
 def _checked(part: Part, masks: Masks, row: int, size: np.ndarray) -> MaskCheck:
     try:
-        (labels,) = masks.labels(np.array([row]))
-        if size.any():
-            fitted(labels, np.broadcast_to(0, size), part.source, row)
+        if size.any() and isinstance(part.source, ItemSource):
+            (labels,) = _served_labels(part, masks, np.array([row]))
+        else:
+            (labels,) = masks.labels(np.array([row]))
+            if size.any():
+                fitted(labels, np.broadcast_to(0, size), part.source, row)
     except DataError as error:
         return MaskCheck(flaw=str(error), usable=False)
     values, _ = StoredMask(labels).runs

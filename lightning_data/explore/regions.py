@@ -115,7 +115,8 @@ def _regions(labels: np.ndarray, classes: Sequence[str], size: tuple[int, int]) 
         y, x = np.unravel_index(own.argmax(), own.shape)
         xy = float((x + 0.5) / own.shape[1] * size[0]), float((y + 0.5) / own.shape[0] * size[1])
         name = _NAMES.get(label) or classes[label]
-        colour = None if label in HATCHES or is_background(name) else class_colour(label)
+        is_plain = label in HATCHES or is_background(name) or (label, name) == (0, "0")
+        colour = None if is_plain else class_colour(label)
         regions.append(Region(label, name, colour, counts[label - STRAY] / labels.size, xy, own[y, x] / max(own.shape)))
     return regions
 

@@ -235,3 +235,33 @@ def test_scarce_classes_are_told_by_images_not_by_pixels():
     report = served(masks, ["ground", "speck", "lake", "none"]).audit()
     assert [(finding.name, finding.count) for finding in report.rare_classes] == [("lake", 1)]
     assert [finding.name for finding in report.missing_classes] == ["none"]
+
+
+def test_a_class_0_without_a_name_is_not_tinted():
+    legend = legend_of(served([np.eye(8, dtype=np.uint8)], None).show())
+    assert [legend[name].get_facecolor()[3] for name in "01"] == [0, 1]
+
+
+def test_a_wrongly_sized_mask_is_not_counted(tmp_path):
+    for name, side in ("a", 4), ("b", 6):
+        save(tmp_path / f"images/{name}.png", np.zeros((4, 4, 3), np.uint8))
+        save(tmp_path / f"masks/{name}.png", np.eye(side, dtype=np.uint8))
+    for count in "statistics", "class_weights":
+        with pytest.raises(ld.DataError, match=r"b\.png is 6 wide"):
+            getattr(ld.SegmentationDataModule(tmp_path, val_split=0), count)()
+    statistics = ld.SegmentationDataModule(tmp_path, val_split=0, on_error="skip").statistics()
+    assert (statistics.class_counts["train"].tolist(), statistics.unreadable) == ([12, 4], 1)
+
+
+def test_a_data_set_that_draws_its_sizes_has_no_wrongly_sized_masks():
+    class Resized:
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, row):
+            side = np.random.randint(8, 40)
+            return np.zeros((side, side, 3), np.uint8), np.eye(side, dtype=np.uint8)
+
+    data = ld.TorchDatasetDataModule(Resized(), task="segmentation", val_split=0)
+    assert not data.audit().masks
+    assert data.class_weights().argmax() == 1

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
@@ -48,6 +48,8 @@ def plain_map(given: Any) -> PlainMap:
     if not isinstance(given, Mapping) or not given:
         raise ValueError(f"label_map={given!r} must map stored values or colours to labels, as in {{0: 0, 255: 1}}.")
     spans = {key: _span(key) for key in given if key != OTHER}
+    if not spans:
+        raise ValueError('label_map has only the key "other". Name some values too, as in {0: 0, "other": 1}.')
     if len({span.is_colour for span in spans.values()}) != 1:
         raise ValueError("The keys of label_map must be either values or colours. Write a grey as a colour too.")
     for one, other in pairwise(sorted(spans, key=spans.__getitem__)):
@@ -103,6 +105,7 @@ class LabelMap:
         classes: The name of each class number.
         ignore_index: The label of pixels that are not learnt from.
         doubts_255: 255 was only guessed to mean "ignore", and may be the object in a mask of only 0 and 255.
+        seen_palette: If indices were only guessed to be labels, the packed colour that each was seen to have.
     """
 
     lows: np.ndarray
@@ -113,13 +116,15 @@ class LabelMap:
     classes: Sequence[str]
     ignore_index: int
     doubts_255: bool = False
+    seen_palette: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, label_map: PlainMap, classes: Sequence[str], ignore_index: int) -> Self:
         """The map with its labels as numbers. It raises a `ValueError` for a label that is no class."""
-        numbers: dict[int | str, int] = {IGNORE: ignore_index, ignore_index: ignore_index}
+        numbers: dict[int | str, int] = {ignore_index: ignore_index}
         for number, name in enumerate(classes):
             numbers[number] = numbers[name] = number
+        numbers[IGNORE] = ignore_index  # also if a class has that name
         for label in label_map.values():
             if label not in numbers:
                 raise ValueError(

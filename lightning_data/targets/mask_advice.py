@@ -39,18 +39,22 @@ def are_soft(values: np.ndarray) -> bool:
 
 def have_own_palettes(masks: Sequence[StoredMask]) -> bool:
     """Whether palette files give one index several colours, as after a program has made each file smaller."""
-    colours: dict[int, int] = {}
-    for mask in masks:
-        if mask.palette is not None:
-            for index in mask.runs[0].tolist():
-                if colours.setdefault(index, mask.palette[index]) != mask.palette[index]:
-                    return True
-    return False
+    pairs = {pair for mask in masks for pair in mask.used_palette().items()}
+    return len(pairs) > len(dict(pairs))
+
+
+def greys_contradict_indices(mask: StoredMask) -> bool:
+    """Whether the greys of a palette file suggest other labels than its indices, as when white has the index 0."""
+    if mask.palette is None or not mask.indexes_greys:
+        return False
+    palette = mask.used_palette()
+    indices, greys = list(palette), [colour & 255 for colour in palette.values()]
+    return greys != sorted(greys) or (max(greys) < _DARK and greys != indices)
 
 
 def advice(masks: Sequence[StoredMask], classes: Sequence[str] | None) -> str:
     """Sentences that show the values of some masks, and a ``label_map`` to start from."""
-    as_colours = any(mask.coloured for mask in masks) or have_own_palettes(masks)
+    as_colours = any(mask.coloured or greys_contradict_indices(mask) for mask in masks) or have_own_palettes(masks)
     values = values_of(masks, as_colours)
     values = values[values >= 0] if as_colours else values
     found = f"The masks that were read have {found_in(values, as_colours)}."
@@ -58,12 +62,14 @@ def advice(masks: Sequence[StoredMask], classes: Sequence[str] | None) -> str:
     if not as_colours and (are_soft(values) or (is_lossy and values.max() >= _NEARLY_WHITE)):
         return f'{found} If they show one class with soft edges, pass label_map={{"0-127": 0, "128-255": 1}}.'
     if is_lossy:
-        return f"{found} JPEG changes the values at edges. Save the masks as PNG, or give label_map ranges of values."
+        return f"{found} Compression changes values at edges. Save the masks as PNG, or give label_map ranges."
     if len(values) > _MOST_SHOWN:
         return (
             f"{found} If each is a class, pass classes or label_map. If the masks were resized smoothly, list the "
             'true ones in label_map, with "other": "ignore".'
         )
+    if classes and values.tolist() == list(range(len(classes) + 1)):
+        found += f' If the background is not listed, pass classes=["background", {json.dumps(classes[0])}, ...].'
     keys = [f"#{value:06x}" if as_colours else value for value in values.tolist()]
     guess: PlainMap = {key: label for label, key in enumerate(keys)}
     if keys[-1] == 255 and len(keys) > 2:
@@ -96,3 +102,15 @@ def check_255(name: str, mask: StoredMask, meaning: LabelMap) -> None:
         f"{name} has only the values 0 and 255, but other masks store the numbers of their classes. If 255 is an "
         f'object here, pass label_map={as_stored}255: 1}}. If it is no class, put "ignore" in place of that last 1.'
     )
+
+
+def check_palette(name: str, mask: StoredMask, meaning: LabelMap) -> None:
+    """Refuse a mask whose palette is not that of the masks by which indices were taken for labels."""
+    if not meaning.seen_palette:
+        return
+    for index, colour in mask.used_palette().items():
+        if (usual := meaning.seen_palette.get(index, colour)) != colour:
+            raise DataError(
+                f"{name} shows the index {index} as #{colour:06x}, but other masks show it as #{usual:06x}, so it may "
+                "be another class. Pass a label_map whose keys are the colours, or the indices if those are right."
+            )

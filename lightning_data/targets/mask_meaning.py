@@ -1,96 +1,29 @@
 """Settling what the values in a data set's masks mean, from the options, the format and a look at the masks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, islice, zip_longest
-from typing import NoReturn
+from itertools import chain
 
 import numpy as np
-from tqdm import tqdm
 
 from lightning_data.errors import DataError, listed
 from lightning_data.targets.label_map import IGNORE, MAX_LABELS, UNKNOWN, LabelMap, PlainMap, named_labels
-from lightning_data.targets.mask_advice import advice, are_soft, check_255, have_own_palettes, unknown_values, values_of
+from lightning_data.targets.mask_advice import (
+    are_soft,
+    check_255,
+    greys_contradict_indices,
+    have_own_palettes,
+    values_of,
+)
+from lightning_data.targets.mask_survey import SAMPLE, Survey
 from lightning_data.targets.masks import Masks
 from lightning_data.targets.stored_mask import StoredMask
 
 VOID = 255
 """What masks store, by convention, for pixels that have no class. In masks of two values it is the object."""
 
-_SAMPLE = 24
-_MOST_MASKS_KEPT = 512
-_MOST_COLOURS_KEPT = 1024  # of one mask, for messages
 _FEW_INDICES = 32  # palette indices below this are labels, even if many of them do not occur
 _BINARY: PlainMap = {0: 0, VOID: 1}
-
-
-class Survey:
-    """The distinct values of some masks, read on demand. Their order is fixed, and spread over all splits.
-
-    Attributes:
-        masks: Those read so far, each cut down to its distinct values. Of many, only those that had a new value.
-        names: What a message calls each.
-        fault: The error of the first mask that could not be read. Such masks are reported when they are served.
-    """
-
-    def __init__(self, targets: Sequence[Masks]) -> None:
-        self.masks: list[StoredMask] = []
-        self.names: list[str] = []
-        self.fault: DataError | None = None
-        self._total = sum(int(target.labelled().sum()) for target in targets)
-        self._unread = self._each(targets)
-        self._seen: set[tuple[int, int]] = set()
-
-    def read(self, count: int = _SAMPLE) -> list[StoredMask]:
-        """Read some more masks, and return them."""
-        some = list(islice(self._unread, count))
-        for name, mask in some:
-            values = mask.runs[0]
-            looks = set(zip(values.tolist(), mask.colours_of(values).tolist(), strict=True))
-            if len(self.masks) < _MOST_MASKS_KEPT or not looks <= self._seen:
-                self._seen |= looks
-                self.names.append(name)
-                self.masks.append(mask)
-        return [mask for _, mask in some]
-
-    def rest(self) -> Iterator[list[StoredMask]]:
-        """Read on, a few masks at a time, for as long as the caller asks."""
-        title = "Reading masks to find their classes"
-        with tqdm(desc=title, total=self._total, initial=len(self.masks), delay=2) as progress:
-            while some := self.read():
-                progress.update(len(some))
-                yield some
-
-    def refuse(self, reason: str, classes: Sequence[str] | None) -> NoReturn:
-        """Raise the error that shows the values found."""
-        raise DataError(f"{reason} {advice(self.masks, classes)}")
-
-    def misfit(self, meaning: LabelMap) -> str | None:
-        """A message if most masks that show anything have values without a label. A few such are those files' fault."""
-        unfit = [place for place, mask in enumerate(self.masks) if meaning.lookup(mask).min() == UNKNOWN]
-        if 2 * len(unfit) <= sum(bool(mask.values.any()) for mask in self.masks):
-            return None
-        return unknown_values(self.names[unfit[0]], self.masks[unfit[0]], meaning)
-
-    def _each(self, targets: Sequence[Masks]) -> Iterator[tuple[str, StoredMask]]:
-        orders = [_spread(np.flatnonzero(target.labelled())) for target in targets]
-        for rows in zip_longest(*orders):
-            for target, row in zip(targets, rows, strict=True):
-                if row is None:
-                    continue
-                try:
-                    mask = target.stored(int(row)).distinct()
-                except DataError as error:
-                    self.fault = self.fault or error
-                    continue
-                if mask.coloured:
-                    mask = replace(mask, values=mask.values[:, :_MOST_COLOURS_KEPT].copy())
-                yield target.describe(int(row)), mask
-
-
-def _spread(rows: np.ndarray) -> np.ndarray:
-    """The rows in an order whose every beginning is spread evenly over them: by multiples of the golden ratio."""
-    return rows[np.argsort(np.arange(len(rows), dtype=np.uint32) * np.uint32(0x9E3779B9))]
 
 
 def meanings(
@@ -145,7 +78,7 @@ def _own_meanings(
     for target in targets:
         meaning = replace(_label_map(target.label_map or own_maps[0], own_classes, ignore_index), classes=list(names))
         survey = Survey([target])
-        survey.read(_SAMPLE // len(targets))
+        survey.read(SAMPLE // len(targets))
         store_numbers = not any(mask.coloured for mask in survey.masks)
         if meaning.of_colours and store_numbers and survey.misfit(meaning):  # the table only says how to draw them
             return [_guessed(Survey(targets), names, ignore_index)] * len(targets)
@@ -239,7 +172,8 @@ def _guessed(survey: Survey, classes: Sequence[str] | None, ignore_index: int) -
         survey.refuse(misfit, classes)
     if shows_an_object(survey.masks) or VOID not in values_of(survey.masks):
         is_void = len(classes) > VOID or shows_an_object([mask for mask in survey.masks if VOID in mask.values])
-        meaning = replace(meaning, doubts_255=not is_void)
+        palette = {index: colour for mask in survey.masks for index, colour in mask.used_palette().items()}
+        meaning = replace(meaning, doubts_255=not is_void, seen_palette=palette)
         for name, mask in zip(survey.names, survey.masks, strict=True):
             check_255(name, mask, meaning)
         return meaning
@@ -255,12 +189,14 @@ def _guessed(survey: Survey, classes: Sequence[str] | None, ignore_index: int) -
 def _check_numbers(survey: Survey, masks: Sequence[StoredMask], classes: Sequence[str] | None) -> None:
     """Refuse masks whose values cannot be labels. Where the classes are known, a few such are those files' fault."""
     allowed = len(masks) // 2 if classes else 0
+    if any(mask.lossy for mask in masks):
+        survey.refuse("Some masks are compressed with loss, as JPEG files are, so their values are not exact.", classes)
     if sum(mask.coloured for mask in masks) > allowed:
         survey.refuse("The masks are in colour, and no table says which class a colour is.", classes)
-    if any(mask.lossy for mask in masks):
-        survey.refuse("There are JPEG files among the masks, so their values are not exact.", classes)
     if have_own_palettes(masks):
         survey.refuse("The masks have different palettes, so an index may not be the same class in each.", classes)
+    if any(map(greys_contradict_indices, masks)):
+        survey.refuse("The masks have a palette whose greys suggest other labels than its indices.", classes)
 
 
 def _counted_classes(survey: Survey, ignore_index: int) -> list[str]:
@@ -271,7 +207,9 @@ def _counted_classes(survey: Survey, ignore_index: int) -> list[str]:
     for some in survey.rest():
         _check_numbers(survey, some, None)
     if not survey.masks:
-        raise survey.fault or DataError("The data has no masks. To predict on it all the same, pass classes.")
+        if survey.fault is not None:
+            raise survey.fault
+        return []  # the images are only for prediction
     found = values_of(survey.masks)
     labels = found[(found != VOID) & ((found != ignore_index) | (found == 0))]
     if set(found.tolist()) <= {0, VOID}:

@@ -10,7 +10,7 @@ import numpy as np
 from lightning_data.columns import checksum
 from lightning_data.errors import DataError
 from lightning_data.targets.label_map import UNKNOWN, LabelMap, plain_map
-from lightning_data.targets.mask_advice import check_255, unknown_values
+from lightning_data.targets.mask_advice import check_255, check_palette, unknown_values
 from lightning_data.targets.stored_mask import StoredMask, read_mask
 from lightning_data.targets.target import Target
 
@@ -108,15 +108,6 @@ class Masks(Target):
             return np.ascontiguousarray(mask.values, self.dtype)
         return np.repeat(labels.astype(self.dtype), lengths).reshape(mask.values.shape)
 
-    def pixel_counts(self, rows: np.ndarray, *, with_ignored: bool = False) -> np.ndarray:
-        """(N, classes) how many pixels of each class each of some rows has. `with_ignored` adds a column for those."""
-        rows, total = np.asarray(rows), self.class_count()
-        counts = np.zeros((len(rows), total + 1), np.int64)
-        for place, content in enumerate(self._contents(rows)):
-            mask, labels = self._looked_up(content, int(rows[place]))
-            counts[place] = np.bincount(np.where(labels == self.ignore_index, total, labels), mask.runs[1], total + 1)
-        return counts if with_ignored else counts[:, :total]
-
     def __len__(self) -> int:
         return len(self._labelled)
 
@@ -165,4 +156,5 @@ class Masks(Target):
         if labels.min() == UNKNOWN:
             raise DataError(unknown_values(name, mask, meaning))
         check_255(name, mask, meaning)
+        check_palette(name, mask, meaning)
         return mask, labels

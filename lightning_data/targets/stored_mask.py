@@ -15,6 +15,7 @@ GREY = 0x010101
 
 _WHITE = 0xFFFFFF
 _NPY = b"\x93NUMPY"
+_WEBP_HEADER = 12  # bytes
 _GREATEST = 2**31 - 1
 
 
@@ -27,7 +28,7 @@ class StoredMask:
         coloured: The values are colours, and not all are grey.
         palette: The packed colour of each value, if the file has a palette.
         one_bit: The values are 0 for black and 1 for white.
-        lossy: The file is a JPEG, whose values are only near those that were saved.
+        lossy: The file is compressed as a JPEG is, so its values are only near those that were saved.
     """
 
     values: np.ndarray
@@ -50,6 +51,13 @@ class StoredMask:
             return self.one_bit
         indices = np.unique(self.runs[0])
         return _are_grey(self.palette) and len(np.unique(self.palette[indices])) == len(indices)
+
+    def used_palette(self) -> dict[int, int]:
+        """The packed colour of each index that occurs, in ascending order. It is empty if there is no palette."""
+        if self.palette is None:
+            return {}
+        indices = np.unique(self.runs[0])
+        return dict(zip(indices.tolist(), self.palette[indices].tolist(), strict=True))
 
     def distinct(self) -> "StoredMask":
         """A mask of one row that has each of this one's values once, in ascending order."""
@@ -98,11 +106,21 @@ def _of_file(content: bytes, name: str, apply_exif: bool) -> StoredMask:
         raise DataError(f"{name} has several channels of 16 bits, which Pillow cuts to 8. Save it with one channel.")
     if image.format == "TIFF" and getattr(image, "is_animated", False):
         raise DataError(f"{name} has several pages. Save one page that has the class of each pixel.")
-    return _of_image(image, name, apply_exif)
+    mask = _of_image(image, name, apply_exif)
+    return replace(mask, lossy=True) if image.format == "WEBP" and _is_lossy_webp(content) else mask
+
+
+def _is_lossy_webp(content: bytes) -> bool:
+    """Whether the pixels are in a chunk ``VP8``, and not in a ``VP8L``. Pillow does not tell."""
+    start = _WEBP_HEADER
+    while start < len(content) and content[start : start + 4] != b"VP8 ":
+        size = int.from_bytes(content[start + 4 : start + 8], "little")
+        start += 8 + size + size % 2
+    return start < len(content)
 
 
 def _of_image(image: Image.Image, name: str, apply_exif: bool) -> StoredMask:
-    is_lossy = image.format in ("JPEG", "MPO")
+    is_lossy = image.format in ("JPEG", "MPO") or image.info.get("compression") in ("jpeg", "tiff_jpeg")
     if apply_exif and "exif" in image.info:
         image = ImageOps.exif_transpose(image)
     if image.mode in ("P", "PA"):

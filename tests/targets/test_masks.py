@@ -170,7 +170,7 @@ def test_white_in_a_file_of_one_bit_is_1_or_255(label_map):
 def test_a_threshold_cuts_the_greys_of_a_file_that_was_shrunk_to_a_palette():
     shrunk = palette_file([0, 1, 2], [[200] * 3, BLACK, [100] * 3])
     assert served([shrunk], label_map={"0-127": 0, "128-255": 1})[1] == [[1, 0, 0]]
-    assert served([shrunk])[1] == [[0, 1, 2]]
+    assert served([shrunk], label_map={0: 0, 1: 1, 2: 2})[1] == [[0, 1, 2]]
 
 
 @given(
@@ -183,8 +183,8 @@ def test_labels_and_counts_equal_a_lookup_of_each_pixel(stored, labels, ignore_i
     data = module([stored], label_map=label_map, ignore_index=ignore_index)
     expected = [[ignore_index if label_map[value] == "ignore" else label_map[value] for value in row] for row in stored]
     assert data.batch()[1].tolist() == [expected]
-    counts = data._corpus.sources["train"].row_targets.pixel_counts([0])
-    assert counts.tolist() == [[np.equal(expected, label).sum() for label in range(300)]]
+    counts = data.statistics().class_counts.get("train", np.zeros(300))
+    assert counts.tolist() == [np.equal(expected, label).sum() for label in range(300)]
 
 
 @pytest.mark.parametrize(
@@ -310,3 +310,49 @@ def test_the_soft_masks_of_tiles_are_cut_at_half(samples):
     data = module(source, label_map=suggestion(source), batch_size=1)
     for file, (_, mask) in zip(files, data.loader("train"), strict=True):
         assert np.array_equal(mask[0], np.asarray(Image.open(file).convert("L")) >= 128)
+
+
+@pytest.mark.parametrize(
+    ("indices", "greys", "labels"),
+    [([1, 0, 0], [255, 0], [0, 1, 1]), ([2, 1, 0], [2, 1, 0], [0, 1, 2]), ([0, 1, 1], [0, 5], [0, 1, 1])],
+)
+def test_a_palette_whose_greys_contradict_its_indices_is_asked_about(indices, greys, labels):
+    masks = [palette_file(indices, [[grey] * 3 for grey in greys])]
+    with pytest.raises(ld.DataError, match="greys suggest other labels"):
+        served(masks)
+    assert served(masks, label_map=suggestion(masks))[1] == [labels]
+
+
+def test_another_palette_in_a_mask_that_set_up_did_not_read_is_an_error():
+    source = Drawn([palette_file([0, 1], [BLACK, RED])] * 60)
+    module(source, classes=["ground", "car"]).indices("train")
+    unread = min(set(range(60)) - set(source.reads))
+    source.stored[unread] = palette_file([1, 0], [RED, BLACK])
+    with pytest.raises(ld.DataError, match=f"{unread}.png shows the index 0 as #ff0000"):
+        served(source, classes=["ground", "car"])
+    assert served(source, label_map={BLACK: 0, RED: 1})[1] == [[0, 1]] * 60
+
+
+@pytest.mark.parametrize(
+    ("format", "lossy", "exact"),
+    [("WEBP", {}, {"lossless": True}), ("TIFF", {"compression": "jpeg"}, {"compression": "tiff_lzw"})],
+)
+def test_lossy_compression_is_noticed_in_any_format(format, lossy, exact):
+    mask = Image.fromarray(np.uint8([[0, 1, 2, 0]] * 4))
+    assert served([saved(mask, format, **exact)])[1] == [[0, 1, 2, 0]]
+    with pytest.raises(ld.DataError, match="compressed with loss"):
+        served([saved(mask, format, **lossy)])
+
+
+def test_255_stays_ignored_beside_a_class_called_ignore():
+    assert served([[[0, 1, 2, 255]]], classes=["ground", "ignore", "car"])[1] == [[0, 1, 2, 255]]
+
+
+def test_classes_that_leave_out_the_background_are_told_so():
+    with pytest.raises(ld.DataError, match=re.escape('classes=["background", "cat", ...]')):
+        served([[[0, 1, 2]]], classes=["cat", "dog"])
+
+
+def test_a_map_of_only_other_is_told_what_it_lacks():
+    with pytest.raises(ValueError, match='only the key "other"'):
+        served([[[0, 1]]], label_map={"other": 1})

@@ -188,7 +188,7 @@ def _from_columns(content: bytes, name: str) -> list[TableClass]:
     numbers = table.line_numbers.tolist()
     if not found:  # the first line is no header
         rows = [table.header.cells, *zip(*columns, strict=True)]
-        lines = zip([table.header.number, *numbers], map(" ".join, rows), strict=True)
+        lines = zip([table.header.number, *numbers], map("\t".join, rows), strict=True)
         return _from_lines(lines, name, may_be_names=len([column for column in columns if any(column)]) == 1)
     has_numbers = any(all(map(str.isdecimal, column)) for column in free.values())
     if "name" not in found or (len(found) == 1 and has_numbers):
@@ -221,7 +221,23 @@ def _from_lines(numbered: Iterable[tuple[int, str]], name: str, may_be_names: bo
             raise DataError(f"{name}, line {number} is not in the form of the others. {_WAY_OUT}")
         cells = {part: cell for part, cell in match.groupdict().items() if cell is not None}
         classes.append(_table_class(cells, f"{name}, line {number}"))
+    if classes and _have_extra_column([own.name for own in classes], list(lines.values())):
+        raise DataError(
+            f'{name} seems to have a column too many, since a class would be called "{classes[-1].name}". Give it a '
+            'header, such as "value,name,group" or "name,r,g,b,group", or remove that column.'
+        )
     return classes
+
+
+def _have_extra_column(names: Sequence[str], lines: Sequence[str]) -> bool:
+    """Whether names have taken in another cell: each has its line's delimiter, or a number that it does not need."""
+    if any("\t" in name for name in names):
+        return True
+    for mark in ",;|":
+        if all(0 < name.count(mark) < line.count(mark) for name, line in zip(names, lines, strict=True)):
+            return True
+    stems = {match["name"] for name in names if (match := _NAME_AND_VALUE.fullmatch(name))}
+    return len(stems) == len(names) > 1
 
 
 def _form_of(lines: Sequence[str]) -> re.Pattern[str] | None:

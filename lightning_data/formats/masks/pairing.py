@@ -186,6 +186,11 @@ def _groups(images: Sequence[_Files], masks: Sequence[_Files]) -> Iterator[tuple
         if place not in with_masks:
             place = next((wider for wider in _wider_places(place) if wider in pools), place)
         places[place][0].append(files)
+    # Masks in a folder whose name says nothing, such as 1st_manual/, belong to the images beside that folder.
+    for split, context in list(places):
+        above = split, context[:-1]
+        if not places[split, context][0] and above in places and above not in with_masks:
+            places[above][1].extend(places.pop((split, context))[1])
     for own_images, own_masks in places.values():
         by_words: dict[tuple[str, ...], tuple[list[_Files], list[_Files]]] = defaultdict(lambda: ([], []))
         for side, folders in enumerate((own_images, own_masks)):

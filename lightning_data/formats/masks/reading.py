@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.files.trees import Listing, Tree, open_tree
 from lightning_data.formats.folders.images import EXTENSIONS
-from lightning_data.formats.masks.class_tables import find_class_table
+from lightning_data.formats.masks.class_tables import ClassTable, find_class_table
 from lightning_data.formats.masks.pairing import Pair, Pairing, pair_files
 from lightning_data.formats.masks.patterns import FilePattern
 from lightning_data.formats.masks.source import MaskedImageSource, masked_sources
@@ -58,17 +57,28 @@ def read_mask_folder(
     table = find_class_table(tree, listings, folders) if reads_table else None
     if table is None:
         return masked_sources(tree, splits, None, None, notes)
-    has_both = None not in table.classes[0]
-    label_map, classes = table.meaning(has_both and _are_coloured(tree, [pair.mask for pair in pairs if pair.mask]))
+    label_map, classes = table.meaning(_go_by_colour(tree, table, [pair.mask for pair in pairs if pair.mask]))
     return masked_sources(tree, splits, label_map, classes, {"table of classes": table.path, **notes})
 
 
-def _are_coloured(tree: Tree, paths: list[str]) -> bool:
-    """Whether any of a few masks stores colours. One that has only background may look grey."""
+def _go_by_colour(tree: Tree, table: ClassTable, paths: list[str]) -> bool:
+    """For a table of both values and colours: whether a few masks show that the colours are what counts.
+
+    They do if one is in colour, or has a palette of the table's colours under other indices than the table's values.
+    """
+    if None in table.classes[0]:
+        return False
+    values = {int.from_bytes(bytes(own.colour or ())): own.value for own in table.classes}
     for path in paths[:: 1 + len(paths) // _MASKS_TRIED]:
-        with suppress(DataError):  # it is reported when it is served
-            if read_mask(tree.read([path])[0], tree.describe(path), False).coloured:
-                return True
+        try:
+            mask = read_mask(tree.read([path])[0], tree.describe(path), False)
+        except DataError:
+            continue  # it is reported when it is served
+        palette = mask.used_palette()
+        by_colour = [values.get(colour) for colour in palette.values()]
+        is_renumbered = None not in by_colour and len(set(by_colour)) > 1 and by_colour != list(palette)
+        if mask.coloured or is_renumbered:
+            return True
     return False
 
 

@@ -85,3 +85,22 @@ def test_names_with_digits_are_names(names):
 def test_a_faulty_table_is_named_with_its_line(name, text, message):
     with pytest.raises(DataError, match=f"^{name}.*{message}.*pass both classes= and label_map="):
         parse_class_table(text.encode(), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("label_colors.txt", "0 0 0\tsky\tstuff\n9 9 9\tcar\tthing\n"),
+        ("label_colors.txt", "0 0 0 sky 0\n9 9 9 car 1\n7 7 7 bus 1\n"),
+        ("label_colors.txt", "0,0,0,sky,stuff\n9,9,9,car,thing\n"),
+        ("classes.csv", "0,sky,stuff\n1,car,thing\n"),
+    ],
+)
+def test_an_extra_column_without_a_header_does_not_join_the_names(name, text):
+    with pytest.raises(DataError, match="a column too many"):
+        meaning(name, text.encode())
+
+
+@pytest.mark.parametrize("names", [["lane 1", "lane 2"], ["sky", "lane 2"], ["car, auto", "bus, coach"]])
+def test_names_may_have_numbers_and_commas(names):
+    assert meaning("label_colors.txt", "0 0 0 {}\n9 9 9 {}".format(*names).encode())[1] == names

@@ -240,3 +240,8 @@ def test_classes_and_boxes_are_not_taken_for_masks(tmp_path, files):
 def test_an_image_folder_points_to_the_class_that_reads_its_masks(tmp_path, files, name):
     with pytest.warns(DataWarning, match=f" {name}DataModule"):
         assert ImageFolderDataModule(put(tmp_path, *files), val_split=0).classes
+
+
+def test_patterns_of_names_alone_find_masks_in_a_folder_beside_the_images(tmp_path):
+    expected = laid_out(tmp_path, "{S}/images/{N}_eye.tif", "{S}/1st_manual/{N}_manual1.gif")
+    assert found(tmp_path, images="*_eye.tif", masks="*_manual1.gif") == expected

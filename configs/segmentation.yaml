@@ -8,7 +8,6 @@ data:
     image_size: 256
     returns: [image, mask, original_mask, placement]  # val_miou is measured on the masks at their own size
     batch_size: 8
-    eval_batch_size: 1  # so that no image is padded
 trainer:
   max_epochs: 50
   log_every_n_steps: 10

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
@@ -16,6 +17,7 @@ from lightning_data.models.optimizer import one_cycle_adamw
 from lightning_data.models.restoring import Restorable, is_restoring
 from lightning_data.models.segmentation_networks import UNET, UNet, published_network
 from lightning_data.tasks.fields import field_names
+from lightning_data.tasks.segmentation.placement import image_sizes
 from lightning_data.tasks.segmentation.predictions import logits_of, original_labels
 from lightning_data.tasks.segmentation.scoring import PixelScores, pixel_confusions
 from lightning_data.tasks.segmentation.task import Segmentation
@@ -73,6 +75,7 @@ class Segmenter(Restorable):
         self._chosen_ignore_index = ignore_index
         self.ignore_index = _USUAL_IGNORE_INDEX if ignore_index is None else ignore_index
         self._field_names: Sequence[str] | None = None
+        self._least_size = 1, 1
         self._totals = _PixelTotals(num_classes)
 
     def setup(self, stage: str) -> None:
@@ -84,7 +87,7 @@ class Segmenter(Restorable):
         task = data._batch_task
         if not isinstance(task, Segmentation):
             raise ValueError("Segmenter needs a DataModule with masks, such as SegmentationDataModule.")
-        self._field_names = field_names(task.returns)
+        self._field_names, self._least_size = field_names(task.returns), task.least_eval_size
         if stage != "predict":
             self._check_data(data, self._field_names)
             self.ignore_index = data._shared_options.ignore_index
@@ -130,7 +133,7 @@ class Segmenter(Restorable):
 
     def predict_step(self, batch: Any) -> Tensor:
         """(N, classes, H, W) logits, at the size of the batch's images."""
-        return self(self._fields(batch)["image"])
+        return self._unpadded_logits(self._fields(batch))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         """AdamW. Its rate rises and then falls in straight lines, unless the run has no end."""
@@ -157,6 +160,23 @@ class Segmenter(Restorable):
             return batch if self._field_names is None else dict(zip(self._field_names, batch.values(), strict=True))
         return dict(zip(self._field_names or ("image", "mask"), batch, strict=False))
 
+    def _unpadded_logits(self, fields: Mapping[str, Any]) -> Tensor:
+        """The logits of an evaluation batch. With ``placement``, each image has those that it would have alone.
+
+        Padding changes the scores near an image's edge, and depends on the other images of the batch.
+        """
+        images = fields["image"]
+        if "placement" not in fields:
+            return self(images)
+        sizes = np.maximum(image_sizes(fields["placement"]), self._least_size)
+        if (sizes == images.shape[-2:]).all():
+            return self(images)
+        padded = []
+        for image, (height, width) in zip(images, sizes.tolist(), strict=True):
+            logits = self(image[:, :height, :width])
+            padded.append(functional.pad(logits, (0, image.shape[2] - width, 0, image.shape[1] - height)))
+        return torch.cat(padded)
+
     def _summed_loss(self, logits: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the losses of the pixels that count, and their number."""
         losses = functional.cross_entropy(logits.float(), masks, ignore_index=self.ignore_index, reduction="none")
@@ -164,7 +184,7 @@ class Segmenter(Restorable):
 
     def _evaluate(self, batch: Any) -> None:
         fields = self._fields(batch)
-        logits = self(fields["image"])
+        logits = self._unpadded_logits(fields)
         if fields.get("original_mask") is None:
             pairs: Any = [(fields["mask"], logits.max(1).indices)]
         else:

@@ -11,10 +11,11 @@ from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import affected_by, defaults
 from lightning_data.datamodules.options import Options, PathLike, TextOptions
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, warn
 from lightning_data.files.trees import Tree, open_tree
 from lightning_data.formats.folders.images import EXTENSIONS, FolderImages
 from lightning_data.formats.labelled_images import LabelledImageSource
+from lightning_data.formats.masks.recognising import holds_masks
 from lightning_data.recipes import Recipe
 from lightning_data.results.learnt import Learnt
 from lightning_data.sources.files import FileSource
@@ -95,6 +96,8 @@ class NewImages(DataModule):
             return {"predict": self._without_boxes(tree, paths)}
         source = FileSource(tree, paths, self._blank_columns(len(paths)))
         if self._learnt.kind == "segmentation":
+            if holds_masks(tree):
+                warn(f"{tree.location} seems to hold masks, which are predicted on too. Pass a folder of only images.")
             source.mask_annotations = Masks(source.read, len(paths), labelled=np.zeros(len(paths), bool))
         return {"predict": source}
 

@@ -170,3 +170,16 @@ def test_it_trains_the_networks_of_torchvision_and_transformers(architecture, tm
 def test_options_that_do_not_fit_are_refused(options, data_options, message):
     with pytest.raises(ValueError, match=message):
         trainer().validate(Segmenter(**{"num_classes": 4} | options), drawn(4, **data_options))
+
+
+@pytest.mark.parametrize("pad", [[], [T.PadToSize(14)]])
+def test_with_placement_an_images_scores_do_not_depend_on_its_batch(pad):
+    torch.manual_seed(0)
+    model, recipe = Segmenter(4, (1, None, None), width=4), ld.Recipe([], [T.ToRange(), *pad])
+    alone, together = (served(*flawed(5), recipe=recipe, returns=AT_OWN_SIZE, batch_size=size) for size in (1, 5))
+    (logits,) = trainer().predict(model, together)
+    for own, (images, *_) in zip(logits, alone.val_dataloader(), strict=True):
+        (expected,) = model.eval()(images)
+        torch.testing.assert_close(own[:, : images.shape[2], : images.shape[3]], expected)
+    one, five = (trainer().validate(model, data, verbose=False)[0] for data in (alone, together))
+    assert five == pytest.approx(one)

@@ -110,3 +110,11 @@ def test_a_skipped_image_is_named_and_has_no_mask():
         found = predict(ld.NewImages("new", served(images, masks), on_error="skip"))
     np.testing.assert_equal(found, {"b.png": images[1], "c.png": images[2]})
     assert any("no masks for 1 unreadable images" in str(one.message) for one in caught)
+
+
+def test_masks_among_new_images_get_a_warning():
+    for name in "images", "masks":
+        Path("new", name).mkdir(parents=True)
+        Image.new("L", (8, 8)).save(f"new/{name}/a.png")
+    with pytest.warns(ld.DataWarning, match="seems to hold masks"):
+        ld.NewImages("new", served(*flawed(2))).batch("predict")

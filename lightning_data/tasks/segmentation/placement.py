@@ -28,6 +28,11 @@ def placements(originals: np.ndarray, sizes: np.ndarray, canvas: np.ndarray, mat
     return np.hstack([originals, sizes, np.broadcast_to(canvas, sizes.shape), bits], dtype=np.int64)
 
 
+def image_sizes(placement: Tensor) -> np.ndarray:
+    """(N, 2) the height and width of each image of a batch, without the batch's padding."""
+    return placement.numpy(force=True)[:, _IMAGE]
+
+
 def original_scores(scores: Tensor | Sequence[Tensor], placement: Any) -> list[Tensor]:
     """Each image's scores as (classes, H, W) float32 on its original. See `DataModule.original_scores`."""
     if not (isinstance(placement, Tensor) and placement.dtype == torch.int64 and placement.shape[1:] == (_COLUMNS,)):

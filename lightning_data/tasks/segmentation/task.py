@@ -53,6 +53,11 @@ class Segmentation(PictureTask):
     def stack(self, training: bool) -> Stack:
         return Stack(self.ops(training), segmentation=True)
 
+    @property
+    def least_eval_size(self) -> tuple[int, int]:
+        """The height and width that the evaluation ops pad to at their end, along with the batch's own padding."""
+        return _without_last_pad(self.ops(training=False))[1]
+
     def check(self, corpus: Corpus) -> None:
         for ignore_index in {masks_of(source).ignore_index for source in corpus.sources.values()}:
             warn_of_other_fills([*self.stack(training=True).ops, *self.stack(training=False).ops], ignore_index)

@@ -102,6 +102,8 @@ def read_mask(content: Any, name: str, apply_exif: bool = True) -> StoredMask:
 
 def _of_file(content: bytes, name: str, apply_exif: bool) -> StoredMask:
     image = Image.open(io.BytesIO(content))
+    if image.format == "PNG":
+        Image.open(io.BytesIO(content)).verify()  # decoding skips the checksums, and damage can give other labels
     if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in image.tile):
         raise DataError(f"{name} has several channels of 16 bits, which Pillow cuts to 8. Save it with one channel.")
     if image.format == "TIFF" and getattr(image, "is_animated", False):

@@ -1,6 +1,7 @@
 import io
 import pickle
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 import lightning_data as ld
+from lightning_data.targets.stored_mask import read_mask
 
 AS_STORED = {"train_transforms": [], "eval_transforms": [], "val_split": 0, "shuffle": False, "num_workers": 0}
 RED, GREEN, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 0)
@@ -356,3 +358,14 @@ def test_classes_that_leave_out_the_background_are_told_so():
 def test_a_map_of_only_other_is_told_what_it_lacks():
     with pytest.raises(ValueError, match='only the key "other"'):
         served([[[0, 1]]], label_map={"other": 1})
+
+
+def test_a_damaged_png_never_gives_other_values():
+    values = np.random.default_rng(0).integers(0, 3, (16, 16)).astype(np.uint8)
+    content = saved(Image.fromarray(values))
+    for place in range(len(content)):
+        for bit in range(8):
+            damaged = bytearray(content)
+            damaged[place] ^= 1 << bit
+            with suppress(ld.DataError):
+                assert np.array_equal(read_mask(damaged, "a.png").values, values)

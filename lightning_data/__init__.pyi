@@ -20,6 +20,7 @@ from .datamodules.segmentation import SegmentationDataModule as SegmentationData
 from .datamodules.torch_dataset import TorchDatasetDataModule as TorchDatasetDataModule
 from .datamodules.voc import VOCDataModule as VOCDataModule
 from .datamodules.voc import VOCSegmentationDataModule as VOCSegmentationDataModule
+from .datamodules.webdataset import WebDatasetDataModule as WebDatasetDataModule
 from .datamodules.yolo import YoloDataModule as YoloDataModule
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.layouts import cifar10, cifar100, coco, imagefolder, imdb, kaggle, mnist, segmentation, voc, yolo
+from tests.layouts import cifar10, cifar100, coco, imagefolder, imdb, kaggle, mnist, segmentation, voc, webdataset, yolo
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +26,7 @@ def test_the_code_of_a_page_runs(page, samples, tmp_path, monkeypatch):
         "kaggle": [kaggle],
         "export": [yolo],
         "VOCdevkit": [voc],
+        "shards": [webdataset],
         "roads": [segmentation],
     }.items():
         (tmp_path / folder).mkdir()

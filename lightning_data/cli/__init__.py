@@ -22,6 +22,7 @@ _COMMANDS = {
     "info": ("explore", "Print the splits, classes and shapes of a config's data, or a folder's."),
     "show": ("explore", "Write a picture of a batch."),
     "audit": ("explore", "Look for unreadable files, duplicates, leaks and other faults."),
+    "index": ("index", "Count the samples of WebDataset shards once, and store their keys and labels."),
     "bench": ("bench", "Measure how fast the data loads, and suggest a number of workers."),
 }
 

@@ -18,6 +18,8 @@ _MASK_FOLDER, _VOC_MASKS = "lightning_data.SegmentationDataModule", "lightning_d
 _CITYSCAPES, _ADE20K = "lightning_data.CityscapesDataModule", "lightning_data.ADE20KDataModule"
 _MASK_OPTIONS = {"label_map", "ignore_index", "augmented"}
 _HUGGING_FACE = "lightning_data.HuggingFaceDataModule"
+_SHARDS = "lightning_data.WebDatasetDataModule"
+_SHARD_OPTIONS = {"lengths", "index", "lanes", "mixed_shards", "eval_lanes", "shard_cache", "shard_cache_bytes"}
 _TABLE_EXTENSIONS = ".csv", ".tsv", ".xlsx", ".jsonl", ".parquet"
 _FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
 
@@ -32,7 +34,7 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     about = (
-        "a folder, archive or URL of images, of images with masks, or of COCO, YOLO or VOC data; a COCO file; a "
+        "a folder, archive or URL of images, of images with masks, or of COCO, YOLO or VOC data; shards; a COCO file; a "
         "data.yaml; a YAML config; a table of texts; or a shipped config's name"
     )
     parser.add_argument("target", nargs="?", help=about)
@@ -67,6 +69,8 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argpars
         return arguments, build_data(find_config(target), overrides)
     if names_table(target) and (path.is_file() or "://" in target):
         return arguments, build_data({"class_path": _HUGGING_FACE, "init_args": {"dataset": target}}, overrides)
+    if _names_shards(target, overrides) or (parser.prog.endswith(" index") and target not in shipped()):
+        return arguments, build_data({"class_path": _SHARDS, "init_args": {"data_dir": target}}, overrides)
     if path.exists() or "://" in target:
         section = {"class_path": _class_for(target, overrides), "init_args": {"data_dir": target}}
         if _given_options(overrides).get("task") == "segmentation":  # it has chosen a class that has no other task
@@ -87,20 +91,37 @@ def usual_split(data: "DataModule") -> str:
     return data._corpus.first_split
 
 
+def _names_shards(target: str, overrides: Sequence[str]) -> bool:
+    """Whether the target is a pattern of shards or one local shard, or an option is one that only shards have."""
+    path = Path(target).expanduser()
+    if not _SHARD_OPTIONS.isdisjoint(_given_options(overrides)) and target not in shipped():
+        return True
+    if path.is_file():
+        from lightning_data.formats.shards.recognising import is_webdataset_file
+
+        return is_webdataset_file(str(path))
+    return not path.exists() and any(mark in target.partition("?")[0] for mark in ("{", "*", ".tar::", "pipe:"))
+
+
 def _class_for(location: str, overrides: Sequence[str]) -> str:
     """The DataModule for a folder, archive or URL: that of its annotations, unless the options ask for another."""
     from lightning_data.files.trees import open_tree
+    from lightning_data.formats.shards.recognising import holds_shards
     from lightning_data.formats.voc.layouts import holds_voc
     from lightning_data.formats.yolo.reading import holds_yolo
 
-    if any(option in word.partition("=")[0] for word in overrides for option in ("labels_file", "label_column")):
+    options = _given_options(overrides)
+    if "labels_file" in options:
         return _IMAGE_FOLDER
     storage_options = None
     if access := [word for word in overrides if "storage_options" in word.partition("=")[0]]:
         probe = build_data({"class_path": _IMAGE_FOLDER, "init_args": {"data_dir": location}}, access)
         storage_options = getattr(probe, "storage_options", None)
     tree = open_tree(location, storage_options)
-    options = _given_options(overrides)
+    if holds_shards(tree):
+        return _SHARDS
+    if "label_column" in options:
+        return _IMAGE_FOLDER
     if _asks_for_masks(options):
         if options.keys() & {"images", "masks"}:
             return _MASK_FOLDER

@@ -137,6 +137,10 @@ class DataModule(CommonOptions, LightningDataModule):
         """The class names, if they are known without reading the data."""
         return building.listed_classes(vars(self).get("classes"))
 
+    def _told_classes(self) -> Sequence[str]:
+        """What `classes` gives. A data set that can serve batches without counting its classes counts them here."""
+        return self._classes
+
     def _kept_classes(self) -> Sequence[str] | None:
         """The classes whose objects are kept, if the option ``classes`` chooses among those of the data."""
         if "classes" in self._offered.affects and isinstance(self._batch_task, Detection):
@@ -341,7 +345,7 @@ class DataModule(CommonOptions, LightningDataModule):
         names of the values. A DataModule from a checkpoint that cannot find its data gives those of the checkpoint.
         """
         try:
-            return list(self._classes)
+            return list(self._told_classes())
         except (DataError, ValueError):
             if not self._run.loaded.get("classes"):
                 raise

@@ -11,10 +11,8 @@ from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.partition import partition
 from lightning_data.splits.split import Split, SplitRules
+from lightning_data.targets.class_numbers import MAX_CLASSES
 from lightning_data.targets.target import LabelKind
-
-MAX_CLASSES = 10**7
-"""Labels without names are numbered from 0 up to the greatest, which must be below this."""
 
 
 @dataclass(frozen=True, eq=False)

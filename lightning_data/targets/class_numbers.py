@@ -7,6 +7,9 @@ import numpy as np
 
 from lightning_data.errors import DataError, did_you_mean
 
+MAX_CLASSES = 10**7
+"""Labels without names are numbered from 0 up to the greatest, which must be below this."""
+
 
 def class_numbers(names: Iterable[object], classes: Sequence[str], owner: str) -> np.ndarray:
     """(N,) int64: the place of each name in `classes`, however its accents are spelled.

@@ -69,7 +69,7 @@ class ClassLabels(Target):
     def caption(self, row: int, classes: Sequence[str]) -> str | None:
         if self.numbers[row] == UNLABELLED:
             return None
-        return classes[self.numbers[row]]
+        return classes[self.numbers[row]] if len(classes) else str(self.numbers[row])  # they may not be counted
 
     def mixed_caption(self, label: np.ndarray, classes: Sequence[str]) -> list[str]:
         """The one or two classes that have more than label smoothing gives to all."""

@@ -10,6 +10,7 @@ from lightning_data.decoding.reader import PictureReader
 from lightning_data.errors import warn
 from lightning_data.loading.state import Settings
 from lightning_data.sampling.schedule import Step
+from lightning_data.sources.samples import SampleSource
 from lightning_data.splits.corpus import Corpus
 from lightning_data.tasks.classification import IMAGE_FIELDS, Classification, ClassificationBatcher
 from lightning_data.tasks.fields import Fields
@@ -33,6 +34,8 @@ class Captioning(Classification):
     def check(self, corpus: Corpus) -> None:
         super().check(corpus)
         for name, split in corpus.splits.items():
+            if isinstance(split.source, SampleSource):
+                continue
             lengths = np.diff(self.captions.column_of(split.source).offsets)[split.rows]
             if name != "predict" and not lengths.all():
                 example = split.source.describe(split.rows[lengths.argmin()])
@@ -41,7 +44,7 @@ class Captioning(Classification):
     def batcher(self, corpus: Corpus, split: str, training: bool) -> ClassificationBatcher:
         captions = self.captions.batcher(corpus, split, training)
         fields = Fields(self.returns, captions.source, (*IMAGE_FIELDS, *TEXT_FIELDS))
-        return _CaptionBatcher(*self._batcher_arguments(corpus, split, training), fields, captions)
+        return _CaptionBatcher(*self._batcher_arguments(corpus, split, training), fields, split != "predict", captions)
 
     def settings(self, corpus: Corpus, split: str) -> Settings:
         return {**super().settings(corpus, split), **self.captions.settings(corpus, split)}
@@ -56,13 +59,20 @@ class Captioning(Classification):
 
 class _CaptionBatcher(ClassificationBatcher):
     def __init__(
-        self, reader: PictureReader, stack: Stack, num_classes: int, fields: Fields, captions: TextBatcher
+        self,
+        reader: PictureReader,
+        stack: Stack,
+        num_classes: int,
+        fields: Fields,
+        requires_labels: bool,
+        captions: TextBatcher,
     ) -> None:
-        super().__init__(reader, stack, num_classes, fields)
+        super().__init__(reader, stack, num_classes, fields, requires_labels)
         self.captions = captions
 
     def collate(self, samples: Sequence[Any]) -> Any:
         return collate_tokens(samples, self.fields, self.captions.padding)
 
-    def further_fields(self, rows: np.ndarray, step: Step) -> Mapping[str, np.ndarray]:
-        return {name: ids.numpy() for name, ids in self.captions.assemble(rows, step).items()}
+    def further_fields(self, rows: np.ndarray, step: Step) -> Mapping[str, Any]:
+        tokens = {name: ids.numpy() for name, ids in self.captions.assemble(rows, step).items()}
+        return {**super().further_fields(rows, step), **tokens}

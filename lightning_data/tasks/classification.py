@@ -18,6 +18,7 @@ from lightning_data.loading.state import Settings
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.arrays import ArraySource
 from lightning_data.sources.items import ItemSource
+from lightning_data.sources.samples import SampleSource
 from lightning_data.splits.corpus import Corpus
 from lightning_data.targets.target import Target
 from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
@@ -34,7 +35,8 @@ IMAGE_FIELDS = ("image", "augmented")
 """The fields that this task makes, beside those of every source."""
 
 _MOST_CHANNELS = 4  # an axis this short may hold channels or coordinates; a longer one is taken for a side
-_Payload = tuple[list[Images], np.ndarray, np.ndarray | None]  # the views, which rows were augmented, and items' labels
+# The views, which rows were augmented, the labels if they were read with the images, and further fields.
+_Payload = tuple[list[Images], np.ndarray, np.ndarray | None, Mapping[str, Any]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,15 +70,17 @@ class Classification(PictureTask):
         smoothing = [getattr(op, "label_smoothing", 0) for held in self.stack(True).ops for op in members(held)]
         if corpus.label_kind == "regression" and any(smoothing):
             raise ValueError('label_smoothing is for classes, and task="regression" has none. Leave it out.')
+        if self.stack(True).mixes and corpus.label_kind == "multiclass" and not corpus.classes:
+            raise ValueError("MixUp and CutMix need the number of classes, which is not known. Pass classes=.")
         for split in corpus.splits:
             op = name_of_moving_op(self.stack(split == "train").ops)
-            if op is not None:
+            if op is not None and not isinstance(corpus.split(split).source, SampleSource):  # checked as it is read
                 for name in field_names(self.returns):
                     self._check_not_spatial(corpus, split, name, op)
 
     def batcher(self, corpus: Corpus, split: str, training: bool) -> "ClassificationBatcher":
         fields = Fields(self.returns, corpus.split(split).source, IMAGE_FIELDS)
-        return ClassificationBatcher(*self._batcher_arguments(corpus, split, training), fields)
+        return ClassificationBatcher(*self._batcher_arguments(corpus, split, training), fields, split != "predict")
 
     def settings(self, corpus: Corpus, split: str) -> Settings:
         return {**super().settings(corpus, split), **column_settings(self.returns, corpus.split(split).source)}
@@ -153,14 +157,19 @@ class Classification(PictureTask):
 class ClassificationBatcher(PictureBatcher):
     """Gives the fields ``image`` and ``augmented``, and mixed labels."""
 
-    def __init__(self, reader: PictureReader, stack: Stack, num_classes: int, fields: Fields) -> None:
+    def __init__(
+        self, reader: PictureReader, stack: Stack, num_classes: int, fields: Fields, requires_labels: bool = True
+    ) -> None:
         stack.check_for_labels()
         super().__init__(reader, stack)
         self.fields = fields
         self.num_classes = num_classes
+        self.requires_labels = requires_labels and "label" in fields.names
 
     def read(self, rows: np.ndarray, step: Step) -> tuple[Pictures, np.ndarray | None]:
         """The pictures of some rows, and their labels if these come with them."""
+        if isinstance(self.source, SampleSource):
+            return self.pictures(rows, step), self.source.read_labels(rows, self.requires_labels)
         if not (isinstance(self.source, ItemSource) and "label" in self.source.columns):
             return self.pictures(rows, step), None
         pictures, labels = zip(*read_seeded(self.reader.read_item, rows, step), strict=True)
@@ -172,9 +181,17 @@ class ClassificationBatcher(PictureBatcher):
             return self.source.row_targets, rows
         return self.source.row_targets.like(item_labels), np.arange(len(rows))
 
-    def further_fields(self, rows: np.ndarray, step: Step) -> Mapping[str, np.ndarray]:
-        """Fields that a subclass adds to the batch."""
+    def further_fields(self, rows: np.ndarray, step: Step) -> Mapping[str, Any]:
+        """In a worker: the fields that are read with a batch, and those that a subclass adds."""
+        if isinstance(self.source, SampleSource) and self.fields.sample_fields:
+            return self.source.read_fields(rows, self.fields.sample_fields)
         return {}
+
+    def check(self, row: int) -> None:
+        super().check(row)
+        if isinstance(self.source, SampleSource):
+            self.source.read_labels(np.array([row]), self.requires_labels)
+            self.further_fields(np.array([row]), Step.of(np.zeros(1, np.int64)))
 
     def assemble(self, rows: np.ndarray, step: Step) -> _Payload:
         draws = step.draws()
@@ -187,10 +204,21 @@ class ClassificationBatcher(PictureBatcher):
                     f"The images of a batch must have one shape, but after the transforms {first} and {second}. "
                     "Add an op that fixes the size, such as Resize((224, 224)), or CenterCrop after Resize(256)."
                 )
-        return views, draws.augmented, item_labels
+        further = self.further_fields(rows, step)
+        for name in self.fields.sample_fields:
+            self._check_unmoved(name, getattr(further[name], "shape", ())[1:], pictures[0].shape[:2])
+        return views, draws.augmented, item_labels, further
+
+    def _check_unmoved(self, name: str, shape: tuple[int, ...], image_size: tuple[int, ...]) -> None:
+        """Refuse a field that has a value for each pixel, if an op moves the pixels away from it."""
+        if image_size in (shape[:2], shape[-2:]) and (op := name_of_moving_op(self.stack.ops)) is not None:
+            raise ValueError(
+                f'"{name}" has the shape {shape}, as its image has, and {op} moves the pixels but leaves "{name}" as '
+                "it is. Leave out the op, and transform both together on the batch."
+            )
 
     def finish(self, payload: _Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
-        views, augmented, item_labels = payload
+        views, augmented, item_labels, further = payload
         target, target_rows = self.targets(rows, item_labels)
         draws = step.draws()
         if self.stack.at(step.epoch).mixes and "label" in self.fields.names:
@@ -204,7 +232,7 @@ class ClassificationBatcher(PictureBatcher):
         views = self.stack.finish(views, draws)
         pixels = tuple(in_precision(view.pixels, to) for view in views)
         own = {
-            **self.further_fields(rows, step),
+            **further,
             "image": pixels if self.stack.has_views else pixels[0],
             "augmented": (augmented | draws.augmented).view(np.uint8),
         }

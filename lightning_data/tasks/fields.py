@@ -12,6 +12,7 @@ from lightning_data.errors import did_you_mean, listed
 from lightning_data.loading.batcher import Destination
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.schedule import Step
+from lightning_data.sources.samples import SampleSource
 from lightning_data.sources.source import Source
 
 Returns = Sequence[str] | Mapping[str, str]
@@ -28,7 +29,9 @@ def field_names(returns: Returns) -> list[str]:
 
 def column_settings(returns: Returns, source: Source) -> Settings:
     """A checksum of each column that batches hold, since a source's fingerprint covers only paths and classes."""
-    settings = {}
+    settings: dict[str, Setting] = {}
+    if isinstance(source, SampleSource):  # whose fields are only read with a batch
+        return settings
     for name in field_names(returns):
         column = source.checked_columns.get(name)
         if column is not None:
@@ -45,6 +48,9 @@ class Fields:
         returns: Names the fields.
         source: Has the columns.
         own: The names of the fields that the batcher makes.
+
+    Attributes:
+        sample_fields: The names that a `SampleSource` has to read for each batch.
     """
 
     def __init__(self, returns: Returns, source: Source, own: Sequence[str]) -> None:
@@ -52,8 +58,11 @@ class Fields:
         self.names = field_names(returns)
         self.source = source
         known = list(dict.fromkeys([*own, *COMMON_FIELDS, *source.checked_columns]))
+        self.sample_fields: list[str] = []
+        if isinstance(source, SampleSource):
+            self.sample_fields = [name for name in self.names if name not in (*own, *COMMON_FIELDS)]
         for name in self.names:
-            if name not in known:
+            if name not in known and name not in self.sample_fields:
                 raise ValueError(
                     f'returns names "{name}", but the fields are {listed(known, 30)}.{did_you_mean(name, known)}'
                 )

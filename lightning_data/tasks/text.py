@@ -25,8 +25,10 @@ from lightning_data.files.credentials import without_credentials
 from lightning_data.files.trees import read_file
 from lightning_data.loading.batcher import Batcher, Destination, stacked
 from lightning_data.loading.state import Setting, Settings
+from lightning_data.notices import notice
 from lightning_data.sampling.schedule import Step
 from lightning_data.sources.named_columns import named_column
+from lightning_data.sources.samples import SampleSource
 from lightning_data.sources.source import Source
 from lightning_data.splits.corpus import Corpus
 from lightning_data.tasks.fields import Fields, Returns, column_settings, field_names
@@ -56,6 +58,40 @@ class Tokens(NamedTuple):
     def take(self, rows: np.ndarray) -> list[np.ndarray]:
         """The ids of some rows."""
         return [self.ids[start:stop] for start, stop in zip(self.offsets[rows], self.offsets[rows + 1], strict=True)]
+
+    def checksum(self) -> int:
+        """A number that changes if the ids do."""
+        return checksum([self.offsets, self.ids])
+
+
+class ReadTokens(NamedTuple):
+    """Stands in for `Tokens` where the texts are only read with a batch, and tokenised then."""
+
+    source: SampleSource
+    field: str
+    vocabulary: Vocabulary
+
+    @property
+    def losses(self) -> Mapping[str, int]:
+        """Nothing is counted beforehand, so `take` warns."""
+        return {}
+
+    def take(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The ids of some rows."""
+        texts, losses = self.source.read_fields(rows, [self.field])[self.field], Counter[str]()
+        if not isinstance(texts, list):
+            raise DataError(f"text_column={self.field!r} holds numbers, not text.")
+        ids = [np.array(row, np.int32) for row in self.vocabulary.encode(texts, losses)]
+        losses["images without a caption"] = texts.count("")
+        for loss in +losses:
+            notice(f"{self.field}: {loss}", f'Among the captions in "{self.field}" there are {loss}.')
+        return ids
+
+    def checksum(self) -> int:
+        """A number that changes if the vocabulary does."""
+        vocabulary = self.vocabulary
+        ids = vocabulary.ranks if isinstance(vocabulary, WordVocabulary) else vocabulary.tokenizer.get_vocab()  # type: ignore[attr-defined]
+        return zlib.crc32(ascii(sorted(ids.items())).encode())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -104,8 +140,7 @@ class TextClassification(Task):
         return TextBatcher(source, self._tokens(corpus, split), self.vocabulary(corpus).padding, self.returns)
 
     def settings(self, corpus: Corpus, split: str) -> Settings:
-        tokens = self._tokens(corpus, split)
-        total = checksum([tokens.offsets, tokens.ids])
+        total = self._tokens(corpus, split).checksum()
         return {
             "tokens": Setting(total, "contents", "the tokenizer or the vocabulary has changed", is_symptom=True),
             **column_settings(self.returns, corpus.split(split).source),
@@ -118,11 +153,12 @@ class TextClassification(Task):
         return (self.sequence_length if self.tokenizer is None else None,), "int64"
 
     def previews(self, corpus: Corpus, split: str, step: Step) -> list[list[Preview]]:
-        target, rows = corpus.split(split).source.row_targets, corpus.split(split).rows[step.indices]
+        source, rows = corpus.split(split).source, corpus.split(split).rows[step.indices]
         previews = []
         for row, ids in zip(rows.tolist(), self._tokens(corpus, split).take(rows), strict=True):
             words = self.vocabulary(corpus).decode(ids.tolist())
-            previews.append([Preview(words, [target.caption(row, corpus.classes) or ""])])
+            label = None if self.text_column is not None else source.row_targets.caption(row, corpus.classes)
+            previews.append([Preview(words, [label or ""])])
         return previews
 
     def vocabulary(self, corpus: Corpus) -> Vocabulary:
@@ -166,8 +202,10 @@ class TextClassification(Task):
         sources = [corpus.sources[name] for name in self.counted if name in corpus.sources]
         return frequency_ranks(text for source in sources for text in self._texts(source))
 
-    def _tokens(self, corpus: Corpus, split: str) -> Tokens:
+    def _tokens(self, corpus: Corpus, split: str) -> Tokens | ReadTokens:
         source = corpus.split(split).source
+        if isinstance(source, SampleSource) and self.text_column:
+            return ReadTokens(source, self.text_column, self.vocabulary(corpus))
         origin = corpus.origin(source)
         if origin not in self._tokenised:
             texts = tqdm(self._texts(source), f"Tokenising {origin}", len(source), unit=" texts", delay=2)
@@ -196,7 +234,7 @@ class TextClassification(Task):
 class TextBatcher(Batcher):
     """Gives the fields ``tokens`` and ``attention_mask`` (1 is real), both (N, length) int64, from rows of ids."""
 
-    def __init__(self, source: Source, tokens: Tokens, padding: Padding, returns: Returns) -> None:
+    def __init__(self, source: Source, tokens: Tokens | ReadTokens, padding: Padding, returns: Returns) -> None:
         self.source, self.tokens, self.padding = source, tokens, padding
         self.fields = Fields(returns, source, TEXT_FIELDS)
 

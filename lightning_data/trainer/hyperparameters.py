@@ -88,12 +88,17 @@ def _arguments(data: LightningDataModule, without: Collection[str]) -> dict[str,
 
 
 def _saved(name: str, value: Any) -> Any:
-    if name in SPLITS and value is not None and not isinstance(value, Mapping | LightningDataModule):
+    if name in SPLITS and not (isinstance(value, Mapping | LightningDataModule | None) or _names_files(value)):
         return _MARK  # rows do not belong in a checkpoint, even as lists
     try:
         return _plain(value)
     except TypeError:
         return _MARK
+
+
+def _names_files(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(item, str | os.PathLike) for item in items)
 
 
 def _plain(value: Any) -> Any:

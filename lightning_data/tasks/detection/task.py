@@ -11,7 +11,8 @@ from lightning_data import recipes
 from lightning_data.errors import DataError, warn
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.schedule import Step
-from lightning_data.splits.corpus import MAX_CLASSES, Corpus
+from lightning_data.splits.corpus import Corpus
+from lightning_data.targets.class_numbers import MAX_CLASSES
 from lightning_data.targets.keypoints import Keypoints
 from lightning_data.targets.objects import MASKLESS, id_number
 from lightning_data.tasks.detection.batcher import DetectionBatcher, objects_of

@@ -1,0 +1,198 @@
+"""From patterns, globs, lists and folders to the shards of each split."""
+
+import glob
+import os
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from braceexpand import braceexpand
+
+from lightning_data.errors import DataError, listed, warn
+from lightning_data.files.credentials import without_credentials
+from lightning_data.files.trees import Tree, is_url, open_tree
+from lightning_data.files.trees.client import Client
+from lightning_data.files.trees.tree import local_path
+from lightning_data.split_names import SPLITS, split_named
+
+Shards = str | os.PathLike | Sequence[str | os.PathLike]
+"""A pattern, a glob, a shard or a folder; or a list of these."""
+
+MAX_SHARDS = 10**6
+"""The most shards that one pattern may stand for."""
+
+SUFFIXES = ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"
+"""How the shards in a folder are told from its other files."""
+
+_RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)")
+_Options = Mapping[str, Any] | None
+
+
+def patterns_in(given: Any, option: str) -> list[str]:
+    """The patterns that an argument holds, or a `ValueError`. The disk is left alone."""
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    if not items or not all(isinstance(item, str | os.PathLike) and os.fspath(item) for item in items):
+        raise ValueError(f'{option} must be a folder, a pattern such as "train-{{000..127}}.tar", or a list of shards.')
+    patterns = [pattern for item in items for pattern in os.fspath(item).split("::")]
+    if any(pattern.lstrip().startswith("pipe:") for pattern in patterns):
+        raise ValueError(
+            f'{option} has a "pipe:" address, and no command is ever run. Give the URL that the command reads, such as '
+            "s3://bucket/train-{000..127}.tar, and any credentials as storage_options."
+        )
+    return patterns
+
+
+def find_shards(
+    data_dir: Shards | None, given: Mapping[str, Shards], storage_options: _Options
+) -> dict[str, list[str]]:
+    """The absolute path or the URL of each shard, by split.
+
+    Args:
+        data_dir: Where relative patterns in `given` start. Without any, the shards, whose names tell their splits.
+        given: The shards of some splits.
+        storage_options: For fsspec.
+    """
+    if not given:
+        return _by_split(_expanded(patterns_in(data_dir, "data_dir"), storage_options))
+    splits = {}
+    for split, shards in given.items():
+        patterns = patterns_in(shards, split)
+        if data_dir is not None:
+            (root,) = patterns_in(data_dir, "data_dir")
+            patterns = [pattern if is_url(pattern) else posixpath.join(root, pattern) for pattern in patterns]
+        splits[split] = [url for url, _ in _expanded(patterns, storage_options)]
+    for split in splits.keys() - {"train", "predict"}:
+        if shared := sorted(set(splits[split]).intersection(splits.get("train", ()))):
+            warn(f"train and {split} share {len(shared):,} shard(s), such as {without_credentials(shared[0])}.")
+    return splits
+
+
+def is_shard(name: str) -> bool:
+    """Whether a file is named like a shard."""
+    return name.lower().endswith(SUFFIXES)
+
+
+def short_names(urls: Sequence[str]) -> list[str]:
+    """The path of each shard below the folder that all are in."""
+    paths = [without_credentials(url) for url in urls]
+    start = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071 (they may be URLs)
+    return [path[start:] for path in paths]
+
+
+def _expanded(patterns: Sequence[str], options: _Options) -> list[tuple[str, str]]:
+    """Each shard, with the part of its path that may name its split."""
+    found: list[tuple[str, str]] = []
+    for pattern in patterns:
+        for location in _without_braces(pattern):
+            if _is_glob(location):
+                found += [(url, "") for url in _matches(location, options)]
+            elif _is_folder(location, options):
+                found += _in_folder(location, open_tree(location, options))
+            else:
+                found.append((location if is_url(location) else local_path(location), ""))
+    urls = [url for url, _ in found]
+    if len(set(urls)) < len(urls):
+        repeated = without_credentials(Counter(urls).most_common(1)[0][0])
+        raise DataError(f"{repeated} is named more than once. To train on some data more often, use a mixture.")
+    return [(url, below or name) for (url, below), name in zip(found, short_names(urls), strict=True)]
+
+
+def _without_braces(pattern: str) -> list[str]:
+    if "{" not in pattern or os.path.exists(pattern):
+        return [pattern]
+    shown = without_credentials(pattern)
+    try:
+        # Each range is held whole before the first name comes.
+        longest = max((abs(int(last) - int(first)) for first, last in _RANGE.findall(pattern)), default=0)
+        names = list(islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1)) if longest < MAX_SHARDS else None
+    except (ValueError, RecursionError):
+        raise DataError(f'The braces of {shown} cannot be expanded. Write them as in "{{000..127}}".') from None
+    if names is None or len(names) > MAX_SHARDS:
+        raise DataError(f"{shown} stands for more than the limit of {MAX_SHARDS:,} shards.")
+    return names
+
+
+def _is_glob(location: str) -> bool:
+    if location.startswith(("http://", "https://")):  # a question mark begins the query
+        return "*" in location.partition("?")[0]
+    return re.search(r"[*?[]", location) is not None and not os.path.exists(location)
+
+
+def _is_folder(location: str, options: _Options) -> bool:
+    """A URL is only looked at if it is not named like a shard, so that a long list costs no requests."""
+    if is_url(location):
+        return not is_shard(without_credentials(location)) and not _is_remote_file(location, options)
+    if ":/" in location[2:] and not location.startswith("file://"):  # it is not shown, as it may hold a password
+        raise DataError("A URL has lost a slash, as happens in a Path. Pass it as a string.")
+    path = local_path(location)
+    if not os.path.exists(path):
+        raise DataError(f"{path} does not exist. A range such as {{000..127}} includes both of its ends.")
+    return os.path.isdir(path)
+
+
+def _is_remote_file(url: str, options: _Options) -> bool:
+    (info,) = ask("info", [url], options)
+    return not isinstance(info, OSError) and info["type"] == "file" and not url.endswith("/")
+
+
+def ask(method: str, urls: Sequence[str], options: _Options) -> list[Any]:
+    """The answer of fsspec's `method` for each of some URLs on one server, or an `OSError` without credentials."""
+    client = Client(urls[0], options or {})
+    try:
+        paths = [client.connection.path_of(url) for url in urls]
+    except Exception as error:  # no such protocol, its package is not installed, or it refuses the options
+        return [client.censored(error)] * len(urls)
+    return client.call(method, [{"path": path} for path in paths])
+
+
+def _matches(pattern: str, options: _Options) -> list[str]:
+    if is_url(pattern):
+        (paths,) = ask("glob", [pattern], options)
+        if isinstance(paths, OSError):
+            raise DataError(f"{without_credentials(pattern)} cannot be listed. Check storage_options. {paths}")
+        # fsspec drops the protocol, and for some the server. The pattern has them, before the part that varies.
+        fixed = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
+        stripped = Client(pattern, options or {}).connection.path_of(fixed).rstrip("/")
+        urls = [fixed + path.removeprefix(stripped) for path in paths]
+    else:
+        urls = list(filter(os.path.isfile, glob.glob(local_path(pattern), recursive=True)))
+    urls = [url for url in urls if is_shard(url)] or urls  # as "train-*" also matches the statistics beside shards
+    if not urls:
+        raise DataError(f"No file matches {without_credentials(pattern)}.")
+    return sorted(urls)
+
+
+def _in_folder(location: str, tree: Tree) -> list[tuple[str, str]]:
+    paths = list(filter(is_shard, tree.files()))
+    if not paths:
+        raise DataError(f"{tree.location} has no shards: no file in it ends with {listed(SUFFIXES)}.")
+    root = location.rstrip("/") if is_url(location) else tree.location
+    return [(f"{root}/{path}", path) for path in paths]
+
+
+def _by_split(found: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
+    """Shards whose names say nothing are for training, unless others are named for that."""
+    splits: dict[str | None, list[str]] = {}
+    for url, name in found:
+        splits.setdefault(_split_of(name), []).append(url)
+    if None in splits:
+        if "train" in splits:
+            raise DataError(
+                f"{without_credentials(splits[None][0])} is named for no split, but other shards are named for "
+                "training. Say which to use, as train=, val= and test=."
+            )
+        splits["train"] = splits.pop(None)
+    return {split: splits[split] for split in SPLITS if split in splits}
+
+
+def _split_of(path: str) -> str | None:
+    """The split that the first folder to name one names, else the last such word of the file name."""
+    *folders, file = path.split("/")
+    for part in *folders, file:
+        for word in reversed(re.findall("[a-z]+", part.lower())):
+            if split := split_named(word):
+                return split
+    return None

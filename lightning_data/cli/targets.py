@@ -34,8 +34,8 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     about = (
-        "a folder, archive or URL of images, of images with masks, or of COCO, YOLO or VOC data; shards; a COCO file; a "
-        "data.yaml; a YAML config; a table of texts; or a shipped config's name"
+        "a folder, archive or URL of images, of images with masks, or of COCO, YOLO or VOC data; shards; a COCO "
+        "file; a data.yaml; a YAML config; a table of texts; or a shipped config's name"
     )
     parser.add_argument("target", nargs="?", help=about)
     parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")

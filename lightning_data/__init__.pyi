@@ -28,6 +28,7 @@ from .recipes import Recipe as Recipe
 from .results.new_images import NewImages as NewImages
 from .results.prediction_file import PredictionFile as PredictionFile
 from .results.report import EvaluationReport as EvaluationReport
+from .sampling.shard_layout import ShardLayout as ShardLayout
 from .sources.source import Source as Source
 from .targets.masks import Masks as Masks
 from .targets.objects import Objects as Objects

@@ -19,6 +19,7 @@ from lightning_data import transforms as T
 from lightning_data.sources.arrays import ArraySource
 from tests import painted_regions
 from tests.layouts import coco as painted
+from tests.numbered_shards import NumberedShards, numbered, rows_in
 from tests.released import data as generated
 from tests.released.summary import close_to, summary
 
@@ -93,6 +94,27 @@ def test_subsets_have_not_moved(method, rows):
 def test_the_order_of_an_epoch_has_not_moved(options, rows):
     data = module(val_split=0, batch_size=4, seed=3, returns=["index"], **options)
     assert data.batch(epoch=2, step=1)[0].tolist() == rows
+
+
+@pytest.mark.parametrize(
+    ("layout", "options", "rows"),
+    [
+        ({}, {}, [152, 132, 282, 50, 55, 215, 208, 104, 106, 249]),
+        ({"lanes": 3, "mixed_shards": 2}, {}, [38, 131, 129, 135, 270, 260, 276, 11, 8, 7]),
+        ({}, {"repeats": 3}, [153, 158, 281, 281, 294, 214, 217, 254, 254, 101]),
+        ({"lanes": 2}, {"shuffle": False}, [15, 16, 17, 18, 19, 165, 166, 167, 168, 169]),
+        ({}, {"val_split": 0.2}, [152, 132, 289, 291, 144, 63, 68, 101, 116, 100]),
+        ({}, {"num_folds": 3, "fold": 1}, [158, 136, 284, 142, 262, 39, 48, 237, 125, 124]),
+        ({}, {"train_subset": 50}, [150, 153, 275, 260, 271, 277, 15, 14, 120, 121]),
+    ],
+)
+def test_the_lanes_and_splits_of_shards_have_not_moved(layout, options, rows):
+    source = NumberedShards([7, 0, 12, 9, 10, 1, 11, 10, 20, 20] * 3, **layout)
+    assert rows_in(numbered(source, batch_size=10, **options).batch(epoch=2, step=3)) == rows
+
+
+def test_the_usual_lanes_have_not_moved():
+    assert [ld.ShardLayout([1] * shards).training_lanes(True) for shards in (255, 256, 1023, 1024)] == [4, 8, 8, 16]
 
 
 @pytest.mark.parametrize(

@@ -367,7 +367,7 @@ class DataModule(CommonOptions, LightningDataModule):
 
     def indices(self, split: str = "train") -> np.ndarray:
         """(N,) the source row behind each ``index`` of a split."""
-        return self._corpus.split(split).rows.copy()
+        return np.array(self._corpus.split(split).rows)
 
     def targets(self, split: str = "train") -> np.ndarray:
         """(N,) the label of each row of a split, without decoding anything."""
@@ -476,6 +476,7 @@ class DataModule(CommonOptions, LightningDataModule):
         if self._batch_task.exact_floats is not None:
             warn_of_rounding(trainer, self._batch_task.exact_floats)
         if trainer.state.fn == TrainerFn.FITTING:
+            joining.warn_of_few_lanes(trainer, self._corpus, self.shuffle)
             remember_classes(trainer.lightning_module, self._classes)
             joining.prepare_fit(
                 trainer, self._shared_options.hold_signals, has_global_batch_size=self.global_batch_size is not None

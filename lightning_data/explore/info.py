@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from lightning_data.errors import listed
 from lightning_data.explore import summaries
 from lightning_data.explore.label_masks import as_masks, described_map
 from lightning_data.loading.feed import Feed
+from lightning_data.sampling.ranges import same_rows
 from lightning_data.split_names import SPLITS
 from lightning_data.splits.split import Split
 from lightning_data.tasks.task import ModelInput, Task
@@ -113,4 +112,4 @@ def _repeats_another(splits: Mapping[str, Split], name: str) -> bool:
     """Whether a split has just the rows of another."""
     own = splits[name]
     others = [split for key, split in splits.items() if key != name and split.source is own.source]
-    return any(np.array_equal(split.rows, own.rows) for split in others)
+    return any(same_rows(split.rows, own.rows) for split in others)

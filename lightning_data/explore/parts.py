@@ -93,7 +93,7 @@ def parts_of(corpus: Corpus, splits: Mapping[str, Split], task: Task) -> list[Pa
             # One source that is given for training and for evaluation is a leak, so only predict gives way to train.
             if earlier.source is split.source and (earlier.name != "train" or name == "predict"):
                 split = split.without(earlier.rows, "rows of another split")
-        parts[name] = Part.of(corpus, name, split, task)
+        parts[name] = Part.of(corpus, name, split.keeping(np.asarray(split.rows)), task)
     return [parts[name] for name in splits if len(parts[name].rows)]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from lightning_data import notices
 from lightning_data.errors import CompanionError, DataError, warn
 from lightning_data.loading.batcher import Batcher, Destination
 from lightning_data.loading.failures import Failures
+from lightning_data.loading.shards import ShardPlaces
 from lightning_data.sampling.keyed import keyed
 from lightning_data.sampling.schedule import Step
 
@@ -89,6 +91,12 @@ class SplitDataset(Dataset[Any]):
                 step = step.select(readable)
         return WorkerBatch(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())
 
+    def assemble_in_pass(self, samples: Step | Sequence[int]) -> WorkerBatch:
+        """As `assemble`, for a batch that others follow: the source is told which shards they need."""
+        if self._shards is not None:
+            self._shards.announce(samples)
+        return self.assemble(samples)
+
     def read_ahead(self, steps: Iterable[Step | Sequence[int]]) -> Iterator[Step | Sequence[int]]:
         """The same steps, for loading without workers. The source is told to fetch each one a step in advance."""
         for samples, following in pairwise(chain([None], steps, [None])):
@@ -104,12 +112,17 @@ class SplitDataset(Dataset[Any]):
             notices.notice(topic, message)
         return self.batcher.finish(assembled.payload, self.rows[assembled.step.indices], assembled.step, to)
 
+    @cached_property
+    def _shards(self) -> ShardPlaces | None:
+        source = self.batcher.source
+        return None if source.shard_layout is None else ShardPlaces(source, self.rows)
+
     def _substitute(self, sample: Step, failures: dict[int, str]) -> Step:
         """The sample if it loads. Else its key draws other rows, and the first readable one is taken.
 
         If a companion is at fault, the sample keeps its row and gets a new key, which draws other companions.
         """
-        errors = []
+        errors, unreadable = [], sample.indices
         for attempt in range(_SUBSTITUTES):
             error = self._error(sample, failures)
             if error is None:
@@ -118,7 +131,8 @@ class SplitDataset(Dataset[Any]):
             if isinstance(error, CompanionError):
                 sample = replace(sample, keys=keyed(sample.keys, "companions"))
             else:
-                indices = keyed(sample.keys, "substitute", attempt) % len(self)
+                near = range(len(self)) if self._shards is None else self._shards.near(int(unreadable[0]), attempt)
+                indices = keyed(sample.keys, "substitute", attempt) % len(near) + near.start
                 sample = replace(sample, indices=indices.astype(np.int64))
         raise DataError(
             f"{_SUBSTITUTES} rows drawn at random were all unreadable, too many to skip. The first: {errors[0]}"
@@ -146,7 +160,7 @@ class AssemblingDataset:
     def __getitems__(self, samples: Step | Sequence[int]) -> WorkerBatch | DataError:
         """Assemble a batch. It returns a `DataError`, which PyTorch would bury in a traceback if it were raised."""
         try:
-            return self._dataset.assemble(samples)
+            return self._dataset.assemble_in_pass(samples)
         except DataError as error:
             return error
 

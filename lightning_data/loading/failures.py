@@ -53,6 +53,7 @@ class Failures:
             return reasons
 
         if self._readable is None:
+            rows = np.asarray(rows)
             pool, unreadable = ThreadPoolExecutor(usable_cores()), list[int]()
             try:
                 chunks = np.array_split(rows, -(-len(rows) // _CHUNK))

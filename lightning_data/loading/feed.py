@@ -17,6 +17,8 @@ from lightning_data.loading.loader import Loader, LoaderConfig
 from lightning_data.loading.placement import Placement
 from lightning_data.loading.samples import SampleDataset
 from lightning_data.loading.state import Setting, Settings
+from lightning_data.sampling.lanes import Lanes
+from lightning_data.sampling.ranges import RowRanges, arrays_of
 from lightning_data.sampling.sampler import BatchSampler, LonePasses, Sampler
 from lightning_data.sampling.schedule import BatchSize, Position, Schedule, Step
 from lightning_data.sources.named_columns import sample_weights
@@ -145,8 +147,9 @@ class Feed:
         """Which rows make each step. With `quietly`, another process names the rows that are skipped."""
         dataset = self.dataset(split, training)
         places, size = self._served(split, training, quietly), self.rules.size(training)
+        lanes = self._lanes(split, training, places)
         if not training:
-            return Schedule(places, size, world_size, paired=dataset.batcher.paired)
+            return Schedule(places, size, world_size, paired=dataset.batcher.paired, order=lanes)
         return Schedule(
             places,
             size,
@@ -159,16 +162,19 @@ class Feed:
             repeats=self.rules.repeats,
             substeps=self.rules.substeps,
             paired=dataset.batcher.paired,
+            order=lanes,
         )
 
     @cached_property
     def settings(self) -> Settings:
         """What decides the training batches, beside the seed and the batch size."""
         train = self.corpus.split("train")
+        rows = checksum(arrays_of(train.rows))
         return {
             "data": Setting(train.source.fingerprint(), "splits", "the training data has changed"),
             **self.options,
-            "rows": Setting(checksum([train.rows]), "splits", "groups or exclude has changed", is_symptom=True),
+            **{name: Setting(value, "order") for name, value in self._lane_options("train").items()},
+            "rows": Setting(rows, "splits", "groups or exclude has changed", is_symptom=True),
             "sample_weights": Setting(self._weights_checksum(), "order", "sample_weights has changed", is_symptom=True),
             **self.task.settings(self.corpus, "train"),
         }
@@ -178,9 +184,11 @@ class Feed:
         description = {}
         for name in filter(self.corpus.splits.__contains__, splits):
             split = self.corpus.splits[name]
-            rows = split.rows[self._served(name, name == "train", quietly)]
-            total = checksum([rows], split.source.fingerprint() & 0xFFFFFFFF)
+            places = self._served(name, name == "train", quietly)
+            rows = split.rows if isinstance(places, RowRanges) else split.rows[places]
+            total = checksum(arrays_of(rows), split.source.fingerprint() & 0xFFFFFFFF)
             description[f"the {name} split"] = f"{len(rows):,} rows with checksum {total:08x}"
+            description |= self._lane_options(name)
             if name == "train":
                 description["sample_weights"] = f"checksum {self._weights_checksum():08x}"
             for what, setting in self.task.settings(self.corpus, name).items():
@@ -203,12 +211,40 @@ class Feed:
             if is_given:
                 warn(f"{option} has no effect on dataset(), which has each row once. Use loader(), or {remedy}.")
 
-    def _served(self, split: str, training: bool, quietly: bool) -> np.ndarray:
+    def _served(self, split: str, training: bool, quietly: bool) -> np.ndarray | RowRanges:
         """The places in a split that are served. Training replaces an unreadable row, and evaluation leaves it out."""
         if self._skips and not training:
             dataset = self.dataset(split, training)
             return self.failures[split].readable(dataset.batcher, dataset.rows, quietly)
-        return np.arange(len(self.corpus.split(split).rows))
+        served = self.corpus.split(split)
+        return RowRanges([0], [len(served.rows)]) if served.is_sharded else np.arange(len(served.rows))
+
+    def _lanes(self, name: str, training: bool, places: np.ndarray | RowRanges) -> Lanes | None:
+        """The order of some places of a split, if it lies in shards."""
+        split = self.corpus.split(name)
+        layout = split.source.shard_layout
+        if layout is None:
+            return None
+        lengths = np.diff(places.searchsorted(split.rows.searchsorted(layout.starts)))
+        if not training:
+            lanes = layout.eval_lanes if name in ("val", "test") else 1  # predictions are written in order
+            return Lanes(lengths, lanes, layout.mixed_shards, shuffle=False)
+        if self.rules.balance_classes or self.rules.sample_weights is not None:
+            option = "balance_classes" if self.rules.balance_classes else "sample_weights"
+            raise ValueError(
+                f"{option} does not go with shards: it needs a value for every row, and draws from all shards at once. "
+                "Weight the loss instead."
+            )
+        return Lanes(lengths, layout.training_lanes(self.rules.shuffle), layout.mixed_shards, self.rules.shuffle)
+
+    def _lane_options(self, name: str) -> dict[str, int]:
+        """What decides the lanes of a split, if it lies in shards."""
+        layout = self.corpus.split(name).source.shard_layout
+        if layout is None:
+            return {}
+        if name != "train":
+            return {"eval_lanes": layout.eval_lanes}
+        return {"lanes": layout.training_lanes(self.rules.shuffle), "mixed_shards": layout.mixed_shards}
 
     def _balance_bins(self, name: str) -> np.ndarray:
         split = self.corpus.split(name)
@@ -219,9 +255,9 @@ class Feed:
         return bins
 
     def _weights(self, name: str) -> np.ndarray | None:
-        """The weights of a split's rows. Only the source of the training rows has any."""
+        """The weights of a split's rows. Only the source of the training rows has any, and not in shards."""
         split, train = self.corpus.split(name), self.corpus.splits.get("train")
-        if self.rules.sample_weights is None or train is None or split.source is not train.source:
+        if self.rules.sample_weights is None or train is None or split.source is not train.source or split.is_sharded:
             return None
         return sample_weights(self.rules.sample_weights, split.source, split.rows)
 

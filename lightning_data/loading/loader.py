@@ -140,7 +140,7 @@ class Loader(DataLoader[Any]):
         self.sampler.position = position
         steps: Iterator[Any] = self.dataset.read_ahead(self.batch_sampler or ())
         if not self.pin_memory:
-            return map(self.dataset.assemble, steps)
+            return map(self.dataset.assemble_in_pass, steps)
         # PyTorch knows which accelerators can pin memory, and warns where there is none.
         dataset: Any = AssemblingDataset(self.dataset)
         return DataLoader(dataset, batch_sampler=steps, collate_fn=as_it_is, pin_memory=True, generator=self.generator)

@@ -15,6 +15,7 @@ from lightning_data.loading.dataset import SplitDataset, finish_anywhere
 from lightning_data.loading.failures import Failures
 from lightning_data.loading.sharing import SharedDataset
 from lightning_data.sampling.keyed import keyed
+from lightning_data.sampling.ranges import RowRanges
 from lightning_data.sampling.schedule import Step
 
 
@@ -33,7 +34,7 @@ class SampleDataset(Dataset[Any]):
     """
 
     def __init__(
-        self, split: SplitDataset, places: np.ndarray, seed: int | None, batch_size: int, failures: Failures
+        self, split: SplitDataset, places: np.ndarray | RowRanges, seed: int | None, batch_size: int, failures: Failures
     ) -> None:
         if split.batcher.changes_with_epoch:
             warn(

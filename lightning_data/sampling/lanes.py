@@ -1,8 +1,8 @@
 """The order of rows that lie in shards, in which each node needs only its own share of the shards.
 
-For each round the shards are shuffled and laid end to end. This line of rows is cut into lanes of equal length, and each
-lane into windows of a few shards, whose rows are shuffled together. The lanes take turns to give a row. A batch holds
-its rows lane by lane, so a node's part of every batch comes from the same stretch of the line.
+For each round the shards are shuffled and laid end to end. This line of rows is cut into lanes of equal length, and
+each lane into windows of a few shards, whose rows are shuffled together. The lanes take turns to give a row. A batch
+holds its rows lane by lane, so a node's part of every batch comes from the same stretch of the line.
 
 Nothing depends on the batch size or the ranks, and nothing is held for each row. The order is a stored format.
 """

@@ -4,7 +4,7 @@ import numpy as np
 
 from lightning_data.sampling.keyed import keyed
 
-_ROUNDS = 6
+_ROUNDS = 8
 
 
 def permuted(numbers: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lightning_data.sampling.keyed import Draws, keyed
 from lightning_data.sampling.order import Order, Purpose, TableOrder
+from lightning_data.sampling.ranges import RowRanges
 
 
 class Position(NamedTuple):
@@ -117,7 +118,7 @@ class Schedule:
         order: Another order than the one that `shuffle`, `balance` and `weights` give.
     """
 
-    indices: np.ndarray
+    indices: np.ndarray | RowRanges
     batch: BatchSize
     world_size: int = 1
     seed: int | None = None

@@ -7,7 +7,6 @@ import numpy as np
 
 from lightning_data.errors import check_count
 
-_FEWEST_LANES = 4
 MAX_LANES = 2**16
 
 
@@ -18,7 +17,7 @@ class ShardLayout:
     Attributes:
         lengths: (S,) the number of rows in each shard. Some may have none.
         lanes: The number of lanes in training. Each has its own shards, and a node reads only its share of the lanes.
-            By default it follows from the number of shards; without shuffling there is one.
+            By default 4, from 256 shards on 8, and from 1,024 on 16; without shuffling 1.
         mixed_shards: How many shards of a lane are shuffled together.
         eval_lanes: The number of lanes in validation and testing. With one, rows come in their stored order.
     """
@@ -58,12 +57,12 @@ class ShardLayout:
         return shards, rows - self.starts[shards]
 
     def training_lanes(self, shuffle: bool) -> int:
-        """`lanes`, or else the greatest power of two up to half the root of the number of shards, and at least 4."""
+        """`lanes`, or else its default, which is low enough for one machine to hold the shards of all lanes."""
         if self.lanes is not None:
             return self.lanes
         if not shuffle:
             return 1
-        lanes, shards = _FEWEST_LANES, np.count_nonzero(self.lengths)
-        while (4 * lanes) ** 2 <= shards:
-            lanes *= 2
-        return lanes
+        shards = np.count_nonzero(self.lengths)
+        if shards < 256:
+            return 4
+        return 8 if shards < 1024 else 16

@@ -102,6 +102,8 @@ class Corpus:
     def _usable(self, name: str, split: Split) -> Split:
         """The split without the rows that are known not to load, if these may be skipped."""
         faults = split.source.row_targets.unusable_rows()
+        if not faults:
+            return split
         lost = split.rows[np.isin(split.rows, list(faults))]
         if not len(lost):
             return split

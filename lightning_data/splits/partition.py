@@ -7,10 +7,12 @@ import numpy as np
 
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.sampling import multilabel
+from lightning_data.sampling.ranges import RowRanges, same_rows
 from lightning_data.sampling.splits import holdout, k_fold
 from lightning_data.sampling.subsets import SubsetMethod, subset
 from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
+from lightning_data.splits import sharded
 from lightning_data.splits.assigned import by_split_column, in_fold
 from lightning_data.splits.exclusions import excluded_rows
 from lightning_data.splits.groups import group_identities, group_names, groups_of, warn_of_shared_groups
@@ -26,6 +28,8 @@ _Splits = dict[str, Split]
 def partition(sources: Mapping[str, Source], rules: SplitRules, classes: Sequence[str]) -> _Splits:
     """The splits that have rows. `classes` are for messages."""
     whole = {name: Split.of(source) for name, source in sources.items() if len(source)}
+    if any(split.is_sharded for split in whole.values()):
+        sharded.check_rules(rules)
     if rules.split_column is not None and whole:
         whole = by_split_column(whole, rules.split_column)
     _warn_of_idle_rules(whole, rules)
@@ -61,16 +65,34 @@ def _labelled_only(whole: _Splits) -> _Splits:
     splits = {}
     for name, split in whole.items():
         if name != "predict":
-            rows = split.rows[split.source.row_targets.labelled()[split.rows]]
+            rows = _labelled_rows(split)
             split = _only(split, rows).noting("rows without a label", len(split.rows) - len(rows))
         if len(split.rows):
             splits[name] = split
     return splits
 
 
-def _only(split: Split, rows: np.ndarray) -> Split:
+def _labelled_rows(split: Split) -> np.ndarray | RowRanges:
+    """The rows that have a label. In shards without a column of labels, either all rows are taken to, or none."""
+    target = split.source.row_targets
+    if not split.is_sharded:
+        return split.rows[target.labelled()[split.rows]]
+    if "label" in split.source.checked_columns:
+        return split.rows_without(np.flatnonzero(~target.labelled()))
+    return split.rows if target.has_labels() else RowRanges([], [])
+
+
+def _only(split: Split, rows: np.ndarray | RowRanges) -> Split:
     """Some of a split's rows as a whole split, with its notes."""
-    return replace(split, rows=rows, full_size=len(rows))
+    return replace(split.keeping(rows), full_size=len(rows))
+
+
+def _divided(train: Split, held: np.ndarray | RowRanges) -> tuple[Split, Split]:
+    """What is left to train on, and what is held out. `held` is a mask of the training rows, or rows in shards."""
+    if isinstance(held, RowRanges):
+        kept = _only(train, train.rows_without(held))
+        return kept, Split.of(train.source, held).noting(*sharded.NOTE)
+    return _only(train, train.rows[~held]), Split.of(train.source, train.rows[held])
 
 
 def _with_test(splits: _Splits, rules: SplitRules) -> _Splits:
@@ -79,10 +101,10 @@ def _with_test(splits: _Splits, rules: SplitRules) -> _Splits:
     if "test" in splits:
         raise DataError(f"test_split={rules.test_split} is given, but the data has a test split. Leave it out.")
     train = splits["train"]
-    held = _held_out(train, "test_split", rules.test_split, rules)
-    if not held.any():
+    kept, test = _divided(train, _held_out(train, "test_split", rules.test_split, rules))
+    if not len(test.rows):
         raise DataError("test_split finds nothing to hold out: no class has a second row or group.")
-    return splits | {"train": _only(train, train.rows[~held]), "test": Split.of(train.source, train.rows[held])}
+    return splits | {"train": kept, "test": test}
 
 
 def _with_validation(splits: _Splits, rules: SplitRules, classes: Sequence[str]) -> _Splits:
@@ -101,14 +123,14 @@ def _with_validation(splits: _Splits, rules: SplitRules, classes: Sequence[str])
     train = splits["train"]
     if isinstance(rules.groups, str):
         warn_of_shared_groups(rules.groups, others)
-    held = _validation_rows(train, rules)
-    kept = _only(train, train.rows[~held])
+    kept, val = _divided(train, _validation_rows(train, rules))
     if "val" in splits:
         kept = kept.noting("rows of the data set's own validation split, unused", len(splits["val"].rows))
-    if not held.any():
+    if not len(val.rows):
         warn("There is no validation split: no class has a second row or group to hold out. Pass val_split=0.")
         return others | {"train": kept}
-    val = Split.of(train.source, train.rows[held])
+    if train.is_sharded and rules.needs_labels and rules.val_split is None and rules.fold is None:
+        sharded.warn_of_usual_holdout(len(val.rows))
     if rules.fold_column is not None and rules.groups is not None:
         _warn_of_divided_groups(kept, val, rules)
     val = val.noting(NOT_VALIDATED, listed(_lost_classes(val, train.rows, classes), 20))
@@ -129,14 +151,16 @@ def _as_they_are(splits: _Splits, rules: SplitRules) -> _Splits:
     return splits
 
 
-def _validation_rows(train: Split, rules: SplitRules) -> np.ndarray:
-    """(N,) which training rows are for validation."""
+def _validation_rows(train: Split, rules: SplitRules) -> np.ndarray | RowRanges:
+    """Which training rows are for validation, as `_divided` takes them."""
     if rules.fold is None:
         assert not isinstance(rules.val_split, str)
         return _held_out(train, "val_split", rules.val_split or _USUAL_HOLDOUT, rules)
     if rules.fold_column is not None:
         return in_fold(train, rules.fold_column, rules.fold)
     assert rules.num_folds is not None
+    if train.is_sharded:
+        return sharded.fold(train, rules.num_folds, rules.fold, rules.split_seed)
     source, rows = train.source, train.rows
     if (memberships := source.row_targets.memberships(rows)) is not None:
         return multilabel.folds(memberships, _identities(train, rules), rules.num_folds, rules.split_seed) == rules.fold
@@ -146,11 +170,13 @@ def _validation_rows(train: Split, rules: SplitRules) -> np.ndarray:
     return k_fold(source.row_strata[rows], groups, rules.num_folds, rules.fold, rules.split_seed)
 
 
-def _held_out(train: Split, option: str, amount: int | float, rules: SplitRules) -> np.ndarray:
-    """(N,) a stratified share of the training rows."""
+def _held_out(train: Split, option: str, amount: int | float, rules: SplitRules) -> np.ndarray | RowRanges:
+    """A share of the training rows, as `_divided` takes it. It is stratified, unless they lie in shards."""
     source, rows = train.source, train.rows
     if isinstance(amount, int) and amount >= len(rows):
         raise ValueError(f"{option}={amount} leaves none of the {len(rows)} training rows. Hold out fewer.")
+    if train.is_sharded:
+        return sharded.held_out(train, amount, rules)
     identities = _identities(train, rules)
     if (memberships := source.row_targets.memberships(rows)) is not None:
         return multilabel.portion(memberships, identities, amount, rules.split_seed, is_kept=False)
@@ -180,7 +206,12 @@ def _with_subsets(splits: _Splits, rules: SplitRules, classes: Sequence[str]) ->
     for name, split in splits.items():
         if (amount := amounts.get(name)) is None:
             continue
-        kept = replace(split, rows=split.rows[_subset(split, amount, rules.subset_method, seed)])
+        if split.is_sharded:
+            kept = split.keeping(sharded.subset(split, amount, rules.subset_method, seed))
+            if rules.subset_method != "first":
+                kept = kept.noting(*sharded.NOTE)
+        else:
+            kept = split.keeping(split.rows[_subset(split, amount, rules.subset_method, seed)])
         subsets[name] = _noting_lost_classes(kept, split.rows, classes, f"The {name} subset")
     return splits | subsets
 
@@ -201,7 +232,7 @@ def _prediction_split(whole: _Splits, splits: _Splits, rules: SplitRules) -> _Sp
     """An evaluation split that has unlabelled rows, whole; else the test or validation split; else unlabelled rows."""
     unlabelled = []
     if rules.needs_labels:
-        unlabelled = [split for split in whole.values() if not split.source.row_targets.labelled()[split.rows].all()]
+        unlabelled = [split for split in whole.values() if len(_labelled_rows(split)) < len(split.rows)]
     preferred = [split for split in unlabelled if not _is_training(split, whole.get("train"))]
     evaluated = [splits[name] for name in ("val", "test") if name in splits]
     candidates = preferred or evaluated or unlabelled
@@ -209,7 +240,7 @@ def _prediction_split(whole: _Splits, splits: _Splits, rules: SplitRules) -> _Sp
 
 
 def _is_training(split: Split, train: Split | None) -> bool:
-    return train is not None and split.source is train.source and np.array_equal(split.rows, train.rows)
+    return train is not None and split.source is train.source and same_rows(split.rows, train.rows)
 
 
 def _lost_classes(split: Split, before: np.ndarray, classes: Sequence[str]) -> list[str]:

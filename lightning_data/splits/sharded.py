@@ -12,8 +12,8 @@ from lightning_data.sampling.strata import share
 from lightning_data.sampling.subsets import SubsetMethod
 from lightning_data.splits.split import Split, SplitRules
 
-BY_SHARDS = "chosen by whole shards, not by class"
-"""The note on such a split."""
+NOTE = "rows chosen", "by whole shards, not by class"
+"""What `DataModule.info` tells of such a split."""
 
 
 def check_rules(rules: SplitRules) -> None:

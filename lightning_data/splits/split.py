@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
+from lightning_data.errors import DataError
+from lightning_data.sampling.ranges import RowRanges
 from lightning_data.sampling.subsets import SubsetMethod
 from lightning_data.sources.source import Source
 
@@ -16,7 +18,7 @@ class Split:
 
     Attributes:
         source: Where they are.
-        rows: (N,) int64.
+        rows: (N,) int64. If the source lies in shards, `RowRanges` stand in for the array.
         full_size: How many there were before any subset or exclusion.
         notes: What was left out, and why.
     """
@@ -27,11 +29,25 @@ class Split:
     notes: Mapping[str, int | str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: Source, rows: np.ndarray | None = None) -> "Split":
+    def of(cls, source: Source, rows: np.ndarray | RowRanges | None = None) -> "Split":
         """All of a source, or some of its rows."""
         if rows is None:
-            rows = np.arange(len(source))
-        return cls(source, rows, len(rows))
+            rows = _all_rows(source)
+        return cls(source, cast(np.ndarray, rows), len(rows))
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether the rows lie in shards."""
+        return self.source.shard_layout is not None
+
+    @property
+    def ranges(self) -> RowRanges:
+        """The rows of a split that lies in shards."""
+        return cast(RowRanges, self.rows)
+
+    def keeping(self, rows: np.ndarray | RowRanges) -> "Split":
+        """The split with only some of its rows."""
+        return replace(self, rows=cast(np.ndarray, rows))
 
     def noting(self, what: str, note: int | str) -> "Split":
         """The split with one more note, unless there is nothing to tell."""
@@ -39,8 +55,23 @@ class Split:
 
     def without(self, rows: np.ndarray, why: str) -> "Split":
         """The split without some source rows, which are counted under `why`."""
-        kept = self.rows[~np.isin(self.rows, rows)]
-        return replace(self, rows=kept).noting(why, len(self.rows) - len(kept))
+        kept = self.rows_without(rows)
+        return self.keeping(kept).noting(why, len(self.rows) - len(kept))
+
+    def rows_without(self, rows: np.ndarray | RowRanges) -> np.ndarray | RowRanges:
+        """The rows of the split that are not among some source rows."""
+        if self.is_sharded:
+            return self.ranges.without(rows)
+        return self.rows[~np.isin(self.rows, rows)]
+
+
+def _all_rows(source: Source) -> np.ndarray | RowRanges:
+    layout = source.shard_layout
+    if layout is None:
+        return np.arange(len(source))
+    if layout.row_count != len(source):
+        raise DataError(f"{type(source).__name__} has {len(source)} rows, but its shards have {layout.row_count}.")
+    return RowRanges([0], [len(source)])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -105,7 +105,7 @@ class Task(ABC):
     def measured_input(self, corpus: Corpus, split: str) -> ModelInput:
         """The model's input, from the first row of a split that is readable."""
         batcher, rows = self.batcher(corpus, split, split == "train"), corpus.split(split).rows
-        for row in rows[:-1][:_ROWS_TRIED].tolist():
+        for row in rows[: min(len(rows) - 1, _ROWS_TRIED)].tolist():
             with suppress(DataError):
                 return batcher.input(row)
         return batcher.input(int(rows[-1]))

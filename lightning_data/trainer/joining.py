@@ -20,6 +20,7 @@ _SPLITS_USED: dict[TrainerFn | None, tuple[str, ...]] = {
     TrainerFn.TESTING: ("test",),
     TrainerFn.PREDICTING: ("predict",),
 }
+_AMPLE_LANES = 8  # with so many for each node, it matters little that neighbours share one
 _SPLIT_OF_STAGE = {"train": "train", "sanity_check": "val", "validate": "val", "test": "test", "predict": "predict"}
 
 
@@ -53,6 +54,19 @@ def warn_of_unscored_classes(trainer: Trainer, corpus: Corpus) -> None:
         warn(
             f"No validation row is of the classes {lacking}, so validation says nothing about them. Hold out more "
             "rows, or add images of those classes."
+        )
+
+
+def warn_of_few_lanes(trainer: Trainer, corpus: Corpus, shuffle: bool) -> None:
+    """Warn if the lanes of the training shards do not divide well among a Trainer's nodes."""
+    layout = corpus.splits["train"].source.shard_layout if "train" in corpus.splits else None
+    if layout is None:
+        return
+    lanes, nodes = layout.training_lanes(shuffle), trainer.num_nodes
+    if lanes % nodes and lanes < _AMPLE_LANES * nodes:
+        warn(
+            f"lanes={lanes} does not divide among {nodes} nodes, so several nodes read the same shards. At the start "
+            f"of a run, pass lanes={nodes}, or a multiple of it that divides the global batch size."
         )
 
 

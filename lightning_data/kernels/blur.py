@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
-from numba import float32, types
+from numba import types
 
-from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.compiler import PIXEL_TYPES, inlined, kernel, part, reads, writes
+from lightning_data.kernels.lanes import LANES, load, splat, store
 
 _REACH = 6  # deviations, beyond which a weight is lost in rounding to float32
 
@@ -29,40 +30,48 @@ def _reflected(at: int, length: int) -> int:
     return at if at < length else 2 * length - 2 - at
 
 
-@part
-def _add(total: np.ndarray, weight: float, first: np.ndarray, second: np.ndarray) -> None:
-    for at in range(len(total)):
-        total[at] += weight * (first[at] + second[at])
+@inlined
+def _convolve(values: np.ndarray, first: int, step: int, weights: np.ndarray, out: np.ndarray, count: int) -> None:
+    """Filter `count` values from `first` on, with neighbours `step` apart. Both arrays need LANES spare places."""
+    for done in range(0, count, LANES):
+        at = first + done
+        total = splat(weights, 0) * load(values, at)
+        for distance in range(1, len(weights)):
+            pair = load(values, at - distance * step) + load(values, at + distance * step)
+            total = total + splat(weights, distance) * pair
+        store(out, done, total)
 
 
 @part
-def _blur(plane: np.ndarray, down: np.ndarray, across: np.ndarray, half: float) -> None:
-    """Each pass adds up whole planes, shifted against each other, a strip of rows at a time."""
-    height, width = plane.shape
+def _blur(image: np.ndarray, down: np.ndarray, across: np.ndarray, half: float) -> None:
+    """Each pass runs over a strip of padded rows as if they were one long row."""
+    channels, height, width = image.shape
     top, left = len(down) - 1, len(across) - 1
     stride = width + 2 * left
-    padded = np.empty((height + 2 * top, stride), np.float32)
-    for y in range(len(padded)):
-        source, row = plane[_reflected(y - top, height)], padded[y, left:]
-        for x in range(width):
-            row[x] = source[x]
-        for x in range(left):
-            padded[y, x] = source[_reflected(x - left, width)]
-            row[width + x] = source[_reflected(width + x, width)]
-    flat, strip = padded.reshape(padded.size), max(1, 2048 // stride)
-    for start in range(0, height, strip):
-        count, at = min(strip, height - start) * stride, (start + top) * stride
-        tall, wide = np.zeros(count + 2 * left, np.float32), np.zeros(count, np.float32)
-        for distance in range(top + 1):
-            weight = down[distance] if distance else down[0] / float32(2)
-            _add(tall[:count], weight, flat[at - distance * stride :], flat[at + distance * stride :])
-        for distance in range(left + 1):
-            weight = across[distance] if distance else across[0] / float32(2)
-            _add(wide, weight, tall[left - distance :], tall[left + distance :])
-        for y in range(count // stride):
-            out, sums = plane[start + y], wide[y * stride :]
+    strip, flat = max(1, 2048 // stride), image.reshape(image.size)
+    padded = np.zeros((height + 2 * top) * stride + LANES, image.dtype)
+    tall, wide = np.zeros(strip * stride + 2 * left + LANES, np.float32), np.zeros(strip * stride + LANES, np.float32)
+    rounded, margins = np.empty(strip * stride, image.dtype), np.empty((2, left), np.intp)
+    for x in range(left):
+        margins[0, x], margins[1, x] = _reflected(x - left, width), _reflected(width + x, width)
+    for channel in range(channels):
+        for y in range(height + 2 * top):
+            source, row = (channel * height + _reflected(y - top, height)) * width, y * stride
             for x in range(width):
-                out[x] = sums[x] + half
+                padded[np.uintp(row + left + x)] = flat[np.uintp(source + x)]
+            for x in range(left):
+                padded[row + x] = flat[source + margins[0, x]]
+                padded[row + left + width + x] = flat[source + margins[1, x]]
+        for start in range(0, height, strip):
+            rows = min(strip, height - start)
+            _convolve(padded, (start + top) * stride, stride, down, tall, rows * stride)
+            _convolve(tall, left, 1, across, wide, rows * stride)
+            for at in range(rows * stride):
+                rounded[at] = wide[at] + half
+            for y in range(rows):
+                row = (channel * height + start + y) * width
+                for x in range(width):
+                    flat[np.uintp(row + x)] = rounded[np.uintp(y * stride + x)]
 
 
 @kernel(*((writes(pixel, 4), reads(types.float64, 1), types.intp, types.intp, types.float32) for pixel in PIXEL_TYPES))
@@ -72,5 +81,4 @@ def blur(pixels: np.ndarray, sigmas: np.ndarray, y_radius: int, x_radius: int, h
         raise ValueError("The pixels and the blurs do not match.")
     for n in range(len(pixels)):
         down, across = _weights(sigmas[n], y_radius), _weights(sigmas[n], x_radius)
-        for channel in range(pixels.shape[1]):
-            _blur(pixels[n, channel], down, across, half)
+        _blur(pixels[n], down, across, half)

@@ -6,17 +6,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.base import Filtering, Geometric, Guided, Op, Others, Transform
+from lightning_data.transforms.colour import ColorJitter, GaussianBlur, RandomGrayscale, RandomHSV, RandomSolarize
 from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images
 from lightning_data.transforms.mixing import in_pairs, one_hot
 from lightning_data.transforms.plan import Plan
 from lightning_data.transforms.scaling import Flatten
 from lightning_data.transforms.sequence import expanded, rows_of_sample, run, staged
+
+_COLOUR_OPS = ColorJitter, GaussianBlur, RandomGrayscale, RandomHSV, RandomSolarize
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,8 @@ def _fork(owner: Transform, stacks: Sequence[Sequence[Op]], choose: Callable[[Dr
     need_only_the_plan = all(isinstance(op, Geometric) and not isinstance(op, Filtering | Guided) for op in ops)
     if need_only_the_plan and len(staged(ops)) <= 1:
         return _PlannedFork(branches, choose)
+    if ops and all(type(op) in _COLOUR_OPS for op in ops):
+        return _ColourFork(branches, choose)
     return (_DeviceFork if all(op.on_device for op in ops) else _Fork)(branches, choose)
 
 
@@ -147,7 +153,23 @@ class _Fork(Transform):
     def combine(self, images: Images, draws: Draws, others: Others | None) -> Images:
         taken = list(self._taken(draws))
         parts = [run(staged(branch), images.select(places), own, others) for branch, places, own in taken]
-        return Images.join(parts, [places for _, places, _ in taken])
+        joined = Images.join(parts, [places for _, places, _ in taken])
+        return images._replace(pixels=joined.pixels, overlay=joined.overlay, scaling=joined.scaling)
+
+
+class _ColourFork(_Fork):
+    """Its ops change only the values of pixels, so the images that they get can be written back into the batch."""
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        assert isinstance(images.pixels, Tensor)
+        batch = images.pixels.numpy()
+        for branch, places, own in self._taken(draws):
+            if len(places) == len(batch):
+                return run(staged(branch), images, own)
+            if branch:
+                part = Images(torch.from_numpy(batch[places]), scaling=images.scaling)
+                batch[places] = np.asarray(run(staged(branch), part, own).pixels)
+        return images
 
 
 class _DeviceFork(_Fork):

@@ -58,7 +58,7 @@ class Images(NamedTuple):
         """The images at these places, which ascend, as a batch of their own."""
         overlay = None if self.overlay is None else self.overlay.on(chosen)
         if isinstance(self.pixels, Tensor):
-            return Images(self.pixels[to_device(chosen, self.pixels.device)], overlay, self.scaling)
+            return Images(self.pixels.index_select(0, to_device(chosen, self.pixels.device)), overlay, self.scaling)
         return Images([self.pixels[n] for n in chosen], overlay, self.scaling)
 
     @staticmethod

@@ -173,6 +173,8 @@ def _empty_output(sizes: np.ndarray, channels: int, dtype: npt.DTypeLike) -> Ten
 
 def _decode(picture: Picture, axes: np.ndarray, radius: int) -> np.ndarray:
     """The pixels that `axes` (2, fields) reads. If they come on a smaller grid, `axes` is moved to it."""
+    if isinstance(picture, Decoded) and picture.grid is None:
+        return picture.pixels
     rows, columns = axes.tolist()
     shrink = 1.0 if radius == NEAREST else min(abs(rows[STEP]), abs(columns[STEP]))  # nearest blends nothing
     window = _span(rows, radius, picture.shape[0]), _span(columns, radius, picture.shape[1])

@@ -113,3 +113,10 @@ def test_regression_targets_are_refused_but_images_alone_are_mixed(arrays):
 def test_a_bad_argument_or_place_is_named_at_construction(arrays, build, message):
     with pytest.raises(ValueError, match=message):
         ld.ArrayDataModule(arrays, train_transforms=build())
+
+
+def test_labels_are_mixed_after_a_branch_on_the_device():
+    ops = [T.ToRange(0, 1), T.RandomApply([T.RandomErasing()]), T.MixUp(50.0)]
+    arrays = np.zeros((8, 6, 6, 3), np.uint8), np.arange(8)
+    _, labels = ld.ArrayDataModule(arrays, val_split=0, batch_size=8, train_transforms=ops).batch()
+    assert (labels > 0).sum(1).tolist() == [2] * 8

@@ -1,13 +1,14 @@
 """What users write today, with torchvision, timm and albumentations. Each function gives a loader of batches."""
 
 import os
+import random
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 from torch.utils.data import DataLoader, Dataset
 from torchvision import datasets, tv_tensors
 from torchvision import transforms as v1
@@ -54,6 +55,22 @@ def vit(root: Path) -> Iterable[Any]:
     ops += [v1.AutoAugment(fill=[128] * 3), v1.ToTensor(), v1.Normalize(MEAN, STD)]
     ops += [v1.RandomErasing(0.25, (0.02, 1 / 3), value="random")]
     return DataLoader(datasets.ImageFolder(root, v1.Compose(ops)), 64, shuffle=True)
+
+
+def multicrop(root: Path) -> Iterable[Any]:
+    """DINO's ten views, with Pillow's blur."""
+
+    def blur(image: Image.Image) -> Image.Image:
+        return image.filter(ImageFilter.GaussianBlur(random.uniform(0.1, 2)))
+
+    def view(size: int, scale: tuple[float, float], blurred: float, solarized: float = 0) -> Callable[..., Any]:
+        ops = [v1.RandomResizedCrop(size, scale, interpolation=v1.InterpolationMode.BICUBIC), v1.RandomHorizontalFlip()]
+        ops += [v1.RandomApply([v1.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8), v1.RandomGrayscale(0.2)]
+        ops += [v1.RandomApply([blur], blurred), *([v1.RandomSolarize(128, solarized)] if solarized else [])]
+        return v1.Compose([*ops, v1.ToTensor(), v1.Normalize(MEAN, STD)])
+
+    views = [view(224, (0.4, 1), 1), view(224, (0.4, 1), 0.1, 0.2), *[view(96, (0.05, 0.4), 0.5)] * 8]
+    return DataLoader(datasets.ImageFolder(root, lambda image: [own(image) for own in views]), 16, shuffle=True)
 
 
 def with_timm(root: Path, as_vit: bool = False) -> Iterable[Any]:

@@ -79,6 +79,15 @@ def _vit(root: Path) -> dict[str, Pass]:
     }
 
 
+def _multicrop(root: Path) -> dict[str, Pass]:
+    loader = ld.ImageFolderDataModule(root, recipe="dino", batch_size=16, val_split=0, num_workers=0).loader("train")
+    return {
+        OURS: passes(loader, size=lambda batch: len(batch[1])),
+        BASELINE: passes(baselines.multicrop(root), size=lambda batch: len(batch[1])),
+        FLOOR: floor(16, 16 * 3 * (2 * 224 * 224 + 8 * 96 * 96) * 4, sorted(root.glob("*/*"))),
+    }
+
+
 def _six_epochs(batches: Any) -> Pass:
     """A pass over batches of two, of which an epoch of the COCO sample has only 12."""
     return lambda: passes((batch for _ in range(6) for batch in batches), size=lambda batch: 2)()
@@ -126,6 +135,7 @@ WORKLOADS = {
     "cached": Workload(inputs.imagenet, _cached, ("ffcv",)),
     "photos": Workload(inputs.photos, _folder, _ALL),
     "vit": Workload(inputs.imagenet, _vit),
+    "multicrop": Workload(lambda folder: inputs.imagenet(folder, 192), _multicrop),
     "detr": Workload(lambda _: inputs.SAMPLES / "coco", _detr),
     "instances": Workload(lambda _: inputs.SAMPLES / "coco", _instances),
     "segment": Workload(inputs.coco_label_masks, _segment),

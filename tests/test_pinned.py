@@ -170,6 +170,12 @@ PIXEL_OPS = {
     "symmetric pad": [T.RandomCrop(24, 5, padding_mode="symmetric")],
     "edge pad": [T.RandomCrop(24, 5, padding_mode="edge")],
     "square": [T.PadToSquare(9), T.Resize(17)],
+    "pad": [T.Pad((1, 2, 3, 4), 9), T.Pad(2, padding_mode="edge")],
+    "one grey channel": [T.Grayscale()],
+    "solarize": [T.RandomSolarize(100)],
+    "TenCrop": [T.TenCrop(13)],
+    "TimmRandAugment": [T.TimmRandAugment()],
+    "rotation": [T.RandomRotation(40, "bilinear", center=(4, 9), fill=50)],
 }
 
 BOX_OPS = {
@@ -184,6 +190,7 @@ BOX_OPS = {
     "jitter": [T.LargeScaleJitter(24), T.ColorJitter(0.3)],
     "warp": [T.RandomAffine(25, (0.1, 0.1), (0.8, 1.2), 10), FLIP],
     "policy": [T.RandAugment(2, 15)],
+    "rotation": [T.Pad(2), T.RandomRotation(50, expand=True), T.Resize((24, 24))],
 }
 
 COMPANION_OPS = {
@@ -196,6 +203,8 @@ RECIPES = {
     "affine": {},
     "cifar10": {},
     "cold_posterior": {},
+    "deit": {"image_size": 16},
+    "dino": {"image_size": 16, "local_crops": 2},
     "imagenet": {"image_size": 16},
     "simclr": {"image_size": 16, "blur": False},
     "vdm": {"augment": True, "permute_channels": True},
@@ -293,13 +302,14 @@ CASES = {
     "group folds: many groups": partial(folds, 900, 200, 7, 5),
     "group folds: one class": partial(folds, 50, 11, 1, 3),
 }
+BLURRED = "pixels: blur", "recipe: dino"  # the last bit of a weight can move a few pixels by a level
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_batches_have_not_moved(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     recorded = json.loads(PINNED.read_text("utf-8"))[name]
-    tolerance = 0.03 if name == "pixels: blur" else 1e-3  # the last bit of a weight can move a few pixels by a level
+    tolerance = 0.03 if name in BLURRED else 1e-3
     assert summary(CASES[name]()) == close_to(recorded, tolerance)
 
 

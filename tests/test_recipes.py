@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 from torchvision import models
 from torchvision import transforms as tv
 
@@ -239,6 +239,52 @@ def test_workers_change_no_batch(arrays, recipe):
     torch.testing.assert_close(list(alone), list(shared), rtol=0, atol=0)
 
 
+def test_deit_trains_like_timm(slopes):
+    np.random.seed(0)
+    options = {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic", "re_prob": 0.25, "re_mode": "pixel"}
+    theirs = timm.data.create_transform(32, is_training=True, color_jitter=0.4, **options)
+    ours = recipes.deit(32, mixup=0, cutmix=0, label_smoothing=0)
+    assert_alike(served(ours, slopes), by_torchvision([theirs], slopes))
+
+
+@pytest.mark.parametrize("options", [{}, {"mixup": 0}, {"cutmix": 0}, {"mixup": 0, "cutmix": 0}], ids=str)
+def test_deit_mixes_and_smooths_labels_like_timm(options):
+    images, labels = np.zeros((1000, 32, 32, 3), np.uint8), torch.arange(1000) % 2
+    data = ld.ArrayDataModule(
+        (images, labels.numpy()), val_split=0, batch_size=1000, shuffle=False, recipe=recipes.deit(32, **options)
+    )
+    alphas = {"mixup": 0.8, "cutmix": 1.0} | options
+    theirs = timm.data.Mixup(*alphas.values(), mode="pair", label_smoothing=0.1, num_classes=2)
+    theirs.mixup_enabled = any(alphas.values())
+    np.random.seed(0)
+    expected = theirs(torch.zeros(1000, 1, 32, 32), labels)[1][:500].gather(1, labels[:500, None])
+    assert alike(data.batch()[1][::2, 0].round(decimals=4), expected.round(decimals=4))
+
+
+@pytest.mark.parametrize(
+    ("view", "size", "scale", "blurred", "solarized"),
+    [(0, 28, (0.4, 1), 1, 0), (1, 28, (0.4, 1), 0.1, 0.2), (2, 12, (0.05, 0.4), 0.5, 0)],
+)
+def test_dinos_views_are_like_those_made_with_pillow(slopes, view, size, scale, blurred, solarized):
+    ops = [
+        tv.RandomResizedCrop(size, scale, interpolation=BICUBIC),
+        tv.RandomHorizontalFlip(),
+        tv.RandomApply([tv.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8),
+        tv.RandomGrayscale(0.2),
+        tv.RandomApply([lambda image: image.filter(ImageFilter.GaussianBlur(random.uniform(0.1, 2)))], blurred),
+        tv.RandomSolarize(128, solarized),
+        tv.ToTensor(),
+        tv.Normalize(MEAN, STD),
+    ]
+    assert_alike(served(recipes.dino(28, local_crops=1), slopes, 600)[view], by_torchvision(ops, slopes, 500))
+
+
+def test_dino_gives_two_large_and_eight_small_views_that_all_differ(slopes):
+    views = served(recipes.dino(), slopes, 1)
+    assert [view.shape[-1] for view in views] == [224] * 2 + [96] * 8
+    assert len({view.sum().item() for view in views}) == 10
+
+
 def test_simclr_gives_two_independent_views_like_torchvisions(slopes):
     ops = [
         tv.RandomResizedCrop(20, interpolation=BICUBIC),
@@ -261,6 +307,8 @@ def test_simclr_gives_two_independent_views_like_torchvisions(slopes):
         (recipes.vit(), tv.Resize(256, BICUBIC), 224),
         (recipes.vit(100, 0.9), tv.Resize(111, BICUBIC), 100),
         (recipes.simclr(), tv.Resize(256, BICUBIC), 224),
+        (recipes.deit(), tv.Resize(256, BICUBIC), 224),
+        (recipes.dino(), tv.Resize(256, BICUBIC), 224),
     ],
 )
 def test_evaluation_is_within_a_grey_level_of_torchvision(photograph, recipe, resize, crop):

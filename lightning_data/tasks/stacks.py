@@ -19,6 +19,7 @@ from lightning_data.transforms import (
     RandomResizedCrop,
     RandomScaleShift,
     Resize,
+    TenCrop,
     Transform,
     Views,
 )
@@ -108,7 +109,7 @@ def _with_resize(ops: list[Any], side: int) -> list[Any]:
 
 
 def _grown(op: Any, before: int, after: int) -> Any:
-    if not isinstance(op, RandomResizedCrop | Resize | CenterCrop):
+    if not isinstance(op, RandomResizedCrop | Resize | CenterCrop | TenCrop):
         return op
     return replace(op, size=(np.asarray(op.size) * after // before).tolist())
 

@@ -2,19 +2,22 @@
 
 from typing import TYPE_CHECKING
 
-from lightning_data.transforms.affine import RandomAffine
+from lightning_data.transforms.affine import RandomAffine, RandomRotation
 from lightning_data.transforms.base import Transform
 from lightning_data.transforms.branches import RandomApply, RandomChoice, Views
 from lightning_data.transforms.by_epoch import ByEpoch
 from lightning_data.transforms.colour import (
     ColorJitter,
     GaussianBlur,
+    Grayscale,
     PhotoMetricDistortion,
     RandomGrayscale,
     RandomHSV,
+    RandomSolarize,
 )
 from lightning_data.transforms.crops import (
     CenterCrop,
+    Pad,
     PadToSize,
     PadToSquare,
     RandomCrop,
@@ -37,6 +40,8 @@ from lightning_data.transforms.resizes import (
     Resize,
 )
 from lightning_data.transforms.scaling import Clip, Flatten, Normalize, ToRange
+from lightning_data.transforms.ten_crop import TenCrop
+from lightning_data.transforms.timm_policy import TimmRandAugment
 from lightning_data.transforms.torchvision_names import advice
 
 __all__ = [
@@ -49,10 +54,12 @@ __all__ = [
     "CutMix",
     "Flatten",
     "GaussianBlur",
+    "Grayscale",
     "LargeScaleJitter",
     "MixUp",
     "Mosaic",
     "Normalize",
+    "Pad",
     "PadToSize",
     "PadToSquare",
     "PhotoMetricDistortion",
@@ -73,11 +80,15 @@ __all__ = [
     "RandomRescale",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomScaleShift",
     "RandomShortestSize",
     "RandomSizeCrop",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
+    "TenCrop",
+    "TimmRandAugment",
     "ToRange",
     "Transform",
     "TrivialAugmentWide",

@@ -74,16 +74,73 @@ class RandomAffine(Transform):
         )
         matrix = np.einsum("in,ijn,jkn,kln->nil", values[3] * values[4:6], *map(np.array, factors))
         warp = Warp(matrix, shift=values[6:].T * size, size=size)
-        return images.moved(self._warped(images.pixels, warp), warp)
+        return _warped(self, images, warp)
 
-    def _warped(self, pixels: Tensor, warp: Warp) -> Tensor:
-        inverse = np.linalg.inv(warp.matrix) * (2 / warp.size[:, None])  # to grid_sample's -1..1
-        steps = np.stack([inverse[..., 0], inverse[..., 1], -np.einsum("nij,nj->ni", inverse, warp.shift)])
-        along_x, along_y, centre = floats_beside(steps, pixels)[:, :, None, None]
-        xs, ys = (torch.arange(side, dtype=torch.float32, device=pixels.device) - (side - 1) / 2 for side in warp.size)
-        grid = xs[:, None] * along_x + (ys[:, None, None] * along_y + centre)  # no matmul: it rounds by batch size
-        in_bytes = pixels.dtype == torch.uint8
-        values = arguments.fill(arguments.numbers(self, "fill"), pixels.shape[1], in_bytes, "RandomAffine: fill")
-        fill = floats_beside(values, pixels)[:, None, None]
-        warped = grid_sample(pixels - fill, grid, self.interpolation, align_corners=False).add_(fill)
-        return warped.round_().to(torch.uint8) if in_bytes else warped
+
+@dataclass(frozen=True)
+class RandomRotation(Transform):
+    """Rotate by a random angle.
+
+    Args:
+        degrees: The greatest clockwise or anticlockwise angle, or a range of anticlockwise angles.
+        interpolation: ``"nearest"`` or ``"bilinear"``.
+        expand: Enlarge each image until it holds all of the rotated one. Their sizes then differ.
+        center: The (x, y) to rotate about, in pixels from the top left corner. By default the middle.
+        fill: The value of what comes from outside, or one for each channel, in the pixels' units at this point.
+    """
+
+    degrees: float | Sequence[float]
+    interpolation: str = "nearest"
+    expand: bool = False
+    center: Sequence[float] | None = None
+    fill: Fill = 0
+
+    moves_pixels = True
+
+    def __post_init__(self) -> None:
+        arguments.interval(self, "degrees")
+        arguments.interpolation(self, ("nearest", "bilinear"))
+        arguments.numbers(self, "fill")
+        if self.center is not None:
+            arguments.numbers(self, "center", (2,))
+            if self.expand:
+                arguments.unused(self, "center", "with expand=True, which keeps the whole image. Leave it out.")
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        assert isinstance(images.pixels, Tensor)
+        size = np.array(images.pixels.shape[:1:-1], float)
+        angles = np.radians(draws.uniform(*arguments.interval(self, "degrees")))
+        cos, sin = np.cos(angles).round(15), np.sin(angles).round(15)  # so that right angles are exact
+        matrices = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
+        if not self.expand:
+            pivot = np.zeros(2) if self.center is None else np.array(self.center) - size / 2
+            return _warped(self, images, Warp(matrices, pivot - matrices @ pivot, size))
+        parts, places = [], list(np.arange(len(draws))[:, None])
+        for one, matrix in zip(places, matrices, strict=True):
+            warp = Warp(matrix[None], np.zeros((1, 2)), size, added=_expanded(size, matrix) - size)
+            parts.append(_warped(self, images.select(one), warp))
+        return Images.join(parts, places)
+
+
+def _expanded(size: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """The width and height that hold a rotated image. As in torchvision, opposite edges move by whole pixels."""
+    extent = np.abs(rotation) @ size
+    if not rotation.all():
+        return extent.round()
+    return size + 2 * np.ceil((extent - size) / 2 - 1e-4)
+
+
+def _warped(op: RandomAffine | RandomRotation, images: Images, warp: Warp) -> Images:
+    """The batch after `warp`, with the op's interpolation and fill."""
+    pixels = images.pixels
+    assert isinstance(pixels, Tensor)
+    inverse = np.linalg.inv(warp.matrix) * (2 / warp.size[:, None])  # to grid_sample's -1..1
+    steps = np.stack([inverse[..., 0], inverse[..., 1], -np.einsum("nij,nj->ni", inverse, warp.shift)])
+    along_x, along_y, centre = floats_beside(steps, pixels)[:, :, None, None]
+    xs, ys = (torch.arange(side, dtype=torch.float32, device=pixels.device) - (side - 1) / 2 for side in warp.new_size)
+    grid = xs[:, None] * along_x + (ys[:, None, None] * along_y + centre)  # no matmul: it rounds by batch size
+    in_bytes = pixels.dtype == torch.uint8
+    values = arguments.fill(arguments.numbers(op, "fill"), pixels.shape[1], in_bytes, f"{type(op).__name__}: fill")
+    fill = floats_beside(values, pixels)[:, None, None]
+    warped = grid_sample(pixels - fill, grid, op.interpolation, align_corners=False).add_(fill)
+    return images.moved(warped.round_().to(torch.uint8) if in_bytes else warped, warp)

@@ -1,4 +1,4 @@
-"""Colour jitter, greying and blur."""
+"""Colour jitter, greying, solarising and blur."""
 
 import math
 from collections.abc import Sequence
@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from lightning_data.kernels.codes import Edit
+from lightning_data.notices import notice
 from lightning_data.sampling.keyed import Draws
 from lightning_data.transforms import arguments, limits
 from lightning_data.transforms.arguments import Size
 from lightning_data.transforms.base import PixelOp
 from lightning_data.transforms.edits import Editing
-from lightning_data.transforms.images import Images
+from lightning_data.transforms.images import Images, Scaling
 
 _JITTERS = {"brightness": Edit.BRIGHTNESS, "contrast": Edit.CONTRAST, "saturation": Edit.COLOR, "hue": Edit.HUE}
 
@@ -171,6 +172,62 @@ class RandomGrayscale(Editing):
 
     def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
         return [(np.where(draws.coin(self.p), Edit.COLOR, Edit.IDENTITY), np.zeros(len(draws)))]
+
+
+@dataclass(frozen=True)
+class Grayscale(Editing):
+    """Make every image grey.
+
+    Args:
+        num_output_channels: 1, or 3 equal ones.
+    """
+
+    num_output_channels: int = 1
+
+    def __post_init__(self) -> None:
+        if self.num_output_channels not in (1, 3):
+            raise ValueError(f"Grayscale: num_output_channels={self.num_output_channels!r} must be 1 or 3.")
+
+    def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(np.full(len(draws), Edit.COLOR), np.zeros(len(draws)))]
+
+    def apply(self, images: Images, draws: Draws) -> Images:
+        images = super().apply(images, draws)
+        pixels, scaling = images.pixels, images.scaling
+        assert isinstance(pixels, Tensor)
+        if pixels.shape[1] == self.num_output_channels:
+            return images
+        first = pixels[:, :1].repeat(1, self.num_output_channels, 1, 1)
+        return images._replace(pixels=first, scaling=Scaling(scaling.gain[:1], scaling.offset[:1]))
+
+
+@dataclass(frozen=True)
+class RandomSolarize(Editing):
+    """Invert the values from a threshold on.
+
+    Args:
+        threshold: A grey level in 0..255. On float images, a number up to 1 is a share of white instead.
+        p: The share of images that this is done to.
+    """
+
+    threshold: float
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        if arguments.numbers(self, "threshold", (1,), 0)[0] > 255:
+            raise ValueError(f"RandomSolarize: threshold={self.threshold!r} must be a grey level, at most 255.")
+        arguments.probability(self)
+
+    def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(np.where(draws.coin(self.p), Edit.SOLARIZE, Edit.IDENTITY), np.full(len(draws), self.threshold))]
+
+    def _edit(self, pixels: np.ndarray, edits: np.ndarray, amounts: np.ndarray) -> None:
+        if pixels.dtype != np.uint8 and self.threshold <= 1:
+            amounts = amounts * 255
+        elif 0 < self.threshold < 1:
+            message = f"RandomSolarize: threshold={self.threshold:g} inverts all but black, as the pixels are bytes."
+            notice(message, f"{message} Give a grey level in 0..255, or put the op after the scaling op.")
+        super()._edit(pixels, edits, amounts)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,11 @@ def random_corner(spare: np.ndarray, draws: Draws) -> np.ndarray:
     return np.floor([draws.uniform(0.0, places[0]), draws.uniform(0.0, places[1])])
 
 
+def _margins(op: "RandomCrop | Pad") -> np.ndarray:
+    """(2, 2, 1) the op's ``padding``: (top, left) and (bottom, right)."""
+    return np.resize(np.array(arguments.lengths(op, "padding", (1, 2, 4), 0), float), (2, 2, 1))[:, ::-1]
+
+
 @dataclass(frozen=True)
 class RandomCrop(Geometric):
     """Pad, then crop at a random place.
@@ -60,8 +65,7 @@ class RandomCrop(Geometric):
 
     @cached_property
     def _margins(self) -> np.ndarray:
-        """(2, 2, 1): (top, left) and (bottom, right)."""
-        return np.resize(np.array(arguments.lengths(self, "padding", (1, 2, 4), 0), float), (2, 2, 1))[:, ::-1]
+        return _margins(self)
 
     def parts(self) -> list[Transform]:
         if self.padding_mode == "constant":
@@ -173,6 +177,35 @@ class RandomMixedCrop(Guided):
         lengths, counted = np.diff(starts, append=len(labels)), labels[starts] != ignore_index
         counts = np.bincount(labels[starts][counted], lengths[counted])
         return bool(counts.max(initial=0) >= self.max_share * counts.sum())
+
+
+@dataclass(frozen=True)
+class Pad(Geometric):
+    """Add pixels around each image.
+
+    Args:
+        padding: On all sides, (left and right, top and bottom), or (left, top, right, bottom).
+        fill: The value of constant padding, or one for each channel, in the pixels' units at this point.
+        padding_mode: What the padding is made of, as in `numpy.pad`.
+    """
+
+    padding: Size
+    fill: Fill = 0
+    padding_mode: PaddingMode = "constant"
+
+    def __post_init__(self) -> None:
+        _margins(self)
+        check_choice("Pad: padding_mode", self.padding_mode, get_args(PaddingMode))
+        if any(arguments.numbers(self, "fill")) and self.padding_mode != "constant":
+            arguments.unused(self, "fill", "without constant padding. Leave it out.")
+
+    def parts(self) -> list[Transform]:
+        if self.padding_mode == "constant":
+            return [self]
+        return [Extend(_margins(self), self.padding_mode)]
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        plan.pad(*_margins(self))
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,7 @@ class Phase:
             raise ValueError("CutMix and Flatten cannot be used with boxes. Mosaic, MixUp and CopyPaste can.")
         is_nested = any(isinstance(op, Views) for op in self.ops)
         if self.has_views and (self.mixes or detection or segmentation or is_nested):
-            raise ValueError("Views cannot be nested, or be used with boxes, masks, MixUp or CutMix.")
+            raise ValueError("Views cannot be nested, or be used with boxes, masks, MixUp or CutMix. Nor can TenCrop.")
 
 
 def _split_at_views(ops: list[Transform]) -> tuple[list[Transform], list[list[Transform]]]:

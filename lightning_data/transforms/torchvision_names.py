@@ -18,8 +18,6 @@ _INSTEAD = {
     "Lambda": "Put the function itself in the list.",
     "InterpolationMode": 'Write interpolation="bilinear", "bicubic" or "nearest".',
     "AutoAugmentPolicy": 'Write policy="imagenet", "cifar10" or "svhn".',
-    "RandomRotation": "Write RandomAffine(degrees).",
-    "Grayscale": "Pass channels=1 to the DataModule, or write RandomGrayscale(p=1) to keep three channels.",
     "ScaleJitter": "LargeScaleJitter does the same, and then crops or pads to one size.",
     "SanitizeBoundingBoxes": "Leave it out: every op drops the boxes that have left the image.",
     "ClampBoundingBoxes": "Leave it out: every op clips boxes to the image.",

@@ -12,24 +12,30 @@ _SLACK = 1e-6  # a point that lies on an edge counts as inside, however it was r
 
 @dataclass(frozen=True)
 class Warp(Motion):
-    """A linear map about the centre of each image, and then a shift. The size stays. Pairs are (x, y).
+    """A linear map about the centre of each image, and then a shift. Pairs are (x, y).
 
     Attributes:
         matrix: (N, 2, 2).
         shift: (N, 2) pixels.
         size: (2,) the width and height of the images.
+        added: (2,) how much wider and higher they become. The centre stays the centre.
     """
 
     matrix: np.ndarray
     shift: np.ndarray
     size: np.ndarray
+    added: np.ndarray | float = 0.0
+
+    @property
+    def new_size(self) -> np.ndarray:
+        """(2,) the width and height of the warped images."""
+        return self.size + self.added
 
     def inverse(self) -> np.ndarray:
-        centre = self.size / 2
         linear = np.linalg.inv(self.matrix)
         inverse = np.tile(np.eye(3), (len(linear), 1, 1))
         inverse[:, :2, :2] = linear
-        inverse[:, :2, 2] = centre - (linear * (centre + self.shift)[:, None]).sum(2)
+        inverse[:, :2, 2] = self.size / 2 - (linear * (self.new_size / 2 + self.shift)[:, None]).sum(2)
         return inverse
 
     def rasters(self, planes: Sequence[np.ndarray], fill: int) -> list[np.ndarray]:
@@ -39,18 +45,22 @@ class Warp(Motion):
         inverse = self.inverse()
         moves = (inverse != np.eye(3)).any((1, 2))
         labels = np.stack(planes, dtype=np.uint8 if dtype == np.uint8 else np.float32)  # the kernel's two types
+        width, height = self.new_size.astype(int)
+        right, below = np.maximum(self.new_size - self.size, 0).astype(int)
+        if right or below:  # the kernel works in place
+            labels = np.pad(labels, ((0, 0), (0, below), (0, right)), constant_values=fill)
         warp(labels[:, None], moves, np.ascontiguousarray(inverse[:, :2]), False, np.array([fill], np.float32))
-        return list(labels.astype(dtype, copy=False))
+        return list(np.ascontiguousarray(labels[:, :height, :width], dtype))
 
     def boxes(self, xyxy: np.ndarray, image: np.ndarray) -> MovedBoxes:
         """The tightest boxes around what is left in the image of each warped box."""
-        centre = self.size / 2
-        corners = xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] - centre
-        corners = np.einsum("mij,mkj->mki", self.matrix[image], corners) + self.shift[image, None] + centre
+        size = self.new_size
+        corners = xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] - self.size / 2
+        corners = np.einsum("mij,mkj->mki", self.matrix[image], corners) + self.shift[image, None] + size / 2
         points, remains = self._outline(corners)
         low = points.min(1, where=remains[..., None], initial=np.inf)
         high = points.max(1, where=remains[..., None], initial=-np.inf)
-        moved = np.concatenate([low.clip(0, self.size), high.clip(0, self.size)], axis=1)
+        moved = np.concatenate([low.clip(0, size), high.clip(0, size)], axis=1)
         growth = np.abs(np.linalg.det(self.matrix))[image]
         return MovedBoxes(moved, growth, cut=np.logical_not(remains[:, :4].all(1)))
 
@@ -59,7 +69,7 @@ class Warp(Motion):
 
         They are each box's (4, 2) `corners`, the points where its edges cross the image's, and the image's corners.
         """
-        size = self.size
+        size = self.new_size
         edges = np.roll(corners, -1, axis=1) - corners
         with np.errstate(divide="ignore", invalid="ignore"):
             along = np.concatenate([-corners / edges, (size - corners) / edges], axis=2).clip(0, 1)

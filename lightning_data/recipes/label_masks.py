@@ -1,0 +1,43 @@
+"""Recipes for semantic segmentation."""
+
+from collections.abc import Sequence
+
+from lightning_data import transforms as T
+from lightning_data.errors import check_count
+from lightning_data.recipes.base import IMAGENET_MEAN, IMAGENET_STD, Recipe
+
+
+def segmentation(
+    image_size: int = 480, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD
+) -> Recipe:
+    """As torchvision trains DeepLab: resize by 0.5 to 2, mirror, pad and crop. Evaluation has a short side of 520.
+
+    Args:
+        image_size: The side of the training crops. Every other length grows and shrinks with it.
+        mean: Of each channel, on a scale of 0..1.
+        std: Likewise.
+    """
+    check_count("image_size", image_size)
+    short_side, normalize = image_size * 520 // 480, T.Normalize(mean, std)
+    resize = T.RandomResize(max(1, short_side // 2), 2 * short_side + 1)
+    return Recipe(
+        train=[resize, T.RandomHorizontalFlip(), T.PadToSize(image_size), T.RandomCrop(image_size), normalize],
+        eval=[T.Resize(short_side), normalize],
+    )
+
+
+def ade20k(image_size: int = 512, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD) -> Recipe:
+    """As mmsegmentation trains on ADE20K: rescale, crop where no class dominates, mirror, distort colours and pad.
+
+    Args:
+        image_size: The side of the training crops, and the short side in evaluation.
+        mean: Of each channel, on a scale of 0..1.
+        std: Likewise.
+    """
+    check_count("image_size", image_size)
+    normalize = T.Normalize(mean, std)
+    crop = [T.RandomRescale(image_size, 4 * image_size), T.RandomMixedCrop(image_size), T.RandomHorizontalFlip()]
+    return Recipe(
+        train=[*crop, T.PhotoMetricDistortion(), normalize, T.PadToSize(image_size)],
+        eval=[T.RandomRescale(image_size, 4 * image_size, (1, 1)), normalize],
+    )

@@ -15,7 +15,7 @@ _PORTS = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") f
 
 
 class S3Server:
-    """Keeps its objects in `folder`, and its ports over a restart."""
+    """Keeps its objects in `folder`, and its ports over a restart. It may hold up writes until it is 15 seconds old."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -72,7 +72,9 @@ class S3Server:
         return f"s3://bucket/{name}"
 
     def client(self) -> s3fs.S3FileSystem:
-        return s3fs.S3FileSystem(**self.options, use_listings_cache=False)
+        # It is kept, or a forked worker would collect it as garbage and close this process's connections.
+        self._client = s3fs.S3FileSystem(**self.options, use_listings_cache=False)
+        return self._client
 
     def _wait(self) -> None:
         deadline = time.monotonic() + 120

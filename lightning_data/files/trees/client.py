@@ -33,6 +33,8 @@ _FINAL = (
     KeyError,
 )
 _FINAL_STATUSES = (400, 401, 403, 410)
+# fsspec forgets its file systems after a fork. One that a worker then collected would close its parent's connections.
+_kept: dict[int, Any] = {}
 
 
 class Client:
@@ -102,6 +104,8 @@ class _Connection:
         is_s3 = url.startswith(("s3://", "s3a://"))
         self._open = partial(fsspec.core.url_to_fs, url, **(s3.with_defaults(options, _AT_ONCE) if is_s3 else options))
         self.fs, self.root = self._open()
+        if self.fs.async_impl and self.fs.cachable:
+            _kept[id(self.fs)] = self.fs
         self._url = url
         self.presigned = s3.PresignedS3(self.fs) if is_s3 else None
         self._slots = asyncio.Semaphore(_AT_ONCE)

@@ -3,15 +3,16 @@
 import io
 import os
 import time
-from collections.abc import Callable
-from typing import IO, Any
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from typing import IO, Any, cast
 
 from lightning_data.files.credentials import without_credentials
 from lightning_data.files.trees.client import Client
 from lightning_data.files.trees.remote import signs_of_change
 
 BLOCK = 1 << 24
-"""The bytes of one request. A transfer that is cut off goes on from its last whole block."""
+"""The bytes of one request, where a shard is fetched by ranges."""
 
 RECHECK = 10.0
 """The seconds for which a server's word on the version of a shard is trusted."""
@@ -42,9 +43,16 @@ class LocalShard:
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
             raise OSError(_CHANGED)
 
-    def open(self, ahead: int = 0) -> IO[bytes]:
-        """The shard as it is stored. The system decides how far to read ahead."""
+    def open(self) -> IO[bytes]:
+        """The shard as it is stored."""
         return open(self.path, "rb")
+
+    @contextmanager
+    def whole(self) -> Iterator[IO[bytes]]:
+        """The shard, to be read from start to end. An `OSError` follows if it has been replaced meanwhile."""
+        with self.open() as file:
+            yield file
+        self.check()
 
 
 class RemoteShard:
@@ -69,6 +77,7 @@ class RemoteShard:
         if info.get("size") is None:
             raise OSError("its server does not tell its size. Download it.")
         self.size: int = info["size"]
+        self._etag = info.get("ETag")
         self._signs, self._checked_at = signs_of_change(info), time.monotonic()
         is_versioned = any(sign is not None for sign in self._signs[1:])
         server = [client.options.get(name) for name in ("endpoint_url", "host")]
@@ -87,9 +96,18 @@ class RemoteShard:
             raise OSError(_CHANGED)
         self._checked_at = time.monotonic()
 
-    def open(self, ahead: int = 0) -> IO[bytes]:
-        """The shard as it is stored. Each request is for at least `ahead` bytes."""
-        return _Ranges(self, ahead)  # type: ignore[return-value]
+    def open(self) -> IO[bytes]:
+        """The shard as it is stored."""
+        return cast(IO[bytes], _Ranges(self, 0, iter(())))
+
+    @contextmanager
+    def whole(self) -> Iterator[IO[bytes]]:
+        """The shard, to be read from start to end. An `OSError` follows if it has been replaced meanwhile."""
+        with closing(self._stream()) as stream:
+            file = _Ranges(self, BLOCK, stream)
+            yield cast(IO[bytes], file)
+        if file.has_used_ranges:
+            self.check()
 
     def span(self, start: int, end: int) -> tuple[int, bytes]:
         """Bytes that include those from `start` to `end`, and the position of the first."""
@@ -102,6 +120,14 @@ class RemoteShard:
             return 0, content
         raise OSError(f"its server sent {len(content):,} bytes in place of {end - start:,}.")
 
+    def _stream(self) -> Generator[bytes, None, None]:
+        """As much of this version as one request brings. Only S3 is asked in this way."""
+        presigned = self._client.connection.presigned
+        if presigned is not None and presigned.refusal is None:
+            for piece in presigned.stream(self._path, self._etag):
+                self._count(len(piece))
+                yield piece
+
     def _ask(self, method: str, **arguments: int) -> Any:
         (answer,) = self._client.call(method, [{"path": self._path, **arguments}])
         if isinstance(answer, OSError):
@@ -110,10 +136,17 @@ class RemoteShard:
 
 
 class _Ranges(io.BufferedIOBase):
-    """A remote shard as a file. Requests grow while it is read forwards, and shrink again after a jump."""
+    """A remote shard as a file. Requests grow while it is read forwards, and shrink again after a jump.
 
-    def __init__(self, shard: RemoteShard, ahead: int) -> None:
-        self._shard, self._ahead = shard, ahead
+    Args:
+        shard: What is read.
+        ahead: The fewest bytes of a request.
+        stream: The pieces at the shard's start. Ranges are requested from where they end.
+    """
+
+    def __init__(self, shard: RemoteShard, ahead: int, stream: Iterator[bytes]) -> None:
+        self._shard, self._ahead, self._stream = shard, ahead, stream
+        self.has_used_ranges = False
         self._position, self._start, self._content = 0, 0, b""
 
     def readable(self) -> bool:
@@ -140,6 +173,10 @@ class _Ranges(io.BufferedIOBase):
 
     def _request(self, end: int) -> None:
         gap = self._position - self._start - len(self._content)
+        if gap == 0 and not self.has_used_ranges and (piece := next(self._stream, None)):
+            self._start, self._content = self._position, piece
+            return
+        self.has_used_ranges = True
         ahead = self._ahead
         if 0 <= gap < _NEAR:
             ahead = max(ahead, min(2 * (gap + len(self._content)), BLOCK))

@@ -13,7 +13,7 @@ from uuid import uuid4
 from lightning_data.files import storage
 from lightning_data.files.credentials import without_credentials
 from lightning_data.files.shards.cache import NoRoomError, ShardCache
-from lightning_data.files.shards.origins import BLOCK, RECHECK, LocalShard, RemoteShard
+from lightning_data.files.shards.origins import RECHECK, LocalShard, RemoteShard
 from lightning_data.files.shards.prefetcher import Prefetcher
 from lightning_data.files.shards.unpacking import is_compressed, unpacked
 from lightning_data.files.trees.client import Client
@@ -159,9 +159,8 @@ class ShardStore:
         origin = self._origin(shard)
 
         def pieces() -> Iterator[bytes]:
-            with origin.open(BLOCK) as file:
+            with origin.whole() as file:
                 yield from unpacked(file, origin.size)
-            origin.check()  # all pieces must be of the version that the copy is named after
 
         self._cache.add(self._path(shard), pieces(), origin.size, urgent=urgent)
 

@@ -7,8 +7,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from lightning_data.files.shards.origins import BLOCK
-
 MAX_RATIO, ALWAYS_ALLOWED = 200, 1 << 28
 """A shard is refused once it has unpacked to more than both: this many times its own size, and this many bytes."""
 
@@ -38,7 +36,7 @@ def unpacked(file: IO[bytes], size: int) -> Iterator[bytes]:
     """The plain tar in a file of `size` bytes, piece by piece. An `OSError` says why it cannot be had."""
     opener = _opener(file)
     if opener is None:
-        yield from iter(lambda: file.read(BLOCK), b"")
+        yield from iter(lambda: file.read(_PIECE), b"")
         return
     limit, total = max(MAX_RATIO * size, ALWAYS_ALLOWED), 0
     try:

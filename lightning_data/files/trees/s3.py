@@ -4,7 +4,8 @@ import asyncio
 import atexit
 import os
 import time
-from collections.abc import Mapping
+import urllib.request
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,8 @@ from urllib.parse import parse_qs, quote, urlsplit
 from fsspec.asyn import get_loop, sync
 
 _RENEWAL = 60  # seconds; temporary credentials are replaced some minutes before they end
+_SILENCE = 15  # seconds after which a server that sends nothing is given up
+_PIECE = 1 << 20
 
 
 def with_defaults(options: Mapping[str, Any], connections: int) -> dict[str, Any]:
@@ -54,19 +57,37 @@ class PresignedS3:
     async def _get(self, path: str, start: int | None, end: int | None) -> bytes:
         import yarl
 
-        name, key, version = self.fs.split_path(path)
-        async with self._renewing:
-            if self._bucket is None or time.monotonic() > self._bucket.expiry:
-                self._bucket = await _Bucket.of(self.fs, name)
-        url = yarl.URL(self._bucket.presigned(key, version), encoded=True)
+        address, proxy = await self._presigned(path)
+        url = yarl.URL(address, encoded=True)
         headers = {} if end is None else {"Range": f"bytes={start}-{end - 1}"}
         session = _session(os.getpid())
-        async with session.get(url, headers=headers, proxy=self._bucket.proxy, allow_redirects=False) as response:
+        async with session.get(url, headers=headers, proxy=proxy, allow_redirects=False) as response:
             if response.status != (206 if headers else 200):
                 raise OSError(f"HTTP status {response.status}")
             content = await response.read()
         self._has_worked = True
         return content
+
+    def stream(self, path: str, etag: str | None) -> Iterator[bytes]:
+        """The pieces of an object whose ETag is `etag`, from one blocking request. It ends early if anything fails.
+
+        A large object takes a third of the CPU time that it does in the event loop, which copies it several times.
+        """
+        with suppress(Exception):
+            address, proxy = sync(get_loop(), self._presigned, path)
+            proxies = {urlsplit(address).scheme: proxy} if proxy else {}
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
+            with opener.open(address, timeout=_SILENCE) as response:
+                if response.status == 200 and etag is not None and response.headers["ETag"] == etag:
+                    yield from iter(lambda: response.read(_PIECE), b"")
+
+    async def _presigned(self, path: str) -> tuple[str, str | None]:
+        """The address of an object, and the proxy through which to reach it."""
+        name, key, version = self.fs.split_path(path)
+        async with self._renewing:
+            if self._bucket is None or time.monotonic() > self._bucket.expiry:
+                self._bucket = await _Bucket.of(self.fs, name)
+        return self._bucket.presigned(key, version), self._bucket.proxy
 
 
 @dataclass
@@ -131,7 +152,7 @@ def _session(pid: int) -> Any:
 
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=15),
+        timeout=aiohttp.ClientTimeout(sock_connect=5, sock_read=_SILENCE),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=["Accept-Encoding"],
         auto_decompress=False,

@@ -83,8 +83,8 @@ def web():
 
 @pytest.fixture(autouse=True)
 def _small_blocks_and_no_warnings(monkeypatch):
-    for module in origins, store, unpacking:
-        monkeypatch.setattr(module, "BLOCK", BLOCK)
+    monkeypatch.setattr(origins, "BLOCK", BLOCK)
+    monkeypatch.setattr(unpacking, "_PIECE", BLOCK)
     monkeypatch.setattr(notices, "_met", set())
     warnings.simplefilter("error", DataWarning)
 
@@ -438,17 +438,34 @@ def test_an_object_on_s3_is_fetched_again_only_when_it_changes_and_no_key_is_sto
     assert all(re.fullmatch(r"lock|[0-9a-f]{32}\.tar", path.name) for path in tmp_path.glob("*/*"))
 
 
-def test_a_transfer_outlasts_a_restart_of_s3(server, on_s3, monkeypatch):
-    monkeypatch.setattr(client, "_LONGEST_PAUSE", 0.5)
+def test_a_shard_on_s3_takes_one_request_and_is_never_mixed_up_with_a_newer_one(server, on_s3, monkeypatch):
+    spans, span = [], origins.RemoteShard.span
+    monkeypatch.setattr(origins.RemoteShard, "span", lambda *arguments: spans.append(arguments) or span(*arguments))
     shards = ShardStore(on_s3, storage_options=server.options)
+    assert (read(shards, 0), spans) == (SHARDS[0], [])
+    shards._origin(1)
+    server.client().pipe("bucket/store/1.tar", SHARDS[7])
+    with pytest.raises(DataError, match=r"^s3://bucket/store/1.tar cannot be read: it has changed"):
+        read(shards, 1)
+
+
+def test_a_transfer_goes_on_from_where_it_was_when_s3_is_restarted(server, monkeypatch):
+    content = random.Random(0).randbytes(24 << 20)  # more than the sockets hold
+    server.client().pipe("bucket/store/large.tar", content)
+    monkeypatch.setattr(origins, "BLOCK", 8 << 20)
+    monkeypatch.setattr(client, "_LONGEST_PAUSE", 0.5)
+    shards = ShardStore(["s3://bucket/store/large.tar"], storage_options=server.options)
     count, old = shards._count, server.process
 
-    def restart_after_the_first_block(shard, length):
+    def restart_after_the_first_piece(shard, length):
         count(shard, length)
         if server.process is old:
             server.kill()
             server.start()
 
-    shards._count = restart_after_the_first_block
-    assert (read(shards, 0), shards.fetched_bytes) == (SHARDS[0], SIZE)
-    assert server.process is not old
+    shards._count = restart_after_the_first_piece
+    try:
+        assert read(shards, 0) == content
+    finally:
+        server._wait()
+    assert (shards.fetched_bytes, server.process is old) == (len(content), False)

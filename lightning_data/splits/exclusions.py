@@ -96,13 +96,10 @@ def _find(names: Names, split: str, source: Source, root: str) -> tuple[np.ndarr
     if beyond := [number for number in numbers if not 0 <= number < len(source)]:
         raise ValueError(f"exclude names row {beyond[0]}, but the {split} source has rows 0 to {len(source) - 1}.")
     paths = [name for name in names if isinstance(name, str)]
-    if source.shard_layout is not None and "path" not in source.checked_columns:
-        if paths:
-            raise ValueError(
-                f"exclude names {paths[0]!r}, but the names of samples in shards are not known before they are read. "
-                "Pass the numbers of rows, or a report from audit()."
-            )
+    if not paths:
         return np.array(numbers, np.int64), set()
+    if source.shard_layout is not None and "path" not in source.checked_columns:
+        raise ValueError(f"exclude names {paths[0]!r}, but the rows of these shards have no paths. Pass their numbers.")
     spellings = hashes(form for path in paths for form in (path, PurePath(path).as_posix(), _inside(path, root)))
     known = np.isin(spellings, source.row_identities).reshape(-1, 3).sum(1)
     found = np.union1d(np.array(numbers, np.int64), np.flatnonzero(np.isin(source.row_identities, spellings)))

@@ -73,13 +73,10 @@ def _labelled_only(whole: _Splits) -> _Splits:
 
 
 def _labelled_rows(split: Split) -> np.ndarray | RowRanges:
-    """The rows that have a label. In shards without a column of labels, either all rows are taken to, or none."""
     target = split.source.row_targets
     if not split.is_sharded:
         return split.rows[target.labelled()[split.rows]]
-    if "label" in split.source.checked_columns:
-        return split.rows_without(np.flatnonzero(~target.labelled()))
-    return split.rows if target.has_labels() else RowRanges([], [])
+    return split.rows_without(target.unlabelled_rows()) if target.has_labels() else RowRanges([], [])
 
 
 def _only(split: Split, rows: np.ndarray | RowRanges) -> Split:
@@ -244,7 +241,9 @@ def _is_training(split: Split, train: Split | None) -> bool:
 
 
 def _lost_classes(split: Split, before: np.ndarray, classes: Sequence[str]) -> list[str]:
-    """The classes that the rows `before` had, and that a split of the same source lacks."""
+    """The classes that the rows `before` had, and that a split of the same source lacks. Shards are not read for it."""
+    if split.is_sharded:
+        return []
     had = np.flatnonzero(split.source.count_classes(before))
     has = np.flatnonzero(split.source.count_classes(split.rows))
     return [classes[label] for label in np.setdiff1d(had, has)]

@@ -39,6 +39,10 @@ class Target(ABC):
         """Whether any row has a target to learn from."""
         return bool(self.labelled().any())
 
+    def unlabelled_rows(self) -> np.ndarray:
+        """The rows that have no target, ascending."""
+        return np.flatnonzero(~self.labelled())
+
     def strata(self) -> np.ndarray:
         """(N,) int64: the group by which each row is stratified."""
         return np.zeros(len(self), np.int64)

@@ -107,3 +107,16 @@ def test_lanes_that_do_not_divide_among_the_nodes_give_a_warning():
     warn_of_few_lanes(SimpleNamespace(num_nodes=4), corpus, shuffle=True)
     with pytest.warns(ld.DataWarning, match="pass lanes=3"):
         warn_of_few_lanes(SimpleNamespace(num_nodes=3), corpus, shuffle=True)
+
+
+def test_tar_shards_with_stated_lengths_are_split_without_opening_any(tmp_path):
+    for shard in range(20):
+        (tmp_path / f"{shard:02d}.tar").write_text("Not a tar file.")
+    options = {"classes": 10, "val_split": 0.1, "test_split": 0.1, "train_subset": 0.5}
+    data = ld.WebDatasetDataModule(train=f"{tmp_path}/*.tar", lengths=50_000_000, **options)
+    tracemalloc.start()
+    try:
+        assert len(data.loader("train")) == 405_000_000 // 32
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()

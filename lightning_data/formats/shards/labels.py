@@ -40,6 +40,9 @@ class ShardLabels(Target):
     def has_labels(self) -> bool:
         return True
 
+    def unlabelled_rows(self) -> np.ndarray:
+        return np.zeros(0, np.int64)
+
     def class_count(self) -> int:
         return self._class_total
 

@@ -52,6 +52,7 @@ from lightning_data.splits.corpus import Corpus
 from lightning_data.splits.exclusions import as_exclusions
 from lightning_data.splits.split import SplitRules
 from lightning_data.targets.label_map import plain_map
+from lightning_data.targets.masks import Masks
 from lightning_data.targets.target import LabelKind
 from lightning_data.tasks.captions import Captioning
 from lightning_data.tasks.detection.layouts.base import Sample
@@ -158,7 +159,8 @@ class DataModule(CommonOptions, LightningDataModule):
     def _make_task(self) -> Task:
         """The task. By default images with a label each, unless the user's sources have masks, boxes or text."""
         own = [source for source in self._given_splits.values() if isinstance(source, Source)]
-        if self._shared_options.task == "segmentation" or any(source.mask_annotations is not None for source in own):
+        has_masks = any(isinstance(source.mask_annotations, Masks) for source in own)
+        if has_masks or self._shared_options.task == "segmentation":
             return building.segmentation(self._shared_options, self._mask_recipe)
         if any(source.box_annotations is not None for source in own):
             return building.detection(self._shared_options)

@@ -18,6 +18,8 @@ def masks_from_labels(sources: Mapping[str, Source]) -> dict[str, Source]:
     """For ``task="segmentation"``: the sources, with a column ``"label"`` of N x H x W taken for their masks."""
     copies = {id(source): _with_label_masks(source) for source in sources.values()}
     for split, source in sources.items():
+        if not isinstance(source.mask_annotations, Masks | None):
+            raise DataError(f"{type(source).__name__}.mask_annotations must be Masks, as in Masks(read, count).")
         if split != "predict" and copies[id(source)].mask_annotations is None and source.row_targets.labelled().any():
             raise DataError(
                 f'task="segmentation", but the labels of the {split} split are not masks of H x W. For folders of '

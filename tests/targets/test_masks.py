@@ -369,3 +369,11 @@ def test_a_damaged_png_never_gives_other_values():
             damaged[place] ^= 1 << bit
             with suppress(ld.DataError):
                 assert np.array_equal(read_mask(damaged, "a.png").values, values)
+
+
+def test_a_source_may_keep_something_else_under_the_name_mask_annotations():
+    source = Drawn([[[0, 1]]] * 2)
+    source.mask_annotations, source.columns = np.zeros((2, 1, 2)), {"label": [0, 1]}
+    assert module(source).batch()[1].tolist() == [0, 1]
+    with pytest.raises(ld.DataError, match="mask_annotations must be Masks"):
+        module(source, task="segmentation").batch()

@@ -90,6 +90,9 @@ def summarise(name: str, feed: Feed, task: Task, classes: Sequence[str], model_i
         notes[key] |= split.notes
         if skipped := len(feed.failures[key].reasons):
             notes[key]["unreadable rows skipped so far"] = skipped
+        weights = feed.weights(key) if key == "train" else None
+        if weights is not None and not weights.all():
+            notes[key]["rows never served, as their weight is 0"] = int((weights == 0).sum())
     for key, source in feed.corpus.unserved_sources().items():
         notes[key] = {"rows left out for want of labels": len(source), **source.notes, **notes.get(key, {})}
     targets = {key: split.source.row_targets for key, split in splits.items()}

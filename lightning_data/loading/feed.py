@@ -158,7 +158,7 @@ class Feed:
             shuffle=self.rules.shuffle,
             drop_last=self.rules.drop_last,
             balance=self._balance_bins(split) if self.rules.balance_classes else None,
-            weights=self._weights(split),
+            weights=self.weights(split),
             repeats=self.rules.repeats,
             substeps=self.rules.substeps,
             paired=dataset.batcher.paired,
@@ -254,7 +254,7 @@ class Feed:
             return np.zeros(len(split.rows), np.int64)
         return bins
 
-    def _weights(self, name: str) -> np.ndarray | None:
+    def weights(self, name: str) -> np.ndarray | None:
         """The weights of a split's rows. Only the source of the training rows has any, and not in shards."""
         split, train = self.corpus.split(name), self.corpus.splits.get("train")
         if self.rules.sample_weights is None or train is None or split.source is not train.source or split.is_sharded:
@@ -262,7 +262,7 @@ class Feed:
         return sample_weights(self.rules.sample_weights, split.source, split.rows)
 
     def _weights_checksum(self) -> int:
-        weights = self._weights("train")
+        weights = self.weights("train")
         return 0 if weights is None else checksum([weights])
 
 

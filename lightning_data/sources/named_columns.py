@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from lightning_data.columns import Strings
 from lightning_data.errors import DataError, did_you_mean, listed
@@ -33,6 +34,8 @@ def distinct_values(column: np.ndarray | Strings) -> tuple[list[str], np.ndarray
 
 def sample_weights(given: Any, source: Source, rows: np.ndarray) -> np.ndarray:
     """(N,) float64 weights of some training rows, from the name of a column or from a value for each source row."""
+    if isinstance(given, torch.Tensor):  # such as a model's losses
+        given = given.detach().cpu().double()
     values = named_column(source, given, "sample_weights") if isinstance(given, str) else np.asarray(given)
     if not isinstance(values, Strings) and values.shape != (len(source),):
         raise ValueError(
@@ -50,7 +53,7 @@ def sample_weights(given: Any, source: Source, rows: np.ndarray) -> np.ndarray:
         )
     if not weights.any():
         raise DataError("sample_weights is 0 for every training row.")
-    return weights
+    return np.ldexp(weights, -np.frexp(weights.max())[1])  # an exact scaling, so that their sum is in range
 
 
 def _spelled(value: Any) -> str:

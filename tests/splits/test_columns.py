@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -84,6 +85,17 @@ def test_a_row_is_served_as_often_as_its_weight_says(weights, epoch):
     data = module({"w": weights}, sample_weights="w", val_split=0, batch_size=60, returns=("source_index",))
     counts = np.bincount(data.batch(epoch=epoch)[0], minlength=60)
     assert (np.abs(counts - np.divide(weights, sum(weights)) * 60) < 1).all()
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [(ROWS >= 30) * 1e308, (ROWS >= 30) * 5e-324, torch.tensor(ROWS >= 30).bfloat16().requires_grad_()],
+    ids=["huge", "tiny", "losses"],
+)
+def test_weights_of_any_size_and_type_count_alike_and_info_counts_the_zeros(weights):
+    data = module(sample_weights=weights, val_split=0, batch_size=60, returns=("source_index",))
+    assert np.bincount(data.batch()[0]).tolist() == [0] * 30 + [2] * 30
+    assert data.info().notes["train"]["rows never served, as their weight is 0"] == 30
 
 
 def test_weights_follow_their_rows_through_a_holdout_and_a_change_is_noticed():

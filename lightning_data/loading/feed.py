@@ -181,7 +181,7 @@ class Feed:
 
     def description(self, splits: Sequence[str], quietly: bool) -> dict[str, Any]:
         """What the ranks that load some splits must have in common, in words for a message."""
-        description = {}
+        description: dict[str, Any] = {}
         for name in filter(self.corpus.splits.__contains__, splits):
             split = self.corpus.splits[name]
             places = self._served(name, name == "train", quietly)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from lightning_data.errors import DataError
 
@@ -10,8 +11,10 @@ MAX_LISTED_ROWS = 10**8
 """More rows than this are not turned into an array."""
 
 
-class RowRanges:
-    """Stands in for an ascending (N,) int64 array. It has a length, is indexed like one, and converts to one.
+class RowRanges(NDArrayOperatorsMixin):
+    """Stands in for an ascending (N,) int64 array. It has a length and is indexed like one.
+
+    NumPy's functions and operators take it too, but first turn it into the array.
 
     Args:
         starts: (R,) the first row of each range. The ranges may come in any order, but must not overlap.
@@ -48,6 +51,14 @@ class RowRanges:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        arrays = [one[:] if isinstance(one, RowRanges) else one for one in inputs]
+        return getattr(ufunc, method)(*arrays, **options)
+
+    def tolist(self) -> list[int]:
+        """All rows."""
+        return self[:].tolist()
 
     def searchsorted(self, rows: np.ndarray) -> np.ndarray:
         """How many of these rows are below each of `rows`."""

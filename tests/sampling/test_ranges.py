@@ -19,7 +19,8 @@ def ranges_of(rows):
 def test_ranges_equal_their_array(rows, others, part):
     ranges, places = ranges_of(rows), others[others < len(rows)]
     assert len(ranges) == len(rows)
-    assert np.asarray(ranges).tolist() == rows.tolist()
+    assert np.asarray(ranges).tolist() == ranges.tolist() == rows.tolist()
+    assert (ranges == 3).tolist() == (rows == 3).tolist()
     for index in (part, places, -1 - places, rows % 2 == 0, *places[:1].tolist()):
         assert ranges[index].tolist() == rows[index].tolist()
     assert ranges.searchsorted(others).tolist() == rows.searchsorted(others).tolist()

@@ -42,8 +42,9 @@ def test_subsets_are_nested_or_the_first_rows():
 
 def test_excluded_and_unlabelled_rows_are_left_out_and_counted():
     source = NumberedShards([4, 4])
-    source.columns = {"label": [0, -1, 1, 0, 1, 1, 0, 1]}
-    data = numbered(source, returns=("image", "label"), exclude=[3, 4])
+    source.columns = {"label": [0, -1, 1, 0, 1, 1, 0, 1], "path": list("abcdefgh")}
+    data = numbered(source, returns=("image", "label"), exclude=[3, "e"])
+    assert data.paths() == list("acfgh")
     assert data.indices().tolist() == [0, 2, 5, 6, 7]
     assert data.targets().tolist() == [0, 1, 1, 0, 1]
     assert data.info().notes["train"] == {"rows without a label": 1, "rows excluded": 2}

@@ -14,6 +14,7 @@ from .datamodules.folder import ImageFolderDataModule as ImageFolderDataModule
 from .datamodules.hugging_face import HuggingFaceDataModule as HuggingFaceDataModule
 from .datamodules.imagenet import ImageNetDataModule as ImageNetDataModule
 from .datamodules.imdb import IMDBDataModule as IMDBDataModule
+from .datamodules.mixture import MixtureDataModule as MixtureDataModule
 from .datamodules.mnist import FashionMNISTDataModule as FashionMNISTDataModule
 from .datamodules.mnist import MNISTDataModule as MNISTDataModule
 from .datamodules.segmentation import SegmentationDataModule as SegmentationDataModule

@@ -696,7 +696,8 @@ class DataModule(CommonOptions, LightningDataModule):
     @property
     def _categories(self) -> list[dict[str, Any]]:
         """With boxes, the data's own id and the name of each class."""
-        return self._scorer.categories(self._corpus.first_split) if isinstance(self._batch_task, Detection) else []
+        has_boxes = isinstance(self._batch_task.leading, Detection)
+        return self._scorer.categories(self._corpus.first_split) if has_boxes else []
 
     @property
     def _scorer(self) -> Scorer:

@@ -193,7 +193,7 @@ def drawn_labels(part: Part, row: int, pixels: np.ndarray) -> np.ndarray | None:
         stored = masks.stored(row)
     except DataError:
         return None
-    found = masks.meaning.lookup(stored)
+    found = masks.meaning_of(row).lookup(stored)
     found = np.select([found == masks.ignore_index, found == UNKNOWN], [UNLABELLED, STRAY], found)
     labels = np.repeat(found.astype(np.int32), stored.runs[1]).reshape(stored.values.shape)
     with suppress(DataError):

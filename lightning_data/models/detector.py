@@ -118,7 +118,7 @@ class Detector(LightningModule):
     @property
     def _data(self) -> DataModule:
         data = getattr(self.trainer, "datamodule", None)
-        if not (isinstance(data, DataModule) and isinstance(data._batch_task, Detection)):
+        if not (isinstance(data, DataModule) and isinstance(data._batch_task.leading, Detection)):
             raise ValueError("Detector needs a DataModule with boxes, as in trainer.fit(model, CocoDataModule(...)).")
         return data
 

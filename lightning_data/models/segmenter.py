@@ -84,7 +84,7 @@ class Segmenter(Restorable):
         self._field_names = None
         if not isinstance(data, DataModule):
             return
-        task = data._batch_task
+        task = data._batch_task.leading
         if not isinstance(task, Segmentation):
             raise ValueError("Segmenter needs a DataModule with masks, such as SegmentationDataModule.")
         self._field_names, self._least_size = field_names(task.returns), task.least_eval_size

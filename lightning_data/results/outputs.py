@@ -13,8 +13,8 @@ from lightning_data.loading.loader import Loader
 from lightning_data.results.learnt import Learnt
 from lightning_data.sampling.schedule import Position, Step
 from lightning_data.tasks.detection.batcher import objects_of
-from lightning_data.tasks.segmentation.batcher import SegmentationBatcher
 from lightning_data.tasks.segmentation.predictions import logits_of, original_labels
+from lightning_data.tasks.segmentation.task import Segmentation
 from lightning_data.trainer.ranks import has_peers
 
 _RECORD_KEYS = ("image_id", "category_id", "bbox", "score")
@@ -128,8 +128,9 @@ class Collector:
         return values
 
     def _masks_by_image(self, returned: Any, places: np.ndarray) -> np.ndarray:
-        batcher, count = self._loader.dataset.batcher, len(self.learnt.names)
-        if not isinstance(batcher, SegmentationBatcher):
+        batcher: Any = self._loader.dataset.batcher
+        count = len(self.learnt.names)
+        if not isinstance(self.data._batch_task.leading, Segmentation):
             raise ValueError("The model predicts masks, but this data is not for segmentation. Predict on NewImages.")
         if not isinstance(returned, torch.Tensor | np.ndarray):
             raise _UnfitError(f"a value of the type {type(returned).__name__}")

@@ -86,6 +86,10 @@ class Masks(Target):
         """The type of the labels: the smallest that holds the classes and `ignore_index`."""
         return self.meaning.dtype
 
+    def meaning_of(self, row: int) -> LabelMap:
+        """The map that is in force for one row."""
+        return self.meaning
+
     def describe(self, row: int) -> str:
         """What a message calls a row's mask."""
         return f"The mask of row {row}" if self._describe is None else self._describe(row)

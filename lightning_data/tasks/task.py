@@ -63,6 +63,11 @@ class Task(ABC):
     exact_floats: ClassVar[str | None] = None
 
     @property
+    def leading(self) -> "Task":
+        """The task that says how batches are laid out: this one, or that of a mixture's first member."""
+        return self
+
+    @property
     @abstractmethod
     def needs_labels(self) -> bool:
         """Whether batches have a label for each row, so that rows without one are only for prediction."""

@@ -197,11 +197,12 @@ class Scorer:
         if box_format in BOX_FORMATS:
             return [Convention(one.name, one.size, Frame.unmoved(one.size), box_format, one.size) for one in images]
 
-        layout, stack = self.task.layout, self.task.stack(training=False)
+        layout, tasks = self.task.layout, [self._task_of(image.row) for image in images]
+        stacks = {task: task.stack(training=False) for task in set(tasks)}
         frames = []
-        for image in images:
-            shape = (int(image.size[0]), int(image.size[1]), self.task.decoding.channels)
-            frames.append(Frame.after(stack, shape, Step.of(np.array([image.place]))))
+        for image, task in zip(images, tasks, strict=True):
+            shape = (int(image.size[0]), int(image.size[1]), task.decoding.channels)
+            frames.append(Frame.after(stacks[task], shape, Step.of(np.array([image.place]))))
         sizes = np.array([frame.size for frame in frames])
         padded_sizes = [[layout.side] * 2] if layout.side else [canvas_size(sizes), canvas_size(sizes, STRIDE)]
         in_frame, units = layout.box_format, layout.box_frames(sizes)
@@ -211,6 +212,10 @@ class Scorer:
             Convention(image.name, image.size, frame, in_frame, unit, padded_sizes)
             for image, frame, unit in zip(images, frames, units, strict=True)
         ]
+
+    def _task_of(self, row: int) -> Detection:
+        """The task that has transformed a source row."""
+        return self.task
 
     def _find(self, image_ids: Any, split: str | None, **others: Any) -> tuple[str, list[_ScoredImage]]:
         """The split of a batch, and its images that are not filler. Each of `others` has an item for each id."""

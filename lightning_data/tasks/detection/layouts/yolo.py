@@ -92,10 +92,10 @@ def _on_larger_canvas(row: dict[str, Tensor], height: int, width: int) -> dict[s
     down, across = row["img"].shape[1] / height, row["img"].shape[2] / width
     changed = {
         "img": padded_to(row["img"], height, width),
-        "bboxes": row["bboxes"] * torch.tensor([across, down, across, down]),
+        "bboxes": row["bboxes"] * row["bboxes"].new_tensor([across, down, across, down]),
     }
     if "keypoints" in row:
-        changed["keypoints"] = row["keypoints"] * torch.tensor([across, down, 1])
+        changed["keypoints"] = row["keypoints"] * row["keypoints"].new_tensor([across, down, 1])
     for name in row.keys() & {"masks", "sem_masks"}:
         changed[name] = padded_to(row[name], height // _MASK_RATIO, width // _MASK_RATIO)
     return row | changed

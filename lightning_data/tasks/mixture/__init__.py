@@ -1,0 +1,1 @@
+"""Batches whose rows come from the tasks of several members."""

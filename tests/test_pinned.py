@@ -248,6 +248,13 @@ def with_masks(recipe):
     return data.batch(epoch=1)[:2], data.batch(epoch=2)[:2], data.batch("val")
 
 
+def mixed(ops=(), **options):
+    recipe = ld.Recipe([FLIP, *ops], [])
+    members = [module(train_subset=count, recipe=recipe) for count in (30, 7)]
+    data = ld.MixtureDataModule(members, batch_size=8, seed=3, returns=["image", "label", "index"], **options)
+    return data.batch(epoch=0), data.batch(epoch=5, step=3)
+
+
 def reviews(**options):
     data = ld.IMDBDataModule(generated.write_reviews(), download=False, batch_size=8, seed=3, **options)
     return data.batch(epoch=1), data.batch("val"), data.batch("test")
@@ -290,6 +297,9 @@ CASES = {
     "masks: CutMix": partial(with_masks, ld.Recipe([T.RandomCrop(30), T.CutMix()], [])),
     "masks: segmentation": partial(with_masks, ld.recipes.segmentation(24)),
     "masks: ade20k": partial(with_masks, ld.recipes.ade20k(24)),
+    "mixture: by weights": partial(mixed, weights=[1, 4]),
+    "mixture: in order": partial(mixed, weights=[3, 1], shuffle=False),
+    "mixture: MixUp": partial(mixed, [FLOATS, T.MixUp()]),
     "text: cut": partial(reviews, num_words=10, sequence_length=6),
     "text: whole": partial(reviews, sequence_length=None, returns=["tokens", "attention_mask", "label", "index"]),
     "text: folds": partial(reviews, num_folds=3, fold=1),

@@ -153,7 +153,7 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
                     options[prefix + name] = Setting(value, data._offered.affects[name])
         options["members"] = Setting(list(self._members), "order")
         rules = building.from_options(BatchRules, self._shared_options)
-        return MixedFeed(self._corpus, self._batch_task, rules, options, self._failures, weights=self._weight_list)
+        return MixedFeed(self._corpus, self._batch_task, rules, options, self._failures, self._weight_list)
 
     @property
     def _weight_list(self) -> Sequence[float] | None:

@@ -15,7 +15,7 @@ from lightning_data.sampling.schedule import Schedule
 from lightning_data.splits.mixed import MixedCorpus
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class MixedFeed(Feed):
     """A feed that draws its training rows from the members by weights.
 

@@ -92,7 +92,8 @@ def test_mixup_pairs_rows_across_members_and_is_shown():
     ops = [FLOATS, T.MixUp(8.0)]
     data = pair(ops, ops, weights=[1, 1], returns=("image", "label", "member"), substeps=2)
     images, labels, members = data.batch()
-    assert labels.shape == (2, 10, 4) and (members[:, ::2] != members[:, 1::2]).any()
+    assert labels.shape == (2, 10, 4)
+    assert (members[:, ::2] != members[:, 1::2]).any()
     shades = torch.tensor([SHADES[name] / 255 for name in MERGED])
     torch.testing.assert_close(images[..., 0, 0, 0], labels @ shades)
     assert data.show(count=4).axes
@@ -196,7 +197,8 @@ def test_boxes_have_merged_labels_and_go_back_through_their_own_members_transfor
     truth.createIndex()
     scorer = COCOeval(truth, truth.loadRes(records), "bbox")
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
-    assert len(truth.imgs) == 10 and scorer.stats[0] == pytest.approx(1)
+    assert len(truth.imgs) == 10
+    assert scorer.stats[0] == pytest.approx(1)
 
 
 def test_padded_batches_are_filled_up_and_tell_the_member(cocos):
@@ -205,7 +207,8 @@ def test_padded_batches_are_filled_up_and_tell_the_member(cocos):
     data.substeps = 2
     assert data.batch()["inputs"].shape == (2, 4, 3, 96, 96)
     assert data.audit().sizes == {"train": 10, "val": 10}
-    assert data.show().axes and data.statistics().class_counts["train"].all()
+    assert data.show().axes
+    assert data.statistics().class_counts["train"].all()
 
 
 def masked(order, **options):
@@ -230,7 +233,8 @@ def test_masks_are_renumbered_and_padded_with_the_ignore_index():
         data.statistics().class_counts["train"].tolist() == (2 * members[0].statistics().class_counts["train"]).tolist()
     )
     torch.testing.assert_close(data.class_weights(), members[0].class_weights())
-    assert data.info().ignore_index == -100 and data.show().axes
+    assert data.info().ignore_index == -100
+    assert data.show().axes
     with pytest.raises(ValueError, match=r"ignore_index=-100, but member 1 has ignore_index=255"):
         ld.MixtureDataModule([members[0], masked(range(5))], batch_size=2).batch()
 
@@ -244,7 +248,8 @@ def test_an_audit_finds_a_leak_between_members_and_its_report_excludes_it():
     assert [[item.name for item in leak.items] for leak in report.leaks] == [["real/val/1", "fake/train/0"]]
     assert data.statistics().mean == pytest.approx(images[[*range(8), *range(9, 17)]].mean((0, 1, 2)) / 255)
     data.exclude = report
-    assert len(data.paths()) == 15 and not data.audit().leaks
+    assert len(data.paths()) == 15
+    assert not data.audit().leaks
 
 
 def test_an_unreadable_file_is_skipped(tmp_path):
@@ -266,7 +271,8 @@ def test_info_tells_the_shares_and_a_change_in_a_member_counts():
     assert "member real: 12 rows, 75.0% of an epoch" in str(data.info())
     other = copy.deepcopy(data)
     data.members["fake"].train_subset = 9
-    assert data.info().sizes["train"] == 21 and other.info().sizes["train"] == 42
+    assert data.info().sizes["train"] == 21
+    assert other.info().sizes["train"] == 42
     assert torch.equal(pickle.loads(pickle.dumps(data)).batch()[0], data.batch()[0])
 
 

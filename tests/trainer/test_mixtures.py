@@ -30,7 +30,8 @@ def run(tmp_path_factory):
 def test_a_run_resumes_exactly_in_mid_epoch(run):
     whole, checkpoint = run
     resumed = trainers.fitted(mixture(weights=[0.75, 0.25]), ckpt_path=checkpoint)
-    assert resumed.seen == whole.seen[7:] and resumed.weights() == whole.weights()
+    assert resumed.seen == whole.seen[7:]
+    assert resumed.weights() == whole.weights()
     assert resumed.validated[-1] == [list(range(7))]
 
 
@@ -75,7 +76,8 @@ def check_saved(expected):
     checkpoint = next(Path("lightning_logs").rglob("*.ckpt"))
     assert not [file for file in Path("lightning_logs").rglob("*.*") if b"hunter2" in file.read_bytes()]
     loaded = ld.MixtureDataModule.load_from_checkpoint(checkpoint, weights_only=True)
-    assert loaded.weights == [2, 1] and all(map(torch.equal, loaded.batch(), expected.batch()))
+    assert loaded.weights == [2, 1]
+    assert all(map(torch.equal, loaded.batch(), expected.batch()))
     return checkpoint
 
 

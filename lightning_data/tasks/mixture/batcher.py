@@ -133,6 +133,7 @@ class MixedFieldsBatcher(MixedBatcher):
         super().__init__(source, batchers)
         self.fields = Fields(returns, source, [*member_fields, *OWN_FIELDS])
         self.member_fields, self.mixer, self.paired = member_fields, mixer, mixer is not None
+        self.changes_with_epoch |= mixer is not None and mixer.stack.last_epoch > 0
         # Samples of a plain data set have the mixture's fields, and are padded as a member pads them.
         self._collator: Any = copy.copy(self.first)
         self._collator.fields = self.fields

@@ -47,10 +47,16 @@ def _split_off(task: Task, training: bool) -> tuple[Task, list[Transform]]:
         return task, []
     ops: list[Any] = list(task.ops(training))
     ending: list[Transform] = []
-    while ops and isinstance(ops[-1], Transform) and ops[-1].mixes:
+    while ops and _only_mixes(ops[-1]):
         ending.insert(0, ops.pop())
     recipe = Recipe(ops, task.recipe.eval) if training else Recipe(task.recipe.train, ops)
     return replace(task, recipe=recipe), ending
+
+
+def _only_mixes(op: Any) -> bool:
+    """Whether an op is MixUp or CutMix, or chooses among them by chance or by epoch."""
+    parts = Stack([op]).ops
+    return bool(parts) and all(part.mixes for part in parts)
 
 
 @dataclass(frozen=True)
@@ -87,8 +93,8 @@ class BatchMixer:
         mixed = self.mix(pixels, rows, None if labels is None else Destination().tensor(labels), step)
         previews = []
         for place, views in enumerate(samples):
-            caption = (
-                [] if mixed.labels is None else self.target.mixed_caption(mixed.labels[place].numpy(), self.classes)
-            )
-            previews.append([Preview(mixed.pixels[place].permute(1, 2, 0).numpy(), caption or views[0].caption)])
+            caption = views[0].caption
+            if mixed.labels is not None and mixed.labels.is_floating_point():
+                caption = self.target.mixed_caption(mixed.labels[place].numpy(), self.classes) or caption
+            previews.append([Preview(mixed.pixels[place].permute(1, 2, 0).numpy(), caption)])
         return previews

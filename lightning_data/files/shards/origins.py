@@ -18,7 +18,8 @@ RECHECK = 10.0
 """The seconds for which a server's word on the version of a shard is trusted."""
 
 _CHANGED = "it has changed since it was first read. Start again."
-_NEAR = 1 << 20
+_LEAST = 1 << 18  # bytes of a request: enough for most samples, with all their fields
+_NEAR = 1 << 20  # a jump forwards by fewer bytes counts as reading on
 
 
 class LocalShard:
@@ -98,7 +99,7 @@ class RemoteShard:
 
     def open(self) -> IO[bytes]:
         """The shard as it is stored."""
-        return cast(IO[bytes], _Ranges(self, 0, iter(())))
+        return cast(IO[bytes], _Ranges(self, _LEAST, iter(())))
 
     @contextmanager
     def whole(self) -> Iterator[IO[bytes]]:

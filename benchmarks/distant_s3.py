@@ -1,4 +1,4 @@
-"""A real S3 server as if on another machine: on other cores than the loader, and behind a proxy that delays requests."""
+"""A real S3 server as if on another machine: on other cores than the loader, behind a proxy that delays requests."""
 
 import multiprocessing
 import os

@@ -6,7 +6,7 @@ import pytest
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from lightning_data import WebDatasetDataModule
-from lightning_data.errors import DataWarning
+from lightning_data.errors import DataError, DataWarning
 from lightning_data.files.shards.store import ShardCacheError
 from tests.copies import assert_same
 from tests.layouts.webdataset import png, write_shard
@@ -79,3 +79,13 @@ def test_a_cache_without_room_skips_no_sample(server, url, folder):
         assert_same(list(shards_at(url, **options).loader("train")), list(shards_at(folder).loader("train")))
     with pytest.raises(ShardCacheError, match="Raise shard_cache_bytes"):
         list(shards_at(url, "tar.gz", **options).loader("train"))
+
+
+def test_a_shard_that_is_cut_off_on_the_server_is_named_and_read_whole_once_it_is_mended(server, folder):
+    url, content = server.upload(folder, "cut"), (folder / "3.tar").read_bytes()
+    server.client().pipe(f"{url}/3.tar", content[:3000])
+    with pytest.raises(DataError, match=r"cut/3\.tar .*cut off"):
+        list(shards_at(url, storage_options=server.options).loader("train"))
+    server.client().pipe(f"{url}/3.tar", content)
+    mended = shards_at(url, storage_options=server.options)
+    assert_same(list(mended.loader("train")), list(shards_at(folder).loader("train")))

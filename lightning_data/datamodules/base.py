@@ -385,7 +385,7 @@ class DataModule(CommonOptions, LightningDataModule):
         column = served.source.checked_columns.get("path")
         if not isinstance(column, Strings):
             raise DataError(f"The rows of the {split} split have no paths. indices() gives their numbers.")
-        return column.take(served.rows)
+        return column.take(np.asarray(served.rows))
 
     def class_weights(self) -> Tensor:
         """(classes,) float32 weights of the training split, for a loss.

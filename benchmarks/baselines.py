@@ -1,4 +1,4 @@
-"""What users write today, with torchvision, timm and albumentations. Each function gives a loader of batches."""
+"""What users write today, with torchvision, timm, albumentations and webdataset. Each function gives a loader."""
 
 import os
 import random
@@ -48,6 +48,14 @@ def folder_v2(root: Path) -> Iterable[Any]:
     ops = [v2.ToImage(), v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
     ops += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
     return DataLoader(datasets.ImageFolder(root, v2.Compose(ops)), 64, shuffle=True)
+
+
+def with_webdataset(shards: list[str]) -> Iterable[Any]:
+    import webdataset
+
+    ops = [v1.RandomResizedCrop(224), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(MEAN, STD)]
+    samples = webdataset.WebDataset(shards, shardshuffle=len(shards)).shuffle(1000).decode("pil").to_tuple("jpg", "cls")
+    return DataLoader(samples.map_tuple(v1.Compose(ops), int), 64)
 
 
 def vit(root: Path) -> Iterable[Any]:

@@ -34,6 +34,18 @@ def imagenet(folder: Path, count: int = 576) -> Path:
     return _linked(files, folder / f"imagenet{count}", count)
 
 
+def shards_of(root: Path, length: int = 72) -> list[str]:
+    """The images of a folder of classes, as the webdataset library packs them, in a folder beside it."""
+    import webdataset
+
+    files, classes = sorted(root.glob("*/*"), key=lambda file: int(file.stem)), sorted(root.iterdir())
+    (folder := root.with_name("shards")).mkdir()
+    with webdataset.ShardWriter(str(folder / "%03d.tar"), maxcount=length, verbose=0) as writer:
+        for file in files:
+            writer.write({"__key__": file.stem, "jpg": file.read_bytes(), "cls": classes.index(file.parent)})
+    return sorted(map(str, folder.iterdir()))
+
+
 def photos(folder: Path) -> Path:
     """A folder of 64 JPEGs of 12 megapixels at quality 90, by enlarging 16 samples."""
     files = []

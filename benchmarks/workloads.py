@@ -62,6 +62,23 @@ def _folder(root: Path) -> dict[str, Pass]:
     }
 
 
+def _shards(root: Path) -> dict[str, Pass]:
+    shards = inputs.shards_of(root)
+
+    def ours() -> float:
+        # A new DataModule, as a long epoch also walks the headers of every shard anew.
+        data = ld.WebDatasetDataModule(shards, batch_size=64, val_split=0, num_workers=0)
+        return passes(data.loader("train"))()
+
+    return {
+        OURS: ours,
+        BASELINE: passes(baselines.folder(root)),
+        "webdataset": passes(baselines.with_webdataset(shards)),
+        "ours from files": _ours(root),
+        FLOOR: floor(64, _BATCH_BYTES, sorted(root.glob("*/*")), rows_needed(0.08)),
+    }
+
+
 def _cached(root: Path) -> dict[str, Pass]:
     return {
         OURS: _ours(root, cache=root.parent / "cache"),
@@ -133,6 +150,7 @@ WORKLOADS = {
     "small": Workload(inputs.cifar, _small, _ALL),
     "folder": Workload(inputs.imagenet, _folder, _ALL),
     "cached": Workload(inputs.imagenet, _cached, ("ffcv",)),
+    "shards": Workload(inputs.imagenet, _shards),
     "photos": Workload(inputs.photos, _folder, _ALL),
     "vit": Workload(inputs.imagenet, _vit),
     "multicrop": Workload(lambda folder: inputs.imagenet(folder, 192), _multicrop),

@@ -106,13 +106,13 @@ def test_a_written_index_serves_a_copy_without_opening_it(folder, tmp_path, open
     assert opened == []
     assert labels(data) == data.targets().tolist() == [0, 1, 2] * 4
 
-    with pytest.raises(ld.DataError, match="--field json.number"):
+    with pytest.raises(ld.DataError, match=r"--field json.number"):
         module(copy, index=index, label_column="json.number").setup()
     write_shard(copy / "00001.tar", map(sample, [7, 6, 5]))
-    with pytest.raises(ld.DataError, match="00001.tar has changed since it was indexed"):
+    with pytest.raises(ld.DataError, match=r"00001.tar has changed since it was indexed"):
         labels(module(copy, index=index))
     write_shard(copy / "00003.tar", [sample(0)])
-    with pytest.raises(ld.DataError, match="does not list .*00003.tar"):
+    with pytest.raises(ld.DataError, match=r"does not list .*00003.tar"):
         module(copy, index=index).setup()
 
 

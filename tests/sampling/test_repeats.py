@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from timm.data.distributed_sampler import RepeatAugSampler
 
 import lightning_data as ld
 from lightning_data import transforms as T
@@ -32,6 +33,15 @@ def test_an_epoch_is_the_usual_order_repeated_and_cut_to_its_length(rows, repeat
     units = usual[:-1][: (len(usual) - 1) // 2 * 2].reshape(-1, 2) if paired else usual
     assert served.tolist() == np.repeat(units, repeats, axis=0).ravel()[: len(usual)].tolist()
     assert len(set(keys.tolist())) == len(usual)
+
+
+@pytest.mark.parametrize("repeats", [2, 3, 5])
+def test_global_batches_are_timms_for_the_same_shuffle(repeats):
+    size, options = BatchSize(12, False), {"seed": 5, "shuffle": True, "drop_last": True}
+    usual, _ = epoch_of(Schedule(np.arange(48), size, **options))
+    served, _ = epoch_of(Schedule(np.arange(48), size, 2, repeats=repeats, **options))
+    samplers = [RepeatAugSampler(usual, 2, rank, False, repeats, selected_round=12) for rank in range(2)]
+    assert served.tolist() == usual[np.column_stack([list(sampler) for sampler in samplers]).ravel()].tolist()
 
 
 def test_copies_are_augmented_anew_and_later_epochs_bring_the_other_rows():

@@ -20,11 +20,11 @@ class MixedFeed(Feed):
     """A feed that draws its training rows from the members by weights.
 
     Attributes:
-        weights: One for each member. By default their sizes.
+        member_weights: One for each member. By default their sizes.
     """
 
     corpus: MixedCorpus
-    weights: Sequence[float] | None
+    member_weights: Sequence[float] | None
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -47,7 +47,7 @@ class MixedFeed(Feed):
         return replace(schedule, order=MixedOrder(self.corpus.sizes(split), counts, self.rules.shuffle))
 
     def samples(self, split: str, training: bool, seed: int) -> SampleDataset:
-        if training and self.weights is not None:
+        if training and self.member_weights is not None:
             warn("weights has no effect on dataset(), which has each row once. Use loader().")
         return super().samples(split, training, seed)
 
@@ -55,17 +55,17 @@ class MixedFeed(Feed):
     def settings(self) -> Settings:
         """Beside the usual ones, the shares, since weights of 7 and 3 are those of 0.7 and 0.3."""
         settings = dict(super().settings)
-        settings["weights"] = Setting(None if self.weights is None else self.shares.round(9).tolist(), "order")
+        settings["weights"] = Setting(None if self.member_weights is None else self.shares.round(9).tolist(), "order")
         return settings
 
     def _weights_of(self, split: str) -> Sequence[float]:
         sizes = self.corpus.sizes(split)
-        if self.weights is None or split != "train":
+        if self.member_weights is None or split != "train":
             return sizes
-        for name, weight, size in zip(self.corpus.members, self.weights, sizes, strict=True):
+        for name, weight, size in zip(self.corpus.members, self.member_weights, sizes, strict=True):
             if weight and not size:
                 raise DataError(f"Member {name} has the weight {weight:g}, but no training rows. Make its weight 0.")
-        return self.weights
+        return self.member_weights
 
 
 def _rows_drawn(schedule: Schedule) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 
 from lightning_data.datamodules.declaring import option
 from lightning_data.decoding.stored import Decoding
-from lightning_data.errors import check_choice, check_count
+from lightning_data.errors import check_choice, check_count, warn
 from lightning_data.files.storage import cache_folder
 from lightning_data.recipes import Recipe
 from lightning_data.sampling.subsets import SubsetMethod
@@ -28,6 +28,9 @@ PathLike = str | os.PathLike
 OnError = Literal["raise", "skip"]
 # Not a bare float: typing may swap `int | float` for a cached `float | int`, and a config's count would become a float.
 Amount = int | Annotated[float, "fraction"]
+
+# What other libraries take for a kind of cache, and switches that were written as text.
+_CACHE_MODES = {"memory", "mem", "ram", "disk", "auto", "none", "true", "false", "yes", "no", "on", "off", "0", "1"}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -350,13 +353,19 @@ class DecodeOptions(OptionGroup):
                 raise ValueError(f"cache_max_side={self.cache_max_side} needs cache=True, or a folder.")
 
     def _check_cache(self, data_dir: str) -> None:
-        """Refuse a cache that is no local folder, or that would lie among the data."""
+        """Refuse a cache that is no local folder, or that would lie among the data. Warn of a word for a mode."""
         if not isinstance(self.cache, bool | PathLike) or self.cache == "" or "://" in str(self.cache):
             raise ValueError(f"cache={self.cache!r} must be True, False, or a folder on this machine.")
         folder = self._cache_folder()
         is_local = bool(data_dir) and "://" not in data_dir
         if folder and is_local and folder.is_relative_to(Path(data_dir).expanduser().resolve()):
             raise ValueError(f"The cache, {folder}, would lie inside the data folder. Pass another folder as cache=.")
+        if isinstance(self.cache, str) and self.cache.lower() in _CACHE_MODES:
+            warn(
+                f'cache="{self.cache}" is taken for the name of a folder, {folder}. The cache is a file on disk, '
+                "which the system keeps in memory as far as there is room. Pass cache=True for the usual folder, "
+                f'cache=False for no cache, or cache="./{self.cache}" if you mean this folder.'
+            )
 
     def _cache_folder(self) -> Path | None:
         if self.cache is False:

@@ -293,6 +293,15 @@ def test_deleting_the_cache_during_a_run_changes_no_batch(root):
         assert torch.equal(epoch(data), expected)
 
 
+@pytest.mark.parametrize("word", ["memory", "RAM", "disk", "true", "False"])
+def test_a_word_for_a_mode_names_a_folder_with_a_warning(root, monkeypatch, word):
+    monkeypatch.chdir(root.parent)
+    with pytest.warns(DataWarning, match="is taken for the name of a folder"):
+        epoch(module(root, cache=word))
+    assert list((root.parent / word).glob("*.pixels"))
+    epoch(module(root, cache=f"./{word}"))  # any warning would be an error
+
+
 def test_a_cache_inside_the_data_or_at_a_url_is_refused(root):
     for cache, message in (root / "cache", "inside the data folder"), ("s3://b/c", "this machine"), (3, "cache=3"):
         with pytest.raises(ValueError, match=message):

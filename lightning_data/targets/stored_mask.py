@@ -106,8 +106,8 @@ def _of_file(content: bytes, name: str, apply_exif: bool) -> StoredMask:
         Image.open(io.BytesIO(content)).verify()  # decoding skips the checksums, and damage can give other labels
     if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in image.tile):
         raise DataError(f"{name} has several channels of 16 bits, which Pillow cuts to 8. Save it with one channel.")
-    if image.format == "TIFF" and getattr(image, "is_animated", False):
-        raise DataError(f"{name} has several pages. Save one page that has the class of each pixel.")
+    if getattr(image, "is_animated", False) and image.format != "MPO":  # a JPEG's further pictures are previews
+        raise DataError(f"{name} has several pages or frames. Save one that has the class of each pixel.")
     mask = _of_image(image, name, apply_exif)
     return replace(mask, lossy=True) if image.format == "WEBP" and _is_lossy_webp(content) else mask
 

@@ -108,6 +108,8 @@ def test_a_mask_follows_its_own_orientation(format):
         (png_of_header(1, 1, 16, 2, bytes(7)), "16 bits"),
         (png_of_header(1, 1, 16, 4, bytes(5)), "16 bits"),
         (saved(VALUES, "TIFF", save_all=True, append_images=[Image.fromarray(VALUES)]), "several pages"),
+        (saved(VALUES, "PNG", save_all=True, append_images=[Image.fromarray(VALUES[::-1])]), "or frames"),
+        (saved(VALUES, "GIF", save_all=True, append_images=[Image.fromarray(VALUES[::-1])]), "or frames"),
         (saved(Image.new("CMYK", (2, 2)), "TIFF"), "mode CMYK"),
         (npy(np.array([[None]])), "cannot be decoded"),
         (VALUES / 255, "whole numbers"),

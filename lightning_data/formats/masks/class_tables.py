@@ -33,7 +33,7 @@ _HEADINGS = {
 _NUMBER = r"\d{1,9}"
 _GAP = r"[\s,;|]+"
 _RGB = rf"(?P<red>{_NUMBER}){_GAP}(?P<green>{_NUMBER}){_GAP}(?P<blue>{_NUMBER})"
-_VALUE = rf"(?P<value>{_NUMBER})[\s,;|:=]+"
+_VALUE = rf"(?P<value>{_NUMBER})(?:[.)]| -)?[\s,;|:=]+"
 _NAME = r"(?P<name>.*?[^\s,;|:=])"
 _LINES = [
     re.compile(r"(?P<name>[^:]+):\s*(?P<colour>\d[^:,]*,[^:,]*,[^:,]*)(:.*)?"),  # CVAT's labelmap.txt
@@ -148,7 +148,7 @@ def _from_json(text: str, name: str) -> list[TableClass]:
     except (ValueError, RecursionError) as error:
         raise DataError(f"{name} is not valid JSON: {error}. {_WAY_OUT}") from None
     if isinstance(found, list) and all(isinstance(entry, str) for entry in found):
-        return [TableClass(entry) for entry in found]
+        return [_table_class({"name": entry}, f"{name}, entry {place}") for place, entry in enumerate(found, 1)]
     if isinstance(found, tuple):
         found = dict(found).get("id2label", found)
     if not isinstance(found, tuple) or not all(isinstance(entry, int | str | list) for _, entry in found):
@@ -164,7 +164,7 @@ def _from_json(text: str, name: str) -> list[TableClass]:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r'[\s_"-]', "", cell.lower())
+    return re.sub(r'[\s_":-]', "", cell.lower())
 
 
 def _has_header(text: str) -> bool:
@@ -245,9 +245,16 @@ def _form_of(lines: Sequence[str]) -> re.Pattern[str] | None:
     for form in _LINES:
         if 2 * sum(bool(form.fullmatch(line)) for line in lines) >= len(lines):
             return form
-    # A name may end in a number, as "lane 1" does. That is a value only if all lines have one, and one has 0.
-    values = [int(match["value"]) for line in lines if (match := _NAME_AND_VALUE.fullmatch(line))]
-    return _NAME_AND_VALUE if len(values) == len(lines) and 0 in values else None
+    return _NAME_AND_VALUE if _end_in_values(lines) else None
+
+
+def _end_in_values(lines: Sequence[str]) -> bool:
+    """Whether each line ends in its class's value, as "road 1" does, and not in a part of its name, as "lane 1"."""
+    matches = [match for line in lines if (match := _NAME_AND_VALUE.fullmatch(line))]
+    names = {match["name"] for match in matches}
+    if len(matches) < len(lines) or len(names) == 1:
+        return False
+    return len(names) == len(lines) or any(int(match["value"]) == 0 for match in matches)
 
 
 def _table_class(cells: Mapping[str, str], where: str) -> TableClass:

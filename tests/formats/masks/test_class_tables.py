@@ -1,3 +1,6 @@
+import random
+from contextlib import suppress
+
 import pytest
 
 from lightning_data import DataError
@@ -22,6 +25,11 @@ TABLES = [
     ("classes.txt", "sky\ntraffic light \ncafé\n\n", None),
     ("classes.txt", "1: traffic light\n0: sky\n2: café\n", None),
     ("classes.txt", "sky 0\ntraffic light 100\ncafé 200\n", {0: 0, 100: 1, 200: 2}),
+    ("classes.txt", "café,3\nsky,1\ntraffic light,2\n", {1: 0, 2: 1, 3: 2}),
+    ("classes.txt", "sky 1\ntraffic light 2\ncafé 3\n", {1: 0, 2: 1, 3: 2}),
+    ("classes.txt", "0 - sky\n1 - traffic light\n2 - café\n", None),
+    ("classes.txt", "1. sky\n2. traffic light\n3. café\n", {1: 0, 2: 1, 3: 2}),
+    ("classes.txt", "Classes:\nsky\ntraffic light\ncafé\n", None),
     ("classes.txt", "Class\rsky\rtraffic light\rcafé\r", None),
     ("classes.txt", 'My classes\n"id"\t"name"\n"0"\t"sky"\n"1"\t"traffic light"\n"2"\t"café"\n', None),
     ("label_colors.txt", '"0 0 0"\t"sky"\n"128 64 128"\t"traffic light"\n"255 0 1"\t"café"\n', COLOURS),
@@ -63,6 +71,10 @@ def test_names_with_digits_are_names(names):
     assert meaning("classes.txt", "\n".join(["background", *names]).encode()) == (None, ["background", *names])
 
 
+def test_names_that_differ_only_in_a_number_keep_it():
+    assert meaning("classes.txt", b"class 0\nclass 1\nclass 2") == (None, ["class 0", "class 1", "class 2"])
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
@@ -78,6 +90,7 @@ def test_names_with_digits_are_names(names):
         ("id2label.json", '{"0": "a", "0": "b"}', "the value 0"),
         ("id2label.json", '{"0": "a",', "not valid JSON"),
         ("id2label.json", '{"id2label": 3}', "must list classes"),
+        ("classes.json", '["a", ""]', "entry 2 has no name"),
         ("classes.json", '[{"name": "a"}]', "must list classes"),
         pytest.param("classes.txt", "a\n" * MAX_TABLE_BYTES, "too many", id="large"),
     ],
@@ -104,3 +117,15 @@ def test_an_extra_column_without_a_header_does_not_join_the_names(name, text):
 @pytest.mark.parametrize("names", [["lane 1", "lane 2"], ["sky", "lane 2"], ["car, auto", "bus, coach"]])
 def test_names_may_have_numbers_and_commas(names):
     assert meaning("label_colors.txt", "0 0 0 {}\n9 9 9 {}".format(*names).encode())[1] == names
+
+
+def test_a_mangled_table_is_read_or_refused():
+    draw = random.Random(0)
+    pieces = ["", ",", "\n", '"', "\t", "\0", "²", "999999999999", "-", "#", ":", "[", " "]
+    for name, text, _ in TABLES * 10:
+        place = draw.randrange(len(text))
+        mangled = text[:place] + draw.choice(pieces) + text[place + draw.choice([0, 1, 8]) :]
+        with suppress(DataError):
+            label_map, names = meaning(name, mangled.encode())
+            assert all(names)
+            assert label_map is None or set(label_map.values()) - {"ignore"} == set(range(len(names)))

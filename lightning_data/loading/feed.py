@@ -18,6 +18,7 @@ from lightning_data.loading.placement import Placement
 from lightning_data.loading.samples import SampleDataset
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.lanes import Lanes
+from lightning_data.sampling.paced import Pace, PacedSchedule
 from lightning_data.sampling.ranges import RowRanges, arrays_of
 from lightning_data.sampling.sampler import BatchSampler, LonePasses, Sampler
 from lightning_data.sampling.schedule import BatchSize, Position, Schedule, Step
@@ -76,6 +77,7 @@ class Feed:
         rules: The size and order of batches.
         options: The options that a checkpoint compares on resume.
         failures: For each split, the rows that were skipped as unreadable.
+        pace: Its place among other feeds, if it is trained on beside them.
     """
 
     corpus: Corpus
@@ -83,6 +85,7 @@ class Feed:
     rules: BatchRules
     options: Settings
     failures: Mapping[str, Failures]
+    pace: Pace | None = field(default=None, kw_only=True)
     _lone_passes: dict[str, LonePasses] = field(default_factory=lambda: defaultdict(LonePasses), init=False, repr=False)
 
     def loader(
@@ -150,7 +153,7 @@ class Feed:
         lanes = self._lanes(split, training, places)
         if not training:
             return Schedule(places, size, world_size, paired=dataset.batcher.paired, order=lanes)
-        return Schedule(
+        schedule = Schedule(
             places,
             size,
             world_size,
@@ -164,6 +167,7 @@ class Feed:
             paired=dataset.batcher.paired,
             order=lanes,
         )
+        return schedule if self.pace is None else PacedSchedule.of(schedule, self.pace)
 
     @cached_property
     def settings(self) -> Settings:

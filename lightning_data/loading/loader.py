@@ -187,6 +187,11 @@ class Loader(DataLoader[Any]):
         elif not all(worker.is_alive() for worker in workers):
             self._iterator = None
 
+    def _release_default_workers(self) -> None:
+        """End workers that the user did not ask for after each pass, since other loaders take turns with this one."""
+        if isinstance(self.num_workers, DefaultWorkers):
+            vars(self)["persistent_workers"] = False
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_iterator": None, "_lock": None}
 

@@ -8,6 +8,7 @@ from .datamodules.cifar import CIFAR10DataModule as CIFAR10DataModule
 from .datamodules.cifar import CIFAR100DataModule as CIFAR100DataModule
 from .datamodules.cityscapes import CityscapesDataModule as CityscapesDataModule
 from .datamodules.coco import CocoDataModule as CocoDataModule
+from .datamodules.combined.datamodule import CombinedDataModule as CombinedDataModule
 from .datamodules.digits import DigitsDataModule as DigitsDataModule
 from .datamodules.downsampled import DownsampledImageNetDataModule as DownsampledImageNetDataModule
 from .datamodules.folder import ImageFolderDataModule as ImageFolderDataModule

@@ -2,8 +2,12 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+_SUBJECT = ContextVar("subject", default="")
 
 
 class DataError(Exception):
@@ -42,7 +46,21 @@ def printable_lines(message: str) -> str:
 
 def warn(message: str) -> None:
     """Issue a `DataWarning`."""
-    warnings.warn(message, DataWarning, stacklevel=2)
+    warnings.warn(_SUBJECT.get() + message, DataWarning, stacklevel=2)
+
+
+@contextmanager
+def concerning(subject: str) -> Iterator[None]:
+    """Begin each `DataWarning`, `DataError` and `ValueError` from within with the name of what it is about."""
+    token = _SUBJECT.set(f"{_SUBJECT.get()}{subject}: ")
+    try:
+        yield
+    except (DataError, ValueError) as error:
+        if len(error.args) == 1:
+            error.args = (f"{subject}: {error.args[0]}",)
+        raise
+    finally:
+        _SUBJECT.reset(token)
 
 
 def listed(names: Sequence[Any], most: int = 8) -> str:

@@ -41,10 +41,11 @@ def interface():
                     if not member.startswith("_"):
                         method = getattr(value, member)
                         found[f"{module.__name__}.{name}.{member}"] = arguments(method) if callable(method) else []
-    for member in dir(ld.Source):
-        if not member.startswith("_"):
-            method = getattr(ld.Source, member)
-            found[f"lightning_data.Source.{member}"] = arguments(method) if callable(method) else []
+    for cls, base in (ld.Source, object), (ld.CombinedDataModule, L.LightningDataModule):
+        for member in set(dir(cls)) - set(dir(base)) - {"trainer"}:
+            if not member.startswith("_"):
+                method = getattr(cls, member)
+                found[f"lightning_data.{cls.__name__}.{member}"] = arguments(method) if callable(method) else []
     return found
 
 

@@ -6,5 +6,5 @@ import pkgutil
 
 def define_all() -> None:
     """Import every DataModule: LightningCLI knows a class by its short name only once it is defined."""
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+    for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+        importlib.import_module(module.name)

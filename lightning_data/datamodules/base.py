@@ -98,6 +98,8 @@ class DataModule(CommonOptions, LightningDataModule):
     """The groups of options that the class has gained since its first release."""
     _trained_words: str | None = None
     """The vocabulary of a checkpoint that was loaded outside a fit."""
+    _is_only_evaluated = False
+    """While a `CombinedDataModule` sets it up or loads its state: it is a member that is not trained on."""
 
     @takes(Options)
     def __init__(
@@ -436,8 +438,7 @@ class DataModule(CommonOptions, LightningDataModule):
         if not self._is_fitting:
             return self._hook_loader("train")
         self._run.limit_tuning(len(self._corpus.split("train").rows))
-        self._before_serving("train")
-        return self._run.train_loader(self._feed)
+        return self._train_loader(self._feed)
 
     def val_dataloader(self) -> Loader:
         """The validation loader. Where there is no validation split, this attribute is `None`, as Lightning expects."""
@@ -457,7 +458,7 @@ class DataModule(CommonOptions, LightningDataModule):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over a run's position, classes and number of devices, and its seed unless `seed` is given."""
-        if not state_dict:
+        if not state_dict or self._is_only_evaluated:
             return
         saved = state.checked(state_dict)
         if self._is_fitting:
@@ -477,7 +478,9 @@ class DataModule(CommonOptions, LightningDataModule):
         joining.warn_of_unscored_classes(trainer, self._corpus)
         if self._batch_task.exact_floats is not None:
             warn_of_rounding(trainer, self._batch_task.exact_floats)
-        if trainer.state.fn == TrainerFn.FITTING:
+        if trainer.state.fn == TrainerFn.FITTING and self._is_only_evaluated:
+            self._run = Run(self.seed)
+        elif trainer.state.fn == TrainerFn.FITTING:
             joining.warn_of_few_lanes(trainer, self._corpus, self.shuffle)
             remember_classes(trainer.lightning_module, self._classes)
             joining.prepare_fit(
@@ -561,6 +564,13 @@ class DataModule(CommonOptions, LightningDataModule):
             check_choice("mode", mode, ("train", "eval"))
         self._before_serving(split)
         return self._feed.samples(split, (mode or split) == "train", self._run.seed)
+
+    def _train_loader(self, feed: Feed) -> Loader:
+        """The training loader of a feed: that of the fit in progress, if there is one."""
+        self._before_serving("train")
+        if self._is_fitting:
+            return self._run.train_loader(feed)
+        return feed.loader("train", True, placement_of(self._running_trainer), self._run.seed)
 
     def _hook_loader(self, split: str) -> Loader:
         return self._loader(split, split == "train", placement_of(self._running_trainer))

@@ -9,12 +9,15 @@ import torch.distributed as dist
 from lightning.pytorch import Trainer
 
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.combined.datamodule import CombinedDataModule
+from lightning_data.errors import listed
 from lightning_data.loading.loader import Loader
 from lightning_data.results.learnt import Learnt
 from lightning_data.sampling.schedule import Position, Step
 from lightning_data.tasks.detection.batcher import objects_of
 from lightning_data.tasks.segmentation.predictions import logits_of, original_labels
 from lightning_data.tasks.segmentation.task import Segmentation
+from lightning_data.trainer.joining import running_split
 from lightning_data.trainer.ranks import has_peers
 
 _RECORD_KEYS = ("image_id", "category_id", "bbox", "score")
@@ -58,6 +61,8 @@ class Collector:
 
     def __init__(self, trainer: Trainer, loader: Any, user: str, fitted: Learnt | None = None) -> None:
         data = getattr(trainer, "datamodule", None)
+        if isinstance(data, CombinedDataModule):
+            data, loader = _only_set(data, running_split(trainer) or "predict", loader, user)
         if not (isinstance(data, DataModule) and isinstance(loader, Loader) and loader.sampler.schedule.seed is None):
             raise ValueError(
                 f"{user} needs a DataModule of lightning_data with its own single loader. Pass the Trainer "
@@ -167,3 +172,17 @@ class Collector:
                 raise _UnfitError(f"the category_id {plain['category_id']!r}, which the data does not have")
             by_id[plain["image_id"]].append(plain)
         return np.fromiter(by_id.values(), object, len(places))
+
+
+def _only_set(data: CombinedDataModule, split: str, loaders: Any, user: str) -> tuple[DataModule, Any]:
+    """The one member that a split has, and its loader."""
+    members = data.members(split)
+    if len(members) > 1:
+        raise ValueError(
+            f"{user} covers one data set, but there are {len(members)}: {listed(list(members))}. Pass the Trainer "
+            f'one at a time, as in data.members("{split}")[name].'
+        )
+    ((name, member),) = members.items()
+    if isinstance(loaders, Mapping):
+        return member, loaders[name]
+    return member, loaders

@@ -9,6 +9,7 @@ from lightning.pytorch.trainer.states import TrainerFn
 from lightning_data.errors import warn
 from lightning_data.loading.feed import Feed
 from lightning_data.sampling.keyed import digest
+from lightning_data.split_names import SPLITS
 from lightning_data.splits.corpus import Corpus
 from lightning_data.splits.partition import NOT_VALIDATED
 from lightning_data.trainer import internals, ranks, saved_config, signals
@@ -22,6 +23,11 @@ _SPLITS_USED: dict[TrainerFn | None, tuple[str, ...]] = {
 }
 _AMPLE_LANES = 8  # with so many for each node, it matters little that neighbours share one
 _SPLIT_OF_STAGE = {"train": "train", "sanity_check": "val", "validate": "val", "test": "test", "predict": "predict"}
+
+
+def splits_used(stage: str | None) -> tuple[str, ...]:
+    """The splits that a stage loads, the main one first. Without a stage, all."""
+    return SPLITS if stage is None else _SPLITS_USED[TrainerFn(stage)]
 
 
 def join(trainer: Trainer, description: Callable[[], Mapping[str, Any]], seed: int) -> int:

@@ -53,7 +53,9 @@ class HeldSignals(Callback):
 
     def on_validation_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         """A validation may outlast SLURM's notice. Only our loaders are sure to give all ranks as many batches."""
-        if self.requeue and self._handlers and isinstance(trainer.val_dataloaders, Loader):
+        loaders = trainer.val_dataloaders
+        each = loaders.values() if isinstance(loaders, dict) else [loaders]
+        if self.requeue and self._handlers and all(isinstance(loader, Loader) for loader in each):
             self._release(trainer)
 
     def on_train_end(self, trainer: Trainer, *_: Any) -> None:

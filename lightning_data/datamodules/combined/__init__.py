@@ -1,0 +1,1 @@
+"""Several DataModules side by side."""

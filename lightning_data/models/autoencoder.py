@@ -11,6 +11,7 @@ from torchmetrics import MeanMetric
 
 from lightning_data.errors import check_count
 from lightning_data.models.batches import as_floats, images_of
+from lightning_data.models.sets import log_at, metric_at, training_parts
 
 
 class Autoencoder(LightningModule):
@@ -41,25 +42,26 @@ class Autoencoder(LightningModule):
         return self.decoder(self.encoder(images)).view(images.shape)
 
     def training_step(self, batch: Any) -> None:
-        """One step of the optimiser on the mean squared error, for each substep."""
+        """One step of the optimiser on the mean squared error, for each substep and each training set."""
         optimizer: Any = self.optimizers()
-        stack = images_of(batch, self.dims)
-        for images in stack if stack.ndim > len(self.dims) + 1 else [stack]:
-            loss = self._errors(images).mean()
-            optimizer.zero_grad()
-            self.manual_backward(loss)
-            optimizer.step()
+        for _, part in training_parts(self, batch):
+            stack = images_of(part, self.dims)
+            for images in stack if stack.ndim > len(self.dims) + 1 else [stack]:
+                loss = self._errors(images).mean()
+                optimizer.zero_grad()
+                self.manual_backward(loss)
+                optimizer.step()
         self.log("train_loss", loss, prog_bar=True, batch_size=len(images))
 
-    def validation_step(self, batch: Any) -> None:
+    def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Log ``val_loss``."""
-        self._evaluate("val_loss", batch)
+        self._evaluate("val_loss", batch, dataloader_idx)
 
-    def test_step(self, batch: Any) -> None:
+    def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Log ``test_loss``."""
-        self._evaluate("test_loss", batch)
+        self._evaluate("test_loss", batch, dataloader_idx)
 
-    def predict_step(self, batch: Any) -> Tensor:
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
         """(N, latent_size) codes."""
         return self.encoder(as_floats(images_of(batch, self.dims), self.dtype))
 
@@ -71,8 +73,8 @@ class Autoencoder(LightningModule):
         images = as_floats(images, self.dtype)
         return (self(images) - images).square().flatten(1).mean(1)
 
-    def _evaluate(self, name: str, batch: Any) -> None:
+    def _evaluate(self, name: str, batch: Any, dataloader_idx: int = 0) -> None:
         images = images_of(batch, self.dims)
-        mean: Any = self.means[name]
+        mean = metric_at(self.means, name, dataloader_idx)
         mean.update(self._errors(images))
-        self.log(name, mean, prog_bar=True, batch_size=len(images))
+        log_at(self, {name: mean}, dataloader_idx, prog_bar=True, batch_size=len(images))

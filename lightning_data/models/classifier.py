@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from lightning_data.models.batches import as_floats, images_of_any_size, views_o
 from lightning_data.models.objectives import Supervised
 from lightning_data.models.optimizer import one_cycle_adamw
 from lightning_data.models.restoring import Restorable, is_restoring
+from lightning_data.models.sets import log_at, training_parts
 from lightning_data.targets.target import LabelKind
 from lightning_data.weights import is_timm_model
 
@@ -71,21 +73,25 @@ class Classifier(Supervised, Restorable):
         return self.objective(getattr(outputs, "logits", outputs))
 
     def training_step(self, batch: Any) -> Tensor:
-        """The mean loss."""
-        logits = self(images_of_any_size(batch, self.dims))
-        loss = self._loss(logits, _labels(batch))
-        self.log("train_loss", loss, prog_bar=True, batch_size=len(logits))
+        """The mean loss. Several training sets count equally."""
+        losses, rows = [], 0
+        for _, part in training_parts(self, batch):
+            logits = self(images_of_any_size(part, self.dims))
+            losses.append(self._loss(logits, _labels(part)))
+            rows += len(logits)
+        loss = torch.stack(losses).mean()
+        self.log("train_loss", loss, prog_bar=True, batch_size=rows)
         return loss
 
-    def validation_step(self, batch: Any) -> None:
+    def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Log ``val_loss``, and ``val_accuracy``, ``val_f1`` or ``val_mae``."""
-        self._evaluate("val", batch)
+        self._evaluate("val", batch, dataloader_idx)
 
-    def test_step(self, batch: Any) -> None:
+    def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Log the same for the test split."""
-        self._evaluate("test", batch)
+        self._evaluate("test", batch, dataloader_idx)
 
-    def predict_step(self, batch: Any) -> Tensor:
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
         """(N, classes) probabilities, or values."""
         return self.objective.predictions([self(view) for view in views_of(batch, self.dims)])
 
@@ -93,10 +99,10 @@ class Classifier(Supervised, Restorable):
         """AdamW. Its rate rises and then falls in straight lines, unless the run has no end."""
         return one_cycle_adamw(self, self.learning_rate, self.weight_decay)
 
-    def _evaluate(self, stage: str, batch: Any) -> None:
+    def _evaluate(self, stage: str, batch: Any, dataloader_idx: int = 0) -> None:
         views = [self(view) for view in views_of(batch, self.dims)]
-        for name, metric in self.objective.evaluate(stage, views, _labels(batch)).items():
-            self.log(name, metric, prog_bar=True, batch_size=len(views[0]))
+        metrics = self.objective.evaluate(stage, views, _labels(batch), dataloader_idx)
+        log_at(self, metrics, dataloader_idx, prog_bar=True, batch_size=len(views[0]))
 
 
 def _labels(batch: Any) -> Tensor:

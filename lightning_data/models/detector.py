@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import check_choice, check_count
 from lightning_data.models.detection_networks import architectures, build_network
+from lightning_data.models.sets import data_at, data_of_stage, log_at, training_parts
 from lightning_data.targets.objects import id_number
 from lightning_data.tasks.detection.batcher import objects_of
 from lightning_data.tasks.detection.coco_records import IouType, Record, evaluate
@@ -71,30 +72,35 @@ class Detector(LightningModule):
         given = {name: value for name, value in options.items() if value is not None}
         # The network has a background of its own, as not every format has one.
         self.network = build_network(architecture, num_classes + 1, pretrained_backbone, **given)
-        self._records: dict[int, list[Record]] = {}  # of each image that has been evaluated, by its id in a batch
+        self._records: dict[int, dict[int, list[Record]]] = {}  # by dataloader_idx, and by the image's id in a batch
 
     def setup(self, stage: str) -> None:
         """Refuse data that does not fit the network. Leave resizing and normalising to a format that does them."""
+        sets = [_with_boxes(data) for data in data_of_stage(self, stage) or [None]]
         if stage != "predict":
-            self._check_data()
-        if self._data._shared_options.target_format != "torchvision":
+            for data in sets:
+                self._check_data(data)
+        are_prepared = {data._shared_options.target_format != "torchvision" for data in sets}
+        if len(are_prepared) > 1:
+            raise ValueError('Give target_format="torchvision" to all data sets or to none: the others resize images.')
+        if are_prepared.pop():
             self.network.transform.normalize, self.network.transform.resize = _same_image, _same_sample
 
     def training_step(self, batch: Any) -> Tensor:
         """The sum of the network's losses. Crowds are left out."""
-        samples = self._data.samples(batch)
+        samples = [sample for data, part in training_parts(self, batch) for sample in _with_boxes(data).samples(part)]
         losses = self.network(_pixels(samples), [self._target(sample) for sample in samples])
         loss = torch.stack([*losses.values()]).sum()
         self.log("train_loss", loss, prog_bar=True, batch_size=len(samples))
         return loss
 
-    def validation_step(self, batch: Any) -> None:
+    def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Gather what ``val_map`` and its kin need."""
-        self._evaluate(batch)
+        self._evaluate(batch, dataloader_idx)
 
-    def test_step(self, batch: Any) -> None:
+    def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Gather what ``test_map`` and its kin need."""
-        self._evaluate(batch)
+        self._evaluate(batch, dataloader_idx)
 
     def on_validation_epoch_end(self) -> None:
         """Log ``val_map``, ``val_map_50``, ``val_map_75``, and ``val_map_small``, ``_medium`` and ``_large``.
@@ -107,23 +113,19 @@ class Detector(LightningModule):
         """Log the same for the test split."""
         self._report("test")
 
-    def predict_step(self, batch: Any) -> list[dict[str, Any]]:
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> list[dict[str, Any]]:
         """COCO result records, with masks or keypoints if the network predicts them."""
-        return self._detect(self._data.samples(batch))
+        data = self._data_at(dataloader_idx)
+        return self._detect(data.samples(batch), data)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """AdamW, at a constant rate."""
         return torch.optim.AdamW(self.parameters(), self.learning_rate, weight_decay=self.weight_decay)
 
-    @property
-    def _data(self) -> DataModule:
-        data = getattr(self.trainer, "datamodule", None)
-        if not (isinstance(data, DataModule) and isinstance(data._batch_task.leading, Detection)):
-            raise ValueError("Detector needs a DataModule with boxes, as in trainer.fit(model, CocoDataModule(...)).")
-        return data
+    def _data_at(self, dataloader_idx: int) -> DataModule:
+        return _with_boxes(data_at(self, dataloader_idx))
 
-    def _check_data(self) -> None:
-        data = self._data
+    def _check_data(self, data: DataModule) -> None:
         task = data._scorer.task
         pastes = any(isinstance(member, CopyPaste) for op in task.ops(True) for member in members(op))
         for part, family in _FAMILIES.items():
@@ -159,7 +161,7 @@ class Detector(LightningModule):
             target["keypoints"] = torch.tensor(sample.keypoints[single], dtype=torch.float32, device=self.device)
         return target
 
-    def _detect(self, samples: Sequence[Sample]) -> list[Record]:
+    def _detect(self, samples: Sequence[Sample], data: DataModule) -> list[Record]:
         found = []
         for outputs in self.network(_pixels(samples)):
             is_object = outputs["labels"] > 0  # RetinaNet and FCOS predict the background like any class
@@ -168,21 +170,28 @@ class Detector(LightningModule):
             found.append(outputs | {"labels": outputs["labels"] - 1})
         names = "boxes", "scores", "labels", *self._parts
         columns: dict[str, Any] = {name: [one[name] for one in found] for name in names}
-        return self._data.to_coco([sample.image_id for sample in samples], **columns, box_format="xyxy_transformed")
+        return data.to_coco([sample.image_id for sample in samples], **columns, box_format="xyxy_transformed")
 
-    def _evaluate(self, batch: Any) -> None:
-        samples = self._data.samples(batch)
-        self._records |= {sample.image_id: [] for sample in samples}
-        for record in self._detect(samples):
-            self._records[id_number(record["image_id"])].append(record)
+    def _evaluate(self, batch: Any, dataloader_idx: int = 0) -> None:
+        data = self._data_at(dataloader_idx)
+        samples = data.samples(batch)
+        by_image = self._records.setdefault(dataloader_idx, {})
+        by_image.update({sample.image_id: [] for sample in samples})
+        for record in self._detect(samples, data):
+            by_image[id_number(record["image_id"])].append(record)
 
     def _report(self, stage: str) -> None:
-        ranks: list[Any] = [self._records] * self.trainer.world_size
+        gathered, self._records = self._records, {}
+        for dataloader_idx, own in gathered.items():
+            self._report_set(stage, dataloader_idx, own)
+
+    def _report_set(self, stage: str, dataloader_idx: int, own: dict[int, list[Record]]) -> None:
+        ranks: list[Any] = [own] * self.trainer.world_size
         if len(ranks) > 1:
-            torch.distributed.all_gather_object(ranks, self._records)
-        self._records = {}
+            torch.distributed.all_gather_object(ranks, own)
         by_image = {image_id: records for rank in ranks for image_id, records in rank.items()}
-        truth, records = self._data._scorer.coco_ground_truth_of(list(by_image)), list(chain(*by_image.values()))
+        truth = self._data_at(dataloader_idx)._scorer.coco_ground_truth_of(list(by_image))
+        records = list(chain(*by_image.values()))
         prefixes: dict[IouType, str] = {"bbox": stage}
         if "masks" in self._parts:
             prefixes["segm"] = f"{stage}_mask"
@@ -190,7 +199,13 @@ class Detector(LightningModule):
             prefixes["keypoints"] = f"{stage}_keypoint"
         for iou_type, prefix in prefixes.items():
             for name, value in evaluate(truth, records, iou_type).means().items():
-                self.log(f"{prefix}_{name}", value, prog_bar=name == "map", sync_dist=True)
+                log_at(self, {f"{prefix}_{name}": value}, dataloader_idx, prog_bar=name == "map", sync_dist=True)
+
+
+def _with_boxes(data: DataModule | None) -> DataModule:
+    if data is None or not isinstance(data._batch_task.leading, Detection):
+        raise ValueError("Detector needs a DataModule with boxes, as in trainer.fit(model, CocoDataModule(...)).")
+    return data
 
 
 def _pixels(samples: Sequence[Sample]) -> list[Tensor]:

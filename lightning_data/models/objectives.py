@@ -11,8 +11,8 @@ from torch.nn import functional
 from torchmetrics import MeanMetric, Metric
 from torchmetrics.classification import BinaryF1Score
 
-from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import check_choice, warn
+from lightning_data.models.sets import data_of_stage, metric_at
 from lightning_data.targets.target import LabelKind
 
 _STAGES = "val", "test"
@@ -50,9 +50,10 @@ class Multiclass(nn.Module):
         """(N, outputs) probabilities or values, averaged over the views."""
         return torch.stack([view.softmax(1) for view in views]).mean(0)
 
-    def evaluate(self, stage: str, views: Sequence[Tensor], labels: Tensor) -> dict[str, Any]:
-        """Add a batch to the metrics of a stage, and return them by name."""
-        metrics: dict[str, Any] = {name: metric for name, metric in self.metrics.items() if name.startswith(stage)}
+    def evaluate(self, stage: str, views: Sequence[Tensor], labels: Tensor, dataloader_idx: int = 0) -> dict[str, Any]:
+        """Add a batch to the metrics of its stage and set, and return them by name."""
+        names = f"{stage}_loss", f"{stage}_{self.score}"
+        metrics = {name: metric_at(self.metrics, name, dataloader_idx) for name in names}
         metrics[f"{stage}_loss"].update(self.losses(views, labels).float())
         metrics[f"{stage}_{self.score}"].update(*self._scored(self.predictions(views), labels))
         return metrics
@@ -156,16 +157,17 @@ class Supervised(LightningModule):
 
     def setup(self, stage: str) -> None:
         """Take over the task of the Trainer's DataModule, and for a first fit the scale of its values."""
-        data = getattr(self.trainer, "datamodule", None)
-        if not isinstance(data, DataModule) or stage == "predict":
+        if stage == "predict":
             return
-        kind = data._label_kind
-        if self.task is None:
-            self._set_task(kind, self._outputs)
-        elif kind not in (None, self.task):
-            raise ValueError(f'The model has task="{self.task}", but the data is {kind}. Give both the same task.')
-        if stage == "fit" and isinstance(self.objective, Regression) and not self.objective.mean.any():
-            self.objective.standardise(torch.from_numpy(data.targets("train")))
+        sets = data_of_stage(self, stage)
+        for data in sets:
+            kind = data._label_kind
+            if self.task is None:
+                self._set_task(kind, self._outputs)
+            elif kind not in (None, self.task):
+                raise ValueError(f'The model has task="{self.task}", but the data is {kind}. Give both the same task.')
+        if sets and stage == "fit" and isinstance(self.objective, Regression) and not self.objective.mean.any():
+            self.objective.standardise(torch.from_numpy(sets[0].targets("train")))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take over the task that the weights were trained for."""

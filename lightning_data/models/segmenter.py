@@ -16,6 +16,7 @@ from lightning_data.models.batches import as_floats
 from lightning_data.models.optimizer import one_cycle_adamw
 from lightning_data.models.restoring import Restorable, is_restoring
 from lightning_data.models.segmentation_networks import UNET, UNet, published_network
+from lightning_data.models.sets import data_at, data_of_stage, log_at, metric_at, training_parts
 from lightning_data.tasks.fields import field_names
 from lightning_data.tasks.segmentation.placement import image_sizes
 from lightning_data.tasks.segmentation.predictions import logits_of, original_labels
@@ -74,23 +75,18 @@ class Segmenter(Restorable):
             self.network = published_network(architecture, pretrained and not is_restored, dims[0], num_classes)
         self._chosen_ignore_index = ignore_index
         self.ignore_index = _USUAL_IGNORE_INDEX if ignore_index is None else ignore_index
-        self._field_names: Sequence[str] | None = None
-        self._least_size = 1, 1
-        self._totals = _PixelTotals(num_classes)
+        self._totals = torch.nn.ModuleDict({"pixels": _PixelTotals(num_classes)})
+        self._evaluated: set[int] = set()  # the sets that this pass has met
 
     def setup(self, stage: str) -> None:
-        """Take over the fields and the ``ignore_index`` of the Trainer's DataModule, if that fits the model."""
-        data = getattr(self.trainer, "datamodule", None)
-        self._field_names = None
-        if not isinstance(data, DataModule):
-            return
-        task = data._batch_task.leading
-        if not isinstance(task, Segmentation):
-            raise ValueError("Segmenter needs a DataModule with masks, such as SegmentationDataModule.")
-        self._field_names, self._least_size = field_names(task.returns), task.least_eval_size
-        if stage != "predict":
-            self._check_data(data, self._field_names)
-            self.ignore_index = data._shared_options.ignore_index
+        """Take over the ``ignore_index`` of the Trainer's DataModule, if that fits the model."""
+        for number, data in enumerate(data_of_stage(self, stage)):
+            task = _task_of(data)
+            if stage != "predict":
+                self._check_data(data, field_names(task.returns))
+                if number > 0 and data._shared_options.ignore_index != self.ignore_index:
+                    raise ValueError("The data sets differ in ignore_index. Give all the same.")
+                self.ignore_index = data._shared_options.ignore_index
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, classes, H, W) logits, at the size of the (N, C, H, W) images."""
@@ -102,24 +98,30 @@ class Segmenter(Restorable):
 
     def training_step(self, batch: Any) -> Tensor:
         """The mean loss of the pixels that are not ignored, and 0 if there are none. Substeps are joined."""
-        fields = self._fields(batch)
-        masks = fields["mask"].flatten(0, -3)
-        total, pixels = self._summed_loss(self(fields["image"]), masks)
-        loss = total / pixels.clamp(min=1)
-        self.log("train_loss", loss, prog_bar=True, batch_size=len(masks))
+        losses, rows = [], 0
+        for data, part in training_parts(self, batch):
+            fields = _fields(part, data)
+            masks = fields["mask"].flatten(0, -3)
+            total, pixels = self._summed_loss(self(fields["image"]), masks)
+            losses.append(total / pixels.clamp(min=1))
+            rows += len(masks)
+        loss = torch.stack(losses).mean()
+        self.log("train_loss", loss, prog_bar=True, batch_size=rows)
         return loss
 
-    def validation_step(self, batch: Any) -> None:
+    def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Add a batch to the split's confusion matrix."""
-        self._evaluate(batch)
+        self._evaluate(batch, dataloader_idx)
 
-    def test_step(self, batch: Any) -> None:
+    def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         """Likewise."""
-        self._evaluate(batch)
+        self._evaluate(batch, dataloader_idx)
 
     def on_validation_start(self) -> None:
         """Forget the pixels of any earlier pass, also of one that was interrupted."""
-        self._totals.reset()
+        self._evaluated.clear()
+        for totals in self._totals.values():
+            totals.reset()  # type: ignore[operator]
 
     on_test_start = on_validation_start
 
@@ -131,9 +133,10 @@ class Segmenter(Restorable):
         """Log the same for the test split."""
         self._report("test")
 
-    def predict_step(self, batch: Any) -> Tensor:
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
         """(N, classes, H, W) logits, at the size of the batch's images."""
-        return self._unpadded_logits(self._fields(batch))
+        data = data_at(self, dataloader_idx)
+        return self._unpadded_logits(_fields(batch, data), data)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         """AdamW. Its rate rises and then falls in straight lines, unless the run has no end."""
@@ -154,13 +157,7 @@ class Segmenter(Restorable):
                 'returns=("image", "mask", "original_mask", "placement").'
             )
 
-    def _fields(self, batch: Any) -> Mapping[str, Any]:
-        """A batch's values by the names of their fields. Without a DataModule, a tuple starts with image and mask."""
-        if isinstance(batch, Mapping):
-            return batch if self._field_names is None else dict(zip(self._field_names, batch.values(), strict=True))
-        return dict(zip(self._field_names or ("image", "mask"), batch, strict=False))
-
-    def _unpadded_logits(self, fields: Mapping[str, Any]) -> Tensor:
+    def _unpadded_logits(self, fields: Mapping[str, Any], data: DataModule | None) -> Tensor:
         """The logits of an evaluation batch. With ``placement``, each image has those that it would have alone.
 
         Padding changes the scores near an image's edge, and depends on the other images of the batch.
@@ -168,7 +165,8 @@ class Segmenter(Restorable):
         images = fields["image"]
         if "placement" not in fields:
             return self(images)
-        sizes = np.maximum(image_sizes(fields["placement"]), self._least_size)
+        least_size = (1, 1) if data is None else _task_of(data).least_eval_size
+        sizes = np.maximum(image_sizes(fields["placement"]), least_size)
         if (sizes == images.shape[-2:]).all():
             return self(images)
         padded = []
@@ -182,18 +180,25 @@ class Segmenter(Restorable):
         losses = functional.cross_entropy(logits.float(), masks, ignore_index=self.ignore_index, reduction="none")
         return losses.sum(), (masks != self.ignore_index).sum()
 
-    def _evaluate(self, batch: Any) -> None:
-        fields = self._fields(batch)
-        logits = self._unpadded_logits(fields)
+    def _evaluate(self, batch: Any, dataloader_idx: int) -> None:
+        data = data_at(self, dataloader_idx)
+        fields = _fields(batch, data)
+        logits = self._unpadded_logits(fields, data)
         if fields.get("original_mask") is None:
             pairs: Any = [(fields["mask"], logits.max(1).indices)]
         else:
             pairs = zip(fields["original_mask"], original_labels(logits, fields["placement"]), strict=True)
         matrices = [pixel_confusions(true, found, self.num_classes, self.ignore_index) for true, found in pairs]
-        self._totals.update(torch.stack(matrices).sum(0), *self._summed_loss(logits, fields["mask"]))
+        self._evaluated.add(dataloader_idx)
+        totals = metric_at(self._totals, "pixels", dataloader_idx)
+        totals.update(torch.stack(matrices).sum(0), *self._summed_loss(logits, fields["mask"]))
 
     def _report(self, stage: str) -> None:
-        confusions, loss = self._totals.compute()
+        for dataloader_idx in sorted(self._evaluated):
+            self._report_set(stage, dataloader_idx)
+
+    def _report_set(self, stage: str, dataloader_idx: int) -> None:
+        confusions, loss = metric_at(self._totals, "pixels", dataloader_idx).compute()
         scores = PixelScores(confusions.numpy(force=True))
         miou, accuracy = scores.mean_iou, scores.accuracy
         if not confusions.any():
@@ -201,7 +206,29 @@ class Segmenter(Restorable):
             warn(f"Every pixel of the {stage} batches is ignored or has no mask, so their scores are logged as 0.")
         # Every rank has the same figures. Their maximum, unlike their mean, is not rounded.
         for name, value in {"miou": miou, "pixel_accuracy": accuracy, "loss": loss.item()}.items():
-            self.log(f"{stage}_{name}", value, prog_bar=name == "miou", sync_dist=True, reduce_fx="max")
+            log_at(
+                self,
+                {f"{stage}_{name}": value},
+                dataloader_idx,
+                prog_bar=name == "miou",
+                sync_dist=True,
+                reduce_fx="max",
+            )
+
+
+def _task_of(data: DataModule) -> Segmentation:
+    task = data._batch_task.leading
+    if not isinstance(task, Segmentation):
+        raise ValueError("Segmenter needs a DataModule with masks, such as SegmentationDataModule.")
+    return task
+
+
+def _fields(batch: Any, data: DataModule | None) -> Mapping[str, Any]:
+    """A batch's values by the names of their fields. Without a DataModule, a tuple starts with image and mask."""
+    names = None if data is None else field_names(_task_of(data).returns)
+    if isinstance(batch, Mapping):
+        return batch if names is None else dict(zip(names, batch.values(), strict=True))
+    return dict(zip(names or ("image", "mask"), batch, strict=False))
 
 
 class _PixelTotals(Metric):

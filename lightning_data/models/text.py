@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from lightning_data.models.objectives import Supervised
+from lightning_data.models.sets import log_at, metric_at, training_parts
 from lightning_data.targets.target import LabelKind
 
 _STAGES = "train", "val", "test"
@@ -51,16 +52,16 @@ class TextClassifier(Supervised):
         features = self.convolution(self.embedding(tokens).transpose(1, 2) * real).relu()
         return self.objective(self.head((features * real).amax(2)))
 
-    def training_step(self, batch: Sequence[Tensor]) -> Tensor:
-        return self._step("train", batch)
+    def training_step(self, batch: Any) -> Tensor:
+        return torch.stack([self._step("train", part) for _, part in training_parts(self, batch)]).mean()
 
-    def validation_step(self, batch: Sequence[Tensor]) -> Tensor:
-        return self._step("val", batch)
+    def validation_step(self, batch: Sequence[Tensor], batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        return self._step("val", batch, dataloader_idx)
 
-    def test_step(self, batch: Sequence[Tensor]) -> Tensor:
-        return self._step("test", batch)
+    def test_step(self, batch: Sequence[Tensor], batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        return self._step("test", batch, dataloader_idx)
 
-    def predict_step(self, batch: Sequence[Tensor]) -> Tensor:
+    def predict_step(self, batch: Sequence[Tensor], batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
         """(N, classes) probabilities, or values."""
         inputs = [field for field in batch if field.ndim == 2 and not field.is_floating_point()]
         return self.objective.predictions([self(*inputs)])
@@ -68,17 +69,20 @@ class TextClassifier(Supervised):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), self.lr)
 
-    def _step(self, stage: str, batch: Sequence[Tensor]) -> Tensor:
+    def _step(self, stage: str, batch: Sequence[Tensor], dataloader_idx: int = 0) -> Tensor:
         *inputs, labels = batch
         logits = self(*inputs)
         loss = self._loss(logits, labels)
         if self.task in (None, "multiclass"):
-            accuracy: Any = self.accuracy[f"{stage}_acc"]
+            accuracy = metric_at(self.accuracy, f"{stage}_acc", dataloader_idx)
             accuracy((logits.argmax(1) == labels).float())
             logged = {f"{stage}_loss": loss, f"{stage}_acc": accuracy}
         elif stage == "train":
             logged = {"train_loss": loss}
         else:
-            logged = self.objective.evaluate(stage, [logits], labels)
-        self.log_dict(logged, prog_bar=True, batch_size=len(labels), sync_dist=stage != "train")
+            logged = self.objective.evaluate(stage, [logits], labels, dataloader_idx)
+        if stage == "train":
+            self.log_dict(logged, prog_bar=True, batch_size=len(labels))
+        else:
+            log_at(self, logged, dataloader_idx, prog_bar=True, batch_size=len(labels), sync_dist=True)
         return loss

@@ -157,14 +157,15 @@ class WebDatasetDataModule(DataModule, ShardOptions, DecodeOptions, CaptionOptio
         task = self._batch_task
         mixes = isinstance(task, PictureTask) and task.stack(training=True).mixes
         shards = self._shards()
+        lanes = self._lanes(shards)
         return read_shards(
             shards,
             self._sample_rules(),
             self._indexer(),
             self.lengths,
             self._known_classes(),
-            needs_classes=self._counts_classes or mixes,
-            lanes=self._lanes(shards),
+            needs_classes=self._counts_classes or mixes or lanes is None,
+            lanes=lanes,
         )
 
     def _lanes(self, shards: Mapping[str, Sequence[str]]) -> dict[str, Any] | None:

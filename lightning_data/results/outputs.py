@@ -1,6 +1,7 @@
 """A model's outputs for one step, checked, and joined over the ranks in the order of the split."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,6 +123,9 @@ class Collector:
         if values.shape[:1] != places.shape:
             raise _UnfitError(shape)
         values = values.reshape(len(places), -1)
+        if self.learnt.kind == "multiclass" and not self.learnt.names:  # shards whose classes were never counted
+            numbers = [str(label) for label in range(values.shape[1])]
+            self.learnt = replace(self.learnt, names=numbers)
         if self.learnt.names and values.shape[1] != len(self.learnt.names):
             raise _UnfitError(shape)
         if not np.isfinite(values).all():

@@ -238,6 +238,19 @@ def test_options_that_pick_samples_work_on_local_shards(tmp_path):
         module(tmp_path, balance_classes=True, lanes=2).setup()
 
 
+def test_a_fold_names_the_classes_that_it_loses_though_the_lengths_are_stated(folder):
+    with pytest.warns(ld.DataWarning, match='lost 1 of its 3 classes: "0"'):
+        module(folder, lengths=12, fold_column="cls", fold=0, val_split=None).setup()
+
+
+def test_shards_of_one_name_in_two_splits_have_different_paths(tmp_path):
+    for split in "train", "val":
+        write_shards(tmp_path / split, [4], "{}.tar")
+    data = module(tmp_path, val_split=None, exclude=["val/0.tar/00001"], returns=["path"])
+    assert data.paths() == [f"train/0.tar/0000{n}" for n in range(4)]
+    assert in_order(data, "val") == [[f"val/0.tar/0000{n}" for n in (0, 2, 3)]]
+
+
 @pytest.fixture
 def cut(tmp_path):
     """Shards of 20 samples each. The second ends in the header of its last sample's second file."""

@@ -82,6 +82,17 @@ def short_names(urls: Sequence[str]) -> list[str]:
     return [path[start:] for path in paths]
 
 
+def distinct_names(splits: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """The short names within each split, or among all shards if one name would else stand for two of them."""
+    names = {split: short_names(urls) for split, urls in splits.items()}
+    pairs = {pair for split, urls in splits.items() for pair in zip(names[split], urls, strict=True)}
+    if len(dict(pairs)) == len(pairs):
+        return names
+    every = [url for urls in splits.values() for url in urls]
+    name_of = dict(zip(every, short_names(every), strict=True))
+    return {split: [name_of[url] for url in urls] for split, urls in splits.items()}
+
+
 def _expanded(patterns: Sequence[str], options: _Options) -> list[tuple[str, str]]:
     """Each shard, with the part of its path that may name its split."""
     found: list[tuple[str, str]] = []

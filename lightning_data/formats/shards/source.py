@@ -59,6 +59,7 @@ class ShardSource(SampleSource):
 
     Args:
         urls: The shards.
+        names: What ``path`` calls each.
         lengths: Of each.
         rules: Which fields are what.
         indexer: Opens the shards, and gives their index when it is needed.
@@ -72,6 +73,7 @@ class ShardSource(SampleSource):
     def __init__(
         self,
         urls: Sequence[str],
+        names: Sequence[str],
         lengths: Sequence[StatedLength],
         rules: SampleRules,
         indexer: Indexer,
@@ -80,7 +82,7 @@ class ShardSource(SampleSource):
     ) -> None:
         self._urls, self._lengths, self._rules, self._indexer = urls, lengths, rules, indexer
         self._signatures = [indexed[url].entry.signature if url in indexed else None for url in urls]
-        self._names = short_names(urls)
+        self._names = names
         self._starts = np.cumsum([0, *(length.samples for length in lengths)])
         self._walked = _RecentContents(keeps_all=lanes is None)
         self.store = indexer.store(urls)
@@ -136,7 +138,7 @@ class ShardSource(SampleSource):
         return f"{self.store.describe(shard)}/{contents.keys[number]}"
 
     def fingerprint(self) -> int:
-        return checksum([self._starts, hashes(self._names)])
+        return checksum([self._starts, hashes(short_names(self._urls))])  # whatever other splits there are
 
     def _each(self, rows: np.ndarray, take: Callable[[ShardSample, int], _Value]) -> list[_Value]:
         """What `take` makes of each row's sample and shard. Each shard is opened once."""

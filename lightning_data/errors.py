@@ -25,6 +25,10 @@ class CompanionError(DataError):
         self.row = row
 
 
+class UnskippableError(DataError):
+    """The fault is in what is said of the data and not in a row, so ``on_error="skip"`` does not pass over it."""
+
+
 class DataWarning(UserWarning):
     """The run goes on, but with data or batches that may differ from what was expected."""
 

@@ -14,13 +14,13 @@ from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import TASK_DEPENDS_ON, datamodule, defaults, derived, option
 from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import CaptionOptions, ClassOptions, DecodeOptions, PathLike
-from lightning_data.errors import check_count, warn
+from lightning_data.errors import DataError, check_count, warn
 from lightning_data.explore.info import Info, summarise
 from lightning_data.explore.statistics import Statistics
 from lightning_data.files.trees import is_url
 from lightning_data.formats.shards.addresses import Shards, find_shards, is_shard, patterns_in
 from lightning_data.formats.shards.index import IndexEntry
-from lightning_data.formats.shards.indexing import Indexer
+from lightning_data.formats.shards.indexing import Indexer, has_values
 from lightning_data.formats.shards.lengths import check_lengths
 from lightning_data.formats.shards.reading import read_shards
 from lightning_data.formats.shards.sample import names_field
@@ -214,7 +214,14 @@ class WebDatasetDataModule(DataModule, ShardOptions, DecodeOptions, CaptionOptio
         if output is not None and (is_shard(output.name) or os.path.abspath(output) in urls):
             raise ValueError(f"{output} is named like a shard. Give the index another name, such as shards.index.")
         columns = list(dict.fromkeys(["cls", *self._sample_rules().indexed, *fields]))
-        return [shard.entry for shard in self._indexer().write(urls, columns, output)]
+        indexed = self._indexer().write(urls, columns, output)
+        for field in fields:
+            if not has_values(indexed, field):
+                raise DataError(
+                    f'The shards are indexed, but no sample has a readable value "{field}". Name a txt, cls or npy '
+                    'field, or a JSON value as in "json.label".'
+                )
+        return [shard.entry for shard in indexed]
 
     # Where the lengths are stated and the classes are not, these are only counted for what needs them.
 

@@ -56,7 +56,10 @@ class Info:
             lines += [("", f"{what}: {note:,}" if isinstance(note, int) else f"{what}: {note}") for what, note in notes]
         shape = " x ".join("any" if side is None else str(side) for side in self.dims)
         lines.append(("input", f"{shape} {self.dtype}".strip()))
-        lines.append(("classes", f"{self.num_classes:,}: {listed(self.classes, 10)}" if self.classes else "none"))
+        if self.classes:
+            lines.append(("classes", f"{self.num_classes:,}: {listed(self.classes, 10)}"))
+        elif not any("classes" in notes for notes in self.notes.values()):  # which says why they are unknown
+            lines.append(("classes", "none"))
         distinct_maps = set(self.label_maps.values())
         if len(distinct_maps) == 1:
             lines.append(("label map", distinct_maps.pop()))

@@ -10,7 +10,7 @@ import numpy as np
 from torch.utils.data import Dataset, get_worker_info
 
 from lightning_data import notices
-from lightning_data.errors import CompanionError, DataError, warn
+from lightning_data.errors import CompanionError, DataError, UnskippableError, warn
 from lightning_data.loading.batcher import Batcher, Destination
 from lightning_data.loading.failures import Failures
 from lightning_data.loading.shards import ShardPlaces
@@ -143,6 +143,8 @@ class SplitDataset(Dataset[Any]):
         rows = self.rows[sample.indices]
         try:
             self.batcher.assemble(rows, sample)
+        except UnskippableError:
+            raise
         except DataError as error:
             row = error.row if isinstance(error, CompanionError) else int(rows[0])
             if row is not None:

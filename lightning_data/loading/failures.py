@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from tqdm import tqdm
 
-from lightning_data.errors import DataError, warn
+from lightning_data.errors import DataError, UnskippableError, warn
 from lightning_data.loading.batcher import Batcher
 from lightning_data.loading.workers import usable_cores
 
@@ -48,6 +48,8 @@ class Failures:
             for row in chunk.tolist():
                 try:
                     batcher.check(row)
+                except UnskippableError:
+                    raise
                 except DataError as error:
                     reasons[row] = str(error)
             return reasons

@@ -139,6 +139,15 @@ class Indexer:
         return [repr(signs_of_change(info)) for info in infos]
 
 
+def has_values(shards: Sequence[IndexedShard], column: str) -> bool:
+    """Whether any sample has a value in a column of the index."""
+    for entry, within in shards:
+        (columns,) = within.columns([entry])
+        if any(value is not None for value in columns[column]):
+            return True
+    return False
+
+
 def _saved(saved: SavedIndex, shards: Iterator[tuple[IndexEntry, Columns]]) -> ShardIndex:
     """The new index of a folder: in the cache, or in memory if the cache cannot be written."""
     name = f"The index of {saved.location}"

@@ -10,7 +10,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from lightning_data.columns import Strings, checksum, hashes
-from lightning_data.errors import DataError
+from lightning_data.errors import DataError, UnskippableError
 from lightning_data.files.trees.tree import unreadable
 from lightning_data.formats.shards.addresses import short_names
 from lightning_data.formats.shards.contents import ShardContents
@@ -166,7 +166,7 @@ class ShardSource(SampleSource):
             contents = self._walked.add(shard, ShardContents(file))
         self._check_length(shard, len(contents), contents.fault)
         if self._signatures[shard] not in (None, contents.signature):
-            raise DataError(
+            raise UnskippableError(
                 f"{self.store.describe(shard)} has changed since it was indexed. Run `lightning-data index`."
             )
         return contents
@@ -176,7 +176,7 @@ class ShardSource(SampleSource):
         if fault and not self._rules.skip:
             raise DataError(f"{self.store.describe(shard)} {fault}")
         if found > stated or (found < stated and not fault):
-            raise DataError(
+            raise UnskippableError(
                 f"{self.store.describe(shard)} has {found:,} samples, but {witness} says {stated:,}. Give its length, "
                 f'as in lengths={{"{self._names[shard]}": {found}}}, or count all with `lightning-data index`.'
             )

@@ -70,6 +70,18 @@ def test_a_wrong_length_is_an_error_that_names_the_shard(way, wrong, folder):
         labels(module(folder, **options))
 
 
+@pytest.mark.parametrize("mode", ["train", "eval"])
+def test_a_wrong_length_is_not_skipped(mode, folder):
+    data = module(folder, lengths=[5, 2, 4], on_error="skip", drop_last=False)
+    with pytest.raises(ld.DataError, match=r"^\S+00001.tar has 3 samples"):
+        list(data.loader("train", mode=mode))
+
+
+def test_the_command_refuses_a_field_that_no_sample_has(folder, capsys):
+    assert main(["index", str(folder), "--field", "json.kind", "--field", "json.knid"]) == 2
+    assert 'no sample has a readable value "json.knid"' in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("lengths", "message"), [([5, 3], "2 lengths, but there are 3"), ({"val": 3}, "neither one of the splits")]
 )
@@ -127,6 +139,7 @@ def test_remote_shards_with_stated_lengths_ask_for_the_command(folder, opened):
     data = module(url, lengths=LENGTHS)
     assert labels(data) == [0, 1, 2] * 4
     assert "not counted" in str(data)
+    assert "none" not in str(data).split()
     for needs_all in data.targets, data.class_weights, lambda: data.num_classes:
         with pytest.raises(ld.DataError, match="lightning-data index"):
             needs_all()

@@ -195,7 +195,8 @@ class ShardStore:
     def _client(self, url: str) -> Client:
         # A chain such as zip://a.tar::s3://bucket/a.zip has a file system of its own.
         server = url if "::" in url else "/".join(url.split("/")[:3])
-        return self._clients.setdefault(server, Client(url, self._options))
+        # A new worker, or the first validation, makes its first request in the middle of a run.
+        return self._clients.setdefault(server, Client(url, self._options, patient=True))
 
     def _path(self, shard: int) -> Path:
         return self._cache.path(self._origins[shard].identity)

@@ -33,16 +33,20 @@ _FINAL = (
     KeyError,
 )
 _FINAL_STATUSES = (400, 401, 403, 410)
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 # fsspec forgets its file systems after a fork. One that a worker then collected would close its parent's connections.
 _kept: dict[int, Any] = {}
 
 
 class Client:
-    """The requests to one server. Each process makes its own connections when it first needs them."""
+    """The requests to one server. Each process makes its own connections when it first needs them.
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+    Requests are repeated only briefly until the server has answered once, unless the client is `patient`.
+    """
+
+    def __init__(self, url: str, options: Mapping[str, Any], *, patient: bool = False) -> None:
         self.url, self.options = url, options
-        self._has_answered = False
+        self._is_patient = patient
         # A forked worker keeps its parent's entry, since closing that would close the parent's connections.
         self._connections: dict[int, _Connection] = {}
 
@@ -70,13 +74,13 @@ class Client:
         Returns:
             For each, the result, or an `OSError` that holds no credentials.
         """
-        patience = PATIENCE if self._has_answered else min(PATIENCE, _FIRST_PATIENCE)
+        patience = PATIENCE if self._is_patient else min(PATIENCE, _FIRST_PATIENCE)
         future = asyncio.run_coroutine_threadsafe(self.connection.call_all(method, requests, patience), get_loop())
         try:
             answers = future.result()
         finally:
             future.cancel()  # after Ctrl-C
-        self._has_answered |= any(not isinstance(answer, Exception) for answer in answers)
+        self._is_patient |= any(not isinstance(answer, Exception) for answer in answers)
         self._tell_of_slow_reads()
         return [self.censored(answer) if isinstance(answer, Exception) else answer for answer in answers]
 
@@ -127,7 +131,8 @@ class _Connection:
             while True:
                 try:
                     result = await self._once(method, request)
-                except Exception as error:  # each backend has its own
+                except Exception as raised:  # each backend has its own
+                    error = _outage_behind(raised) or raised
                     if _is_final(error):
                         return error
                     if self._given_up or time.monotonic() + pause > deadline:
@@ -156,6 +161,17 @@ class _Connection:
             except IndexError:
                 self._per_thread.fs = self._open(skip_instance_cache=True)[0]
         return getattr(self._per_thread.fs, method)(**request)
+
+
+def _outage_behind(error: Exception) -> Exception | None:
+    """Asked about a file, fsspec calls it missing whatever is wrong with its HTTP server. This finds the real fault."""
+    cause = error.__cause__
+    if not isinstance(error, FileNotFoundError) or not isinstance(cause, Exception):
+        return None
+    is_unreachable = any(kind.__name__ == "ClientConnectionError" for kind in type(cause).__mro__)  # aiohttp's
+    if is_unreachable or isinstance(cause, asyncio.TimeoutError) or getattr(cause, "status", None) in _PASSING_STATUSES:
+        return cause
+    return None
 
 
 def _is_final(error: Exception) -> bool:

@@ -52,6 +52,9 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(self.server.tamper(len(self.server.requests), content))
 
     def answer(self):
+        if self.server.outage:
+            status = self.server.outage.pop()
+            return self.send_error(status) if status else None
         content = self.server.files.get(self.path)
         if content is None:
             return self.send_error(404)
@@ -70,11 +73,14 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def web():
-    """It serves `files`, and notes each GET in `requests`. `tamper` gets the number and the body of each answer."""
+    """It serves `files`, and notes each GET in `requests`. `tamper` gets the number and the body of each answer.
+
+    Each status in `outage` answers one request. With `None`, the connection is dropped.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as web:
         web.files = {f"/{number}.tar": content for number, content in enumerate(SHARDS)}
         web.urls = [f"http://127.0.0.1:{web.server_port}{path}" for path in web.files]
-        web.requests, web.tamper = [], lambda number, content: content
+        web.requests, web.outage, web.tamper = [], [], lambda number, content: content
         web.serves_ranges = web.tells_versions = True
         threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
         yield web
@@ -318,6 +324,13 @@ def test_a_transfer_that_is_cut_off_goes_on_from_its_last_block(web):
     assert [span for _, span in web.requests] == [
         f"bytes={s}" for s in ("0-39999", *["40000-79999"] * 2, "80000-99999")
     ]
+
+
+@pytest.mark.parametrize("status", [503, None])
+def test_a_server_that_is_down_at_a_readers_first_request_is_waited_for(web, monkeypatch, status):
+    monkeypatch.setattr(client, "_FIRST_PATIENCE", 0)
+    web.outage = [status] * 6
+    assert (read(ShardStore(web.urls), 0), web.outage) == (SHARDS[0], [])
 
 
 def test_a_missing_shard_is_reported_by_its_reader_without_credentials(web, tmp_path):

@@ -1,5 +1,6 @@
 """The order of lanes: a billion samples, each node's share of the shards, and the shuffle of shards sorted by class."""
 
+import gc
 import io
 import random
 import resource
@@ -57,6 +58,7 @@ def write_billion(folder: Path) -> None:
 
 def first_batch(folder: Path, resume: bool) -> float:
     """The CPU-seconds from making a DataModule to having its first batch."""
+    gc.collect()  # of the DataModule before
     start = time.process_time()
     shards = f"{folder}/{{00000..99999}}.tar"
     data = ld.WebDatasetDataModule(train=shards, lengths=10_000, classes=1000, val_split=0.001, num_workers=0)
@@ -67,18 +69,26 @@ def first_batch(folder: Path, resume: bool) -> float:
     return time.process_time() - start
 
 
+def peak_megabytes() -> float:
+    """The most memory that this process has held. Linux counts it in KiB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+
+
 def billion() -> list[tuple[str, str]]:
     """Starting and resuming, and the memory that they take."""
+    imported = peak_megabytes()
     with tempfile.TemporaryDirectory() as folder:
         write_billion(Path(folder))
         ld.WebDatasetDataModule(train=f"{folder}/00000.tar", lengths=10_000, classes=1000, val_split=0).batch()
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # with the libraries and the kernels
+        before = peak_megabytes()  # with the libraries and the kernels
         starting, resuming = first_batch(Path(folder), resume=False), first_batch(Path(folder), resume=True)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        peak = peak_megabytes()
     return [
         ("A billion samples, as rank 1,000 of 1,024: set-up and the first batch (CPU time)", f"{starting:.1f} s"),
         ("Set-up, and resuming at the last step of an epoch", f"{resuming:.1f} s"),
-        ("Peak memory", f"{peak:,.0f} MB, of which {before:,.0f} MB after a batch of one shard"),
+        ("Peak memory after importing PyTorch, Lightning and this library", f"{imported:,.0f} MB"),
+        ("Peak memory after a batch of one shard", f"{before:,.0f} MB"),
+        ("Peak memory after starting and resuming the billion", f"{peak:,.0f} MB"),
     ]
 
 

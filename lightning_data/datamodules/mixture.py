@@ -18,6 +18,7 @@ from lightning_data.datamodules.declaring import (
     COMPARED_ON_RESUME,
     CORPUS_DEPENDS_ON,
     FEED_DEPENDS_ON,
+    TASK_DEPENDS_ON,
     datamodule,
     defaults,
     derived,
@@ -48,6 +49,20 @@ _OF_THE_STREAM = [
     "returns",
 ]
 """The options that the mixture has for all members."""
+
+_UNCALLED_HOOKS = (
+    "train_dataloader",
+    "val_dataloader",
+    "test_dataloader",
+    "predict_dataloader",
+    "on_before_batch_transfer",
+    "transfer_batch_to_device",
+    "on_after_batch_transfer",
+    "state_dict",
+    "load_state_dict",
+    "on_exception",
+)
+"""The hooks that Lightning calls on the mixture alone."""
 
 
 @datamodule
@@ -80,6 +95,7 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
         decoders = {name: own for name, own in self._members.items() if "on_error" in own._offered.affects}
         require_equal({name: own._shared_options.on_error for name, own in decoders.items()}, "on_error={!r}")
         super()._check()
+        vars(self)["_members_derived"] = [member._derived for member in self._members.values()]
 
     @property
     def _members(self) -> dict[str, DataModule]:
@@ -103,20 +119,21 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
     @property
     def _derived(self) -> dict[str, Any]:
         """What has been worked out. A member makes a new such dict when an option of it is set, and so does this."""
-        if "_offered" in vars(self):
-            theirs = [member._derived for member in self._members.values()]
-            before = vars(self).get("_members_derived", theirs)
-            vars(self)["_members_derived"] = theirs
-            if list(map(id, before)) != list(map(id, theirs)):
-                vars(self)["_derived"] = {}
-                vars(self).pop("val_dataloader", None)
-                hyperparameters.update(self, "members", self.members)
-                self._check()
+        if "_offered" in vars(self) and self._a_member_has_changed():
+            vars(self)["_derived"] = {}
+            vars(self).pop("val_dataloader", None)
+            hyperparameters.update(self, "members", self.members)
+            self._check()
         return vars(self)["_derived"]
 
     @_derived.setter
     def _derived(self, values: dict[str, Any]) -> None:
         vars(self)["_derived"] = values
+
+    def _a_member_has_changed(self) -> bool:
+        """Whether the members differ from those that last passed `_check`."""
+        now = [id(member._derived) for member in self._members.values()]
+        return now != [id(derived) for derived in vars(self).get("_members_derived", ())]
 
     def _set_option(self, name: str, value: Any) -> None:
         if name == "members":
@@ -131,10 +148,14 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
 
     # The task, the corpus and the feed.
 
+    def _known_classes(self) -> None:
+        """Merging the members' classes needs their data."""
+
     def _assumed_task(self) -> Task:
         return self._first._assumed_task()
 
-    def _make_task(self) -> MixedTask:
+    @derived(TASK_DEPENDS_ON)
+    def _batch_task(self) -> MixedTask:  # type: ignore[override]
         tasks = {name: member._batch_task for name, member in self._members.items()}
         return MixedTask(tasks, self.returns, self.substeps)
 
@@ -183,6 +204,11 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
             if type(member).setup is not DataModule.setup:  # a user's subclass may make its sources there
                 member.setup(stage=stage)
 
+    def teardown(self, stage: str) -> None:
+        """Have each member release what its ``setup`` took."""
+        for member in self._members.values():
+            member.teardown(stage=stage)
+
     def _before_serving(self, split: str) -> None:
         for name, member in self._members.items():
             if split in self._corpus.members[name].splits:
@@ -195,7 +221,7 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
 
     def info(self) -> Info:
         """Sizes, each member's rows and share, the input's shape and type, classes, ops, and what was left out."""
-        return mixed_info(super().info(), self._feed)
+        return mixed_info(super().info(), self._feed, self._batch_task.members)
 
     def class_weights(self) -> Tensor:
         """(classes,) float32 weights for a loss. Each member's rows count as often as its weight has them served."""
@@ -215,7 +241,7 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
     @property
     def _scorer(self) -> Scorer:
         task = self._batch_task
-        if not (isinstance(task, MixedTask) and isinstance(task.leading, Detection)):
+        if not isinstance(task.leading, Detection):
             return super()._scorer
         return MixedScorer(task.leading, self._corpus, joining.running_split(self.trainer), task.members)
 
@@ -250,15 +276,20 @@ def _checked_members(given: Any) -> list[DataModule] | dict[str, DataModule]:
 def _checked_weights(given: Any, names: Sequence[str]) -> list[float] | dict[str, float] | None:
     if given is None:
         return None
-    if isinstance(given, Mapping):
-        if set(given) != set(names):
-            raise ValueError(f"weights names {list(given)}, but the members are {list(names)}.")
-        return dict(zip(names, _checked_weights([given[name] for name in names], names) or (), strict=True))
+    if not isinstance(given, Mapping):
+        return _checked_numbers(given, len(names))
+    if set(given) != set(names):
+        raise ValueError(f"weights names {list(given)}, but the members are {list(names)}.")
+    numbers = _checked_numbers([given[name] for name in names], len(names))
+    return dict(zip(names, numbers, strict=True))
+
+
+def _checked_numbers(given: Any, count: int) -> list[float]:
     weights = given.tolist() if hasattr(given, "tolist") else given
-    is_list = isinstance(weights, list | tuple) and len(weights) == len(names)
+    is_list = isinstance(weights, list | tuple) and len(weights) == count
     if not (is_list and all(isinstance(one, Real) and 0 <= one < np.inf for one in weights) and any(weights)):
         raise ValueError(
-            f"weights={given!r} must have a number for each of the {len(names)} members. None may be negative, and "
+            f"weights={given!r} must have a number for each of the {count} members. None may be negative, and "
             "not all 0."
         )
     return [float(weight) for weight in weights]
@@ -266,11 +297,14 @@ def _checked_weights(given: Any, names: Sequence[str]) -> list[float] | dict[str
 
 def _check_member(name: str, member: DataModule, mixture: MixtureDataModule) -> None:
     """Refuse a member that cannot be drawn from, and warn of its options that the mixture overrules."""
-    if isinstance(member, MixtureDataModule) or type(member).train_dataloader is not DataModule.train_dataloader:
-        raise ValueError(
-            f"Member {name} is a {type(member).__name__}, which has loaders of its own. A mixture draws from plain "
-            "data sets: list those."
-        )
+    if isinstance(member, MixtureDataModule):
+        raise ValueError(f"Member {name} is a mixture itself. A mixture draws from plain data sets: list those.")
+    for hook in _UNCALLED_HOOKS:
+        if getattr(type(member), hook) is not getattr(DataModule, hook):
+            raise ValueError(
+                f"Member {name}, a {type(member).__name__}, has its own {hook}(), which a mixture never calls. "
+                "Override it in a subclass of MixtureDataModule instead."
+            )
     options, usual = member._shared_options, defaults(CommonOptions)
     for option in _BY_ROW:
         if not _is_default(getattr(options, option), usual[option]):

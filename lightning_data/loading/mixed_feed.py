@@ -37,6 +37,8 @@ class MixedFeed(Feed):
         schedule = super().schedule(split, training, seed, world_size, quietly)
         if not training:
             return schedule
+        if split == "train" and self.member_weights is None and not quietly:
+            self._warn_of_idle_members()
         weights, length = self._weights_of(split), _rows_drawn(schedule)
         counts = apportioned(weights, length)
         for name, weight, count in zip(self.corpus.members, weights, counts, strict=True):
@@ -57,6 +59,14 @@ class MixedFeed(Feed):
         settings = dict(super().settings)
         settings["weights"] = Setting(None if self.member_weights is None else self.shares.round(9).tolist(), "order")
         return settings
+
+    def _warn_of_idle_members(self) -> None:
+        for name, size in zip(self.corpus.members, self.corpus.sizes("train"), strict=True):
+            if not size:
+                warn(
+                    f"Member {name} has no training rows, or none with a label, so it is not trained on. If that is "
+                    "meant, pass weights with 0 for it."
+                )
 
     def _weights_of(self, split: str) -> Sequence[float]:
         sizes = self.corpus.sizes(split)

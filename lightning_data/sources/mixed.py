@@ -66,7 +66,10 @@ class MixedSource(Source):
         """(N,) int64: the member that each of some rows is from."""
         return np.array([part.member for part in self.parts], np.int64)[self.sections.numbers(rows)]
 
+    def section_of(self, source: Source) -> int:
+        """The place of a member's source in `parts`."""
+        return next(number for number, part in enumerate(self.parts) if part.source is source)
+
     def start_of(self, source: Source) -> int:
         """The row at which a member's source begins."""
-        part = next(number for number, part in enumerate(self.parts) if part.source is source)
-        return int(self.sections.starts[part])
+        return int(self.sections.starts[self.section_of(source)])

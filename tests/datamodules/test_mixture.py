@@ -16,7 +16,7 @@ from lightning_data import transforms as T
 from lightning_data.sampling.schedule import Step
 from lightning_data.sampling.shard_layout import ShardLayout
 from lightning_data.sources.arrays import ArraySource
-from tests import painted_regions, trainers
+from tests import painted_objects, painted_regions, trainers
 from tests.layouts import coco
 from tests.released import data as generated
 
@@ -211,6 +211,20 @@ def test_padded_batches_are_filled_up_and_tell_the_member(cocos):
     assert data.statistics().class_counts["train"].all()
 
 
+@pytest.mark.parametrize("target_format", ["torchvision", "huggingface", "padded", "yolo"])
+def test_masks_and_keypoints_are_those_that_each_member_serves_alone(target_format):
+    options = {"target_format": target_format, "batch_size": 8} | ({"pad_to": 128} if target_format == "padded" else {})
+    plain = painted_objects.served([FLOATS], **options)
+    ops = [T.RandomHorizontalFlip(1.0), T.Resize((96, 112)), FLOATS]
+    flipped = painted_objects.served(ops, painted_objects.Painted(1), **options)
+    data = ld.MixtureDataModule([plain, flipped], batch_size=8, num_workers=0)
+    alone = [sample for own in (plain, flipped) for sample in own.samples(own.batch("val"))[:4]]
+    for sample, expected in zip(data.samples(data.batch("val")), alone, strict=True):
+        for name in "pixels", "xyxy", "labels", "masks", "keypoints":
+            assert np.shape(getattr(sample, name)) == np.shape(getattr(expected, name))
+            assert np.allclose(getattr(sample, name), getattr(expected, name), atol=1e-3)
+
+
 def masked(order, **options):
     """Painted regions whose labels are in some order of their colours."""
     names = [painted_regions.Painted.classes[value] for value in order]
@@ -276,6 +290,40 @@ def test_info_tells_the_shares_and_a_change_in_a_member_counts():
     assert torch.equal(pickle.loads(pickle.dumps(data)).batch()[0], data.batch()[0])
 
 
+def test_a_member_that_was_changed_wrongly_stays_refused():
+    data = pair()
+    data.members["real"].balance_classes = True
+    for _ in range(2):
+        with pytest.raises(ValueError, match="Member real has balance_classes"):
+            data.batch()
+    data.members["real"].balance_classes = False
+    assert len(data.batch()[0]) == 10
+
+
+def test_classes_cannot_be_set_on_a_mixture():
+    data = pair()
+    with pytest.warns(ld.DataWarning, match="no option classes"):
+        data.classes = ["other"]
+    assert data.classes == MERGED
+
+
+def test_rows_without_labels_are_told_of():
+    images, _ = shaded(["ant"], 8)
+    plain = {"recipe": ld.Recipe([], []), "val_split": 0}
+    members = {"real": member(["bee"], 8), "raw": ld.ArrayDataModule(images, **plain)}
+    with pytest.warns(ld.DataWarning, match="Member raw has no training rows"):
+        ld.MixtureDataModule(members, batch_size=4).batch()
+    members["raw"] = ld.ArrayDataModule(shaded(["ant"], 8), test=images, predict=images[:2], **plain)
+    notes = ld.MixtureDataModule(members, batch_size=4).info().notes
+    assert notes["test"] == {"raw: rows left out for want of labels": 8}
+
+
+def test_a_shown_sample_names_its_member():
+    figure = pair(shuffle=False, weights=[1, 1]).show(count=2)
+    texts = [text.get_text() for text in figure.findobj(lambda artist: hasattr(artist, "get_text"))]
+    assert {"real: bee", "fake: dog"} <= set(texts)
+
+
 def test_a_plain_data_set_has_each_row_once():
     samples = pair(returns=("image", "label", "member")).dataset()
     assert Counter(samples.collate_fn([samples[n] for n in range(42)])[2].tolist()) == {0: 12, 1: 30}
@@ -289,6 +337,11 @@ def test_predictions_name_the_member_and_the_merged_class(tmp_path):
     trainers.trainer(callbacks=[ld.PredictionFile(tmp_path / "out.csv")]).predict(Shade(), pair())
     lines = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
     assert [(line["path"], line["prediction"]) for line in lines[4:6]] == [("real/val/4", "bee"), ("fake/val/0", "dog")]
+
+
+class Doubling(ld.ArrayDataModule):
+    def on_after_batch_transfer(self, batch, dataloader_idx):
+        return 2 * batch[0], batch[1]
 
 
 def sharded():
@@ -315,6 +368,9 @@ def sharded():
         (lambda: member(["ant"], 8), {"weights": [1, 1e-4]}, "Member 1 would get none"),
         (lambda: [1, 2], {}, r"members\[1\] must be a DataModule"),
         (pair, {}, "list those"),
+        (lambda: Doubling(shaded(["ant"], 8)), {}, r"its own on_after_batch_transfer\(\)"),
+        (lambda: member(["ant"], 8, [T.Views([], [])]), {}, "no Views in train_transforms, but member 1 has 2 Views"),
+        (lambda: member(["ant"], 8), {"returns": ["age"]}, '^Member 0: returns names "age"'),
         (sharded, {}, "Member 1 is in shards"),
     ],
 )

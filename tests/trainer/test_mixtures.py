@@ -5,6 +5,7 @@ import torch
 import yaml
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.cli import LightningCLI
+from lightning.pytorch.utilities import CombinedLoader
 
 import lightning_data as ld
 from lightning_data.cli import main
@@ -61,6 +62,33 @@ def test_a_resume_notices_a_changed_weight_or_member(run, options, message):
         trainers.fitted(mixture(**options), ckpt_path=run[1], max_steps=8)
 
 
+def test_a_members_own_hooks_for_its_data_are_called():
+    calls = []
+
+    class Recording(ld.ArrayDataModule):
+        def prepare_data(self):
+            calls.append("prepare_data")
+
+        def setup(self, stage):
+            calls.append(f"setup {stage.value}")
+
+        def teardown(self, stage):
+            calls.append(f"teardown {stage.value}")
+
+    member = Recording(trainers.rows(12), trainers.rows(3, 1), train_transforms=trainers.AUGMENTING)
+    trainers.fitted(ld.MixtureDataModule([member], batch_size=4, returns=("image", "label", "index")), max_steps=1)
+    assert calls == ["prepare_data", "setup fit", "teardown fit"]
+
+
+def test_a_mixture_keeps_its_shares_beside_a_longer_data_set():
+    mixed = mixture()
+    mixed.returns = ["member"]
+    longer = ld.ArrayDataModule(trainers.rows(80), val_split=0, batch_size=8)
+    batches = ld.CombinedDataModule(train={"mixed": mixed, "longer": longer}).train_dataloader()
+    members = torch.cat([batch["mixed"][0] for batch, *_ in CombinedLoader(batches)])
+    assert members.bincount().tolist() == [60, 20]
+
+
 def test_members_in_memory_must_be_passed_again(run):
     with pytest.raises(ValueError, match=r"load_from_checkpoint\(path, members=...\)"):
         ld.MixtureDataModule.load_from_checkpoint(run[1], weights_only=True)
@@ -94,6 +122,7 @@ def photos(tmp_path, monkeypatch):
 
 def test_a_scripts_checkpoint_holds_the_members_but_no_credentials(photos):
     data, _ = photos
+    data.members[1].train_subset = 12
     trainers.L.Trainer(**SHORT).fit(Classifier(num_classes=3, dims=(3, 8, 8)), data)
     check_saved(data)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from lightning_data.errors import DataError, warn
+from lightning_data.errors import DataError, concerning, warn
 from lightning_data.sampling.keyed import digest
 from lightning_data.splits.mixed import NEW_CATEGORY_IDS, MixedCorpus
 from lightning_data.tasks.captions import Captioning
@@ -41,7 +41,12 @@ def check_tasks(tasks: Mapping[str, Any]) -> None:
     """Refuse members whose batches are laid out differently. It reads no data."""
     kinds = {name: _KINDS[type(task)] for name, task in tasks.items()}
     require_equal(kinds, "{}", "A mixture has one task. To serve several side by side, use CombinedDataModule.")
-    if isinstance(next(iter(tasks.values())), Detection):
+    first = next(iter(tasks.values()))
+    if isinstance(first, PictureTask):
+        for side in "train", "eval":
+            views = {name: _views(task, side == "train") for name, task in tasks.items()}
+            require_equal(views, f"{{}} in {side}_transforms", "They cannot share a batch.")
+    if isinstance(first, Detection):
         for option in "target_format", "category_ids", "masks", "keypoints":
             require_equal({name: getattr(task, option) for name, task in tasks.items()}, f"{option}={{!r}}")
         for option, attribute in ("pad_to", "side"), ("max_boxes", "max_boxes"):
@@ -52,8 +57,12 @@ def check_data(tasks: Mapping[str, Task], corpus: MixedCorpus) -> None:
     """Refuse members whose samples cannot share a batch, or whose ids or labels mean different things."""
 
     def of_each(value: Callable[[Any, Any], Any], split: str | None = None) -> dict[str, Any]:
-        members = {name: own for name, own in corpus.members.items() if split is None or split in own.splits}
-        return {name: value(tasks[name], own) for name, own in members.items() if own.splits}
+        values = {}
+        for name, own in corpus.members.items():
+            if own.splits and (split is None or split in own.splits):
+                with concerning(f"Member {name}"):
+                    values[name] = value(tasks[name], own)
+        return values
 
     first = next(iter(tasks.values()))
     if isinstance(first, TextClassification | Captioning):
@@ -77,6 +86,11 @@ def check_data(tasks: Mapping[str, Task], corpus: MixedCorpus) -> None:
 
 
 _PADDING = "Give all the same sequence_length, and tokenizers that pad alike."
+
+
+def _views(task: PictureTask, training: bool) -> str:
+    stack = task.stack(training)
+    return f"{len(stack.at(0).views)} Views" if stack.has_views else "no Views"
 
 
 def _text(task: Any) -> TextClassification:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lightning_data.decoding.reader import PictureReader
 from lightning_data.decoding.stored import Decoding
+from lightning_data.errors import concerning
 from lightning_data.loading.batcher import Batcher
 from lightning_data.loading.state import Setting, Settings
 from lightning_data.sampling.keyed import digest
@@ -68,18 +69,18 @@ class MixedTask(Task):
 
     def check(self, corpus: Any) -> None:
         for name, task in self.members.items():
-            task.check(corpus.members[name])
+            with concerning(f"Member {name}"):
+                task.check(corpus.members[name])
         agreement.check_data(self.members, corpus)
         if corpus.label_kind == "regression" and any("label_smoothing" in op for op in described(self.mixing[True])):
             raise ValueError('label_smoothing is for classes, and task="regression" has none. Leave it out.')
 
     def batcher(self, corpus: Any, split: str, training: bool) -> Batcher:
         corpus.split(split)
-        sections = {id(part.source): number for number, part in enumerate(corpus.source.parts)}
-        batchers = {
-            sections[id(own.split(split).source)]: task.batcher(own, split, training)
-            for _, task, own in self._having(corpus, split)
-        }
+        batchers = {}
+        for name, task, own in self._having(corpus, split):
+            with concerning(f"Member {name}"):
+                batchers[corpus.source.section_of(own.split(split).source)] = task.batcher(own, split, training)
         if isinstance(self.leading, Detection):
             return MixedDetectionBatcher(corpus.source, batchers, fills_up=self.leading.layout.side is not None)
         mixer = self._mixer(corpus, training)
@@ -104,20 +105,13 @@ class MixedTask(Task):
             samples.update(zip(share.places.tolist(), previews, strict=True))
         ordered = [samples[place] for place in range(len(rows))]
         mixer = self._mixer(corpus, split == "train")
-        return ordered if mixer is None else mixer.previews(ordered, rows, step)
+        if mixer is not None:
+            return mixer.previews(ordered, rows, step)
+        names = [list(self.members)[member] for member in corpus.source.members_of(rows)]
+        return [[_named(view, name) for view in views] for views, name in zip(ordered, names, strict=True)]
 
     def classes(self, corpus: Any) -> Sequence[str]:
         return self.leading.classes(corpus)
-
-    def notes(self, corpus: Any, split: str) -> Mapping[str, int | str]:
-        notes = {}
-        for part in corpus.source.parts:
-            own = {**part.source.notes, **part.source.row_targets.remarks()}
-            member = corpus.members[part.name]
-            if part.origin in member.splits:
-                own |= self.members[part.name].notes(member, part.origin)
-            notes |= {f"{part.name}, {part.origin}: {what}": note for what, note in own.items()}
-        return notes
 
     def described_ops(self) -> Mapping[str, Sequence[str]]:
         lines = {}
@@ -173,6 +167,14 @@ class _MixedReader(PictureReader):
 
     def read(self, rows: np.ndarray) -> list[Any]:
         return self._sections.gather(rows, lambda section, own_rows: self._readers[section].read(own_rows))
+
+
+def _named(preview: Preview, member: str) -> Preview:
+    """The preview with its member's name in front of its caption."""
+    if not preview.caption:
+        return preview._replace(caption=[member])
+    first, *rest = preview.caption
+    return preview._replace(caption=[f"{member}: {first}", *rest])
 
 
 def _plain(returns: Returns) -> Returns:

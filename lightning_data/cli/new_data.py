@@ -1,4 +1,4 @@
-"""``predict -o`` on new images or a new table: from the training data's options to a DataModule of the new rows."""
+"""``predict -o`` on new images, tables or shards: from the training data's options to a DataModule of the new rows."""
 
 import inspect
 from collections.abc import Collection, Mapping
@@ -10,6 +10,7 @@ from lightning_data.cli.targets import has_coco_file
 from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import DecodeOptions
+from lightning_data.datamodules.webdataset import WebDatasetDataModule
 from lightning_data.errors import DataError, warn
 from lightning_data.files.trees import open_tree
 from lightning_data.results.learnt import Learnt
@@ -21,6 +22,7 @@ _FOR_TRAINING_ROWS = (
     *("train_subset", "eval_subset", "exclude", "sample_weights", "balance_classes", "repeats"),
     *("config_name", "revision"),
 )
+_FOR_TRAINING_SHARDS = "data_dir", "train", "val", "test", "lengths", "index"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,24 @@ class NewTable:
         options["dataset"] = {"predict": self.location}
         if options.get("classes") is None:
             options["classes"] = self.checkpoint.data_state.get("classes") or None
+        return cls(**options)
+
+
+@dataclass(frozen=True)
+class NewShards:
+    """Builds the DataModule with the shards of ``--data.predict`` alone. The attributes are as for `NewData`."""
+
+    checkpoint: Checkpoint
+    typed: Collection[str]
+
+    def __call__(self, cls: type[DataModule], **options: Any) -> DataModule:
+        if not issubclass(cls, WebDatasetDataModule):
+            return cls(**options)
+        dropped = {*_FOR_TRAINING_ROWS, *_FOR_TRAINING_SHARDS}.difference(self.typed)
+        options = {name: value for name, value in options.items() if name not in dropped}
+        if options.get("classes") is None and options.get("task") in (None, "multiclass"):
+            saved = self.checkpoint.data_state.get("classes")
+            options["classes"] = saved or self.checkpoint.model_options.get("num_classes")
         return cls(**options)
 
 
@@ -89,7 +109,8 @@ class NewData:
         carried = {name: value for name, value in options.items() if name in CARRIED_OPTIONS}
         if options.get("task") == "segmentation":  # which decides the fields and ops that are allowed
             carried["task"] = "segmentation"
-        if "train" in parameters:  # its rows were in memory, and had the channels that the model takes
+        if "train" in parameters and "data_dir" not in parameters:
+            # Its rows were in memory, and had the channels that the model takes.
             if tuple(self.checkpoint.model_options.get("dims", ()))[:1] == (1,):
                 carried["channels"] = 1
             return DataModule(**carried)
@@ -109,6 +130,9 @@ class NewData:
             check_classes(run.classes, names, scoring=True)
             return Learnt(run.label_kind or "multiclass", names)
         saved = Learnt.of_run(run)
+        if saved is not None and saved.kind == "multiclass" and not saved.names:  # shards whose classes are uncounted
+            count = self.checkpoint.model_options.get("num_classes", 0)
+            return Learnt(saved.kind, [str(label) for label in range(count)])
         if saved is not None:
             return saved
         try:

@@ -21,7 +21,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning_data import datamodules, models
 from lightning_data.cli.checkpoints import Checkpoint
 from lightning_data.cli.configs import find_config
-from lightning_data.cli.new_data import NewData, NewTable
+from lightning_data.cli.new_data import NewData, NewShards, NewTable
 from lightning_data.cli.parsing import Parser, constructors_errors
 from lightning_data.cli.targets import names_table
 from lightning_data.datamodules.base import DataModule
@@ -63,13 +63,13 @@ class _Job:
     Attributes:
         arguments: Those for LightningCLI.
         writer: The callback of ``-o`` or ``--report``.
-        new_data: Builds the DataModule, if the model is to predict on new images or a new table.
+        new_data: Builds the DataModule, if the model is to predict on new images, a new table or new shards.
         has_model_options: The arguments hold the checkpoint's hyperparameters already.
     """
 
     arguments: list[str]
     writer: PredictionFile | EvaluationReport | None = None
-    new_data: NewData | NewTable | None = None
+    new_data: NewData | NewTable | NewShards | None = None
     has_model_options: bool = False
 
 
@@ -164,12 +164,14 @@ def _job(command: str, argv: Sequence[str]) -> _Job:
         if not any(word.startswith("--trainer.logger") for word in words):
             words.append("--trainer.logger=false")  # the file is all that this run leaves
     typed = {flag[1] for flag in map(_DATA_FLAG.match, words) if flag}
-    new_data: NewData | NewTable | None = None
+    new_data: NewData | NewTable | NewShards | None = None
     table, _ = _taken(words, "--data.dataset", "--data.init_args.dataset")
     if location is not None:
         new_data = NewData(location, checkpoint, typed)
     elif isinstance(writer, PredictionFile) and table is not None and names_table(table):
         new_data = NewTable(table, checkpoint, typed)
+    elif isinstance(writer, PredictionFile) and "predict" in typed:
+        new_data = NewShards(checkpoint, typed)
     if has_config:
         if writer is not None:  # a saved config says ckpt_path: null, which would undo a flag that stands before it
             words.append(f"--ckpt_path={checkpoint_path}")

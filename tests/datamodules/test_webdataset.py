@@ -315,6 +315,22 @@ def test_a_fit_gives_a_checkpoint_with_the_shards_and_a_file_of_predictions(fold
     assert {"p_0", "p_1", "p_2"} <= rows[0].keys()
 
 
+def test_the_command_predicts_alike_on_shards_and_on_their_images_as_files(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = module(folder, lengths=12, recipe=None, image_size=8)
+    fitted = trainer(max_steps=1)
+    fitted.fit(Classifier(3, data.dims), data)
+    fitted.save_checkpoint("last.ckpt")
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "k.png").write_bytes(png(200, side=20))
+    write_shard(tmp_path / "new.tar", [{"__key__": "k", "png": png(200, side=20)}])
+    lines = []
+    for given in ["--data.data_dir=new"], ["--data.predict=new.tar"]:
+        assert main(["predict", "--ckpt_path=last.ckpt", "-o", "out.csv", *given]) == 0
+        lines.append((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert lines[0] == [line.removeprefix("new.tar/").replace("k,", "k.png,") for line in lines[1]]
+
+
 @pytest.mark.parametrize("target", ["", "train-{000..003}.tar", "train-*", "train-000.tar"])
 def test_the_commands_recognise_shards(target, folder, capsys):
     assert main(["info", str(folder / target), "--data.label_column=json.kind", "--data.val_split=0"]) == 0

@@ -62,7 +62,7 @@ def given_lengths(splits: Mapping[str, Sequence[str]], given: Lengths | None) ->
     for url, name in zip(every, short_names(every), strict=True):
         for spelling in {url, name, posixpath.basename(name)}:
             by_name[spelling].append(url)
-    found = {}
+    found: dict[str, StatedLength] = {}
     for name in sorted(given, key=lambda name: name not in SPLITS):
         urls = splits.get(name) or by_name.get(name)
         if urls is None:

@@ -60,7 +60,8 @@ def read_shards(
         if needs_classes or len(indexed) == len(every):
             _find_classes(list(sources.values()), rules.label)
         else:
-            next(iter(sources.values())).notes |= {"classes": "not counted, as no shard is read; pass classes="}
+            first = next(iter(sources.values()))
+            first.notes = {**first.notes, "classes": "not counted, as no shard is read; pass classes="}
     return sources
 
 

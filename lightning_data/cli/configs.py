@@ -9,6 +9,7 @@ from lightning_data.errors import did_you_mean
 
 if TYPE_CHECKING:
     from lightning_data.datamodules.base import DataModule
+    from lightning_data.datamodules.combined.datamodule import CombinedDataModule
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -30,7 +31,15 @@ def find_config(config: str | Path) -> Path:
     return shipped()[name]
 
 
-def build_data(config: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> "DataModule":
+def is_combined(section: Any) -> bool:
+    """Whether a config's ``data`` section names `CombinedDataModule`, which is no subclass of `DataModule`."""
+    class_path = section.get("class_path") if hasattr(section, "get") else section
+    return str(class_path).rpartition(".")[2] == "CombinedDataModule"
+
+
+def build_data(
+    config: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()
+) -> "DataModule | CombinedDataModule":
     """The DataModule that ``lightning-data fit`` would build, without the model.
 
     Args:
@@ -41,11 +50,13 @@ def build_data(config: str | Path | Mapping[str, Any], overrides: Sequence[str] 
 
     from lightning_data.cli.parsing import Parser, constructors_errors
     from lightning_data.datamodules.base import DataModule
+    from lightning_data.datamodules.combined.datamodule import CombinedDataModule
 
     datamodules.define_all()
-    parser = Parser()
-    parser.add_subclass_arguments(DataModule, "data", fail_untyped=False, required=True)
     sections = {"data": dict(config)} if isinstance(config, Mapping) else _sections(find_config(config))
+    base = CombinedDataModule if is_combined(sections["data"]) else DataModule
+    parser = Parser()
+    parser.add_subclass_arguments(base, "data", fail_untyped=False, required=True)
     parsed = parser.parse_args(list(overrides), parser.parse_object({"data": sections["data"]}, _skip_validation=True))
     if type(seed := sections.get("seed_everything")) is int:
         seed_everything(seed, verbose=False)

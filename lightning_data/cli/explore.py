@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from lightning_data.cli.targets import parse, parser_for, usual_split
+from lightning_data.cli.targets import parse, parse_any, parser_for, usual_split
 from lightning_data.errors import check_choice, warn
 from lightning_data.files.storage import atomic
 
@@ -15,7 +15,7 @@ def main(command: str, argv: Sequence[str]) -> int:
 
 
 def _info(argv: Sequence[str]) -> int:
-    _, data = parse(parser_for("info", "Print the splits, classes, shape and ops, and what was left out."), argv)
+    _, data = parse_any(parser_for("info", "Print the splits, classes, shape and ops, and what was left out."), argv)
     print(data.info())
     return 0
 
@@ -28,11 +28,19 @@ def _show(argv: Sequence[str]) -> int:
     parser.add_argument("--count", type=int, help="the most rows or augmentations")
     parser.add_argument("--epoch", type=int, default=0, help="from 0")
     parser.add_argument("--step", type=int, default=0, help="the batch within the epoch, from 0")
-    given, data = parse(parser, argv)
+    given, data = parse_any(parser, argv)
+
+    from lightning_data.datamodules.base import DataModule
+
     if given.index is not None and given.step:
         warn("--step is not used, since --index shows one row and not a batch. Leave out one of them.")
-    split = given.split or usual_split(data)
-    figure = data.show(split, index=given.index, count=given.count, epoch=given.epoch, step=given.step)
+    if isinstance(data, DataModule):
+        split = given.split or usual_split(data)
+        figure = data.show(split, index=given.index, count=given.count, epoch=given.epoch, step=given.step)
+    elif given.index is not None:
+        raise ValueError("--index names a row of one data set, and a CombinedDataModule has several. Leave it out.")
+    else:
+        figure = data.show(given.split or data._first_split, count=given.count, epoch=given.epoch, step=given.step)
     with _written(given.output) as draft:
         figure.savefig(draft, dpi=150, format=given.output.suffix[1:] or "png")
     print(f"Wrote {given.output}")

@@ -10,6 +10,7 @@ from lightning_data.errors import did_you_mean
 
 if TYPE_CHECKING:
     from lightning_data.datamodules.base import DataModule
+    from lightning_data.datamodules.combined.datamodule import CombinedDataModule
     from lightning_data.files.trees import Tree
 
 _COCO, _IMAGE_FOLDER = "lightning_data.CocoDataModule", "lightning_data.ImageFolderDataModule"
@@ -43,6 +44,19 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
 
 
 def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argparse.Namespace, "DataModule"]:
+    """As `parse_any`, for a command that works on one data set."""
+    arguments, data = parse_any(parser, argv)
+
+    from lightning_data.datamodules.base import DataModule
+
+    if not isinstance(data, DataModule):
+        raise ValueError(f"{parser.prog} takes one data set, not a CombinedDataModule. Give it a config of one member.")
+    return arguments, data
+
+
+def parse_any(
+    parser: argparse.ArgumentParser, argv: Sequence[str]
+) -> tuple[argparse.Namespace, "DataModule | CombinedDataModule"]:
     """The command's own arguments, and the data. Nothing heavy is imported unless the arguments are sound."""
     overrides, own = [], []
     words = iter(argv)

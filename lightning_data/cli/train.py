@@ -20,7 +20,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from lightning_data import datamodules, models
 from lightning_data.cli.checkpoints import Checkpoint
-from lightning_data.cli.configs import find_config
+from lightning_data.cli.configs import find_config, is_combined
 from lightning_data.cli.new_data import NewData, NewShards, NewTable
 from lightning_data.cli.parsing import Parser, constructors_errors
 from lightning_data.cli.targets import names_table
@@ -95,6 +95,11 @@ class _CLI(SavesOnlyTakenLinks, LightningCLI):
         for key, value in self._withheld.items():
             self.config[key] = value
         if self._job.new_data is not None:
+            if is_combined(self.config.get(f"{self.config.subcommand}.data")):
+                raise ValueError(
+                    "The members of a CombinedDataModule may each prepare new data differently. Name it as the "
+                    "predict member in a --config, or in Python use NewImages(folder, like=a_member)."
+                )
             self.parser.add_instantiator(self._job.new_data, DataModule, prepend=True)
 
     def instantiate_classes(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.combined.datamodule import CombinedDataModule
 from lightning_data.errors import listed, warn
 from lightning_data.results.destination import checked_folder, checked_path, names_folder, new_folder, text_file
 from lightning_data.results.learnt import Learnt
@@ -44,6 +45,11 @@ class PredictionFile(Callback):
         data = getattr(trainer, "datamodule", None)
         if isinstance(data, DataModule):
             self._fitted = {id(pl_module): Learnt.of_run(data._run)}
+        elif isinstance(data, CombinedDataModule):
+            each = (Learnt.of_run(member._run) for member in data.members().values())
+            labelled = [learnt for learnt in each if learnt is not None]
+            if labelled and all(learnt == labelled[0] for learnt in labelled):
+                self._fitted = {id(pl_module): labelled[0]}
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         collector = Collector(

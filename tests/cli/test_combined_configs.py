@@ -43,6 +43,8 @@ def test_the_command_fits_and_validates_and_the_checkpoint_restores_the_members(
         printed = capsys.readouterr().out
         assert "val_accuracy/plain" in printed
         assert "val_accuracy/flipped" in printed
+    assert main(["predict", "--ckpt_path", str(path), "-o", "new.csv", "--data.data_dir", "."]) == 2
+    assert "may each prepare new data differently" in capsys.readouterr().err
     loaded = ld.CombinedDataModule.load_from_checkpoint(path)
     assert {name: len(part[0]) for name, part in loaded.batch().items()} == {"small": 8, "large": 16}
     assert list(loaded.members("val")) == ["plain", "flipped"]
@@ -70,3 +72,13 @@ def test_a_checkpoint_of_a_script_restores_the_members_and_their_seed(tmp_path):
     run.save_checkpoint(tmp_path / "run.ckpt")
     loaded = ld.CombinedDataModule.load_from_checkpoint(tmp_path / "run.ckpt")
     assert torch.equal(loaded.batch(step=4)["b"][0], data.batch(step=4)["b"][0])
+
+
+def test_info_and_show_take_the_config_and_commands_for_one_data_set_say_so(tmp_path, capsys):
+    config = written(tmp_path, data={"class_path": "CombinedDataModule", "init_args": MEMBERS})
+    assert main(["info", config]) == 0
+    assert "flipped: DigitsDataModule" in capsys.readouterr().out
+    assert main(["show", config, "--count=4", "-o", str(tmp_path / "batch.png")]) == 0
+    assert (tmp_path / "batch.png").is_file()
+    assert main(["audit", config]) == 2
+    assert "takes one data set" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """Several DataModules side by side."""
 
 import copy
+import csv
 import pickle
 import warnings
 from collections import Counter
@@ -19,6 +20,7 @@ from lightning_data.loading import side_by_side
 from lightning_data.loading.workers import DefaultWorkers
 from lightning_data.sampling.paced import Pace, PacedSchedule
 from lightning_data.sampling.schedule import BatchSize, Position, Schedule
+from tests.layouts.webdataset import write_shards
 from tests.trainers import Model, fitted, in_ranks, rows, strict, summary, tiny, trainer
 
 
@@ -145,6 +147,65 @@ def test_a_resumed_run_reaches_the_uninterrupted_weights(tmp_path, options, epoc
         rest = resumed(pair(epoch_of=epoch_of), path, max_epochs=2, **options)
         assert rest.seen == whole.seen[-len(rest.seen) :]
         assert rest.weights() == whole.weights()
+
+
+def test_a_mixture_and_shards_are_members_that_resume_exactly(tmp_path):
+    write_shards(tmp_path / "shards", [5, 7, 4])
+    write_shards(tmp_path / "shards", [5], "val-{:03d}.tar", 16)
+
+    def combined():
+        options = {"returns": ("image", "label", "index"), "batch_size": 4, "num_workers": 0}
+        parts = [ld.ArrayDataModule(rows(12, seed), val=rows(3)) for seed in range(2)]
+        small = ld.Recipe(*[[ld.transforms.CenterCrop(4), ld.transforms.ToRange(0, 1)]] * 2)
+        members = {
+            "mixture": ld.MixtureDataModule(parts, **options),
+            "shards": ld.WebDatasetDataModule(tmp_path / "shards", recipe=small, **options),
+        }
+        return ld.CombinedDataModule(members, members)
+
+    class TwoClasses(Both):
+        def training_step(self, batch, batch_idx):
+            return super().training_step({name: (x, y % 2, at) for name, (x, y, at) in batch.items()}, batch_idx)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*different labels")
+        whole = fitted(combined(), TwoClasses(), max_epochs=2, **every_step(tmp_path / "saved"))
+        rest = fitted(combined(), TwoClasses(), tmp_path / "saved/5.ckpt", max_epochs=2)
+    assert len(indices(whole.seen[:6], "mixture")) == len(set(indices(whole.seen[:6], "mixture"))) == 24
+    assert sorted(indices(whole.seen[:4], "shards")) == list(range(16))
+    assert whole.validated[0] == {"mixture": [*range(6)], "shards": [*range(5)]}
+    assert (rest.seen, rest.weights()) == (whole.seen[5:], whole.weights())
+
+
+def test_labelled_and_unlabelled_batches_are_each_finished_in_their_own_way():
+    class Recording(Model):
+        def training_step(self, batch, batch_idx):
+            self.seen.append(batch)
+            return self(batch["labelled"][0]).sum()
+
+    images, labels = rows(8)
+    options = {"val_split": 0, "shuffle": False, "num_workers": 0}
+    labelled = ld.ArrayDataModule((images, labels), batch_size=2, **options)
+    signed = [ld.transforms.ToRange(-1, 1)]
+    unlabelled = ld.ArrayDataModule(images, batch_size=8, returns=("image",), train_transforms=signed, **options)
+    data = ld.CombinedDataModule({"labelled": labelled, "unlabelled": unlabelled})
+    seen = fitted(data, Recording(), max_epochs=1).seen
+    pixels = torch.from_numpy(images).permute(0, 3, 1, 2) / 255
+    torch.testing.assert_close(torch.cat([batch["labelled"][0] for batch in seen]), pixels)
+    assert torch.cat([batch["labelled"][1] for batch in seen]).tolist() == labels.tolist()
+    for batch in seen:
+        torch.testing.assert_close(batch["unlabelled"][0], pixels * 2 - 1)
+
+
+def test_a_prediction_file_has_the_trained_names_and_covers_one_set(tmp_path):
+    model, run = classifier(), trainer(max_steps=1, callbacks=[ld.PredictionFile(tmp_path / "found.csv")])
+    run.fit(model, ld.CombinedDataModule({"pets": named("cat", "dog")}, named("cat", "dog")))
+    new = ld.ArrayDataModule(predict=rows(3)[0], returns=("image",), num_workers=0)
+    run.predict(model, ld.CombinedDataModule(predict={"new": new}))
+    header, *lines = csv.reader((tmp_path / "found.csv").read_text("utf-8-sig").splitlines())
+    assert (header[-2:], len(lines)) == (["p_cat", "p_dog"], 3)
+    with pytest.raises(ValueError, match='covers one data set, but there are 2: "seven", "five"'):
+        run.predict(model, pair())
 
 
 def test_workers_change_no_batch():

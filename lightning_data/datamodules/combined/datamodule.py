@@ -1,7 +1,7 @@
 """The DataModule that serves several others side by side."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lightning.pytorch import LightningDataModule, Trainer
@@ -150,14 +150,20 @@ class CombinedDataModule(LightningDataModule):
     @property
     def vocab_size(self) -> int:
         """For text: every token id is below this. Members that count words all use those of the first."""
-        sizes = [member.vocab_size for _, _, member in self._with_shared_words(SPLITS) if member._text_task]
-        if not sizes:
+        texts = [member for _, _, member in self._distinct() if member._text_task is not None]
+        if not texts:
             raise AttributeError("Only text has a vocab_size, and this data holds images.")
-        return max(sizes)
+        for member in texts:
+            self._share_words(member)
+        return max(member.vocab_size for member in texts)
+
+    @property
+    def _first_split(self) -> str:
+        return next(split for split in SPLITS if self._members[split])
 
     def _agreed(self, what: str, value_of: Callable[[DataModule], _Value]) -> _Value | None:
         """What the training members have in common, or without any those of the first split that has members."""
-        split = next(split for split in SPLITS if self._members[split])
+        split = self._first_split
         values = {name: value for name, value in self._each(split, value_of).items() if value}
         first = next(iter(values), UNNAMED)
         for name, value in values.items():
@@ -190,15 +196,13 @@ class CombinedDataModule(LightningDataModule):
                 found.setdefault(id(member), (split, name, member))
         return list(found.values())
 
-    def _with_shared_words(self, splits: Collection[str]) -> Iterator[tuple[str, str, DataModule]]:
-        """As `_distinct`. A member that counts words is first given the ids that the model is trained with."""
-        for split, name, member in self._distinct(splits):
-            with naming(split, name):
-                if member._text_task is not None:
-                    texts = (other for _, _, other in self._distinct() if other._text_task is not None)
-                    if (first := next(texts)) is not member or self._words:
-                        member._take_words({"words": self._words or first._counted_words})
-            yield split, name, member
+    def _share_words(self, member: DataModule) -> None:
+        """Give a member that counts words the ids that the model is trained with."""
+        if member._text_task is None:
+            return
+        first = next(other for _, _, other in self._distinct() if other._text_task is not None)
+        if self._words or member is not first:
+            member._take_words({"words": self._words or first._counted_words})
 
     # Lightning's hooks.
 
@@ -218,8 +222,9 @@ class CombinedDataModule(LightningDataModule):
             self._served(splits[0])
         if stage == TrainerFn.FITTING:
             self._words = None
-        for split, name, member in self._with_shared_words(splits):
+        for split, name, member in self._distinct(splits):
             with in_role(split, name, member):
+                self._share_words(member)
                 member.setup(stage=stage)
         if trainer is not None and stage == TrainerFn.FITTING:
             self._begin_fit(trainer)
@@ -339,10 +344,12 @@ class CombinedDataModule(LightningDataModule):
             is_trained = member in self._members["train"].values() and member._run.classes is not None
             if self._trained and not is_trained:  # its loader compares these with its own
                 member._run.take_labels(most_alike(member.classes, self._trained))
-            hook = getattr(member, f"{split}_dataloader") or (lambda: member.loader(split))  # which says what it lacks
+            hook = getattr(member, f"{split}_dataloader")
+            if hook is None:
+                return member.loader(split)  # whose error says why there is no validation split
             return hook()
 
-        list(self._with_shared_words([split]))
+        self._each(split, self._share_words)
         if not self._trained and split != "predict":
             warn_of_other_labels(split, self._each(split, lambda member: member.classes))
         loaders = self._each(split, loader_of)
@@ -359,7 +366,7 @@ class CombinedDataModule(LightningDataModule):
 
     def batch(self, split: str = "train", *, epoch: int = 0, step: int = 0, world_size: int | None = None) -> Any:
         """A dict with one global batch of each member of a split, as `DataModule.batch` gives it."""
-        list(self._with_shared_words([split]))
+        self._each(split, self._share_words)
         if split != "train":
             batches = self._each(
                 split, lambda member: member.batch(split, epoch=epoch, step=step, world_size=world_size)
@@ -378,7 +385,7 @@ class CombinedDataModule(LightningDataModule):
         """A matplotlib figure of the front of each member's `batch`, under its name. See `DataModule.show`."""
         from lightning_data.explore.samples import show
 
-        list(self._with_shared_words([split]))
+        self._each(split, self._share_words)
         if split != "train":
             figures = self._each(split, lambda member: member.show(split, count=count, epoch=epoch, step=step))
         else:

@@ -12,6 +12,8 @@ _PUBLIC_OPTIONS = ("endpoint_url", "region_name", "host", "profile")
 
 def without_credentials(text: str) -> str:
     """Text whose URLs have lost their user, their password and their query, which is where signatures go."""
+    if "@" not in text and "?" not in text:
+        return text
     return _QUERY.sub(r"\1", _LOGIN.sub(r"\1", text))
 
 

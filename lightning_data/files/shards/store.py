@@ -38,7 +38,7 @@ class ShardStore:
     Nothing is read until a shard is asked for. A store can be pickled, and survives a fork.
 
     Args:
-        urls: The path or fsspec URL of each shard.
+        urls: The absolute path or the fsspec URL of each shard.
         storage_options: For fsspec.
         cache_folder: Where the cache is kept, if not in the package's cache folder.
         cache_bytes: The most that the cache may hold.
@@ -52,7 +52,7 @@ class ShardStore:
         cache_folder: str | os.PathLike | None = None,
         cache_bytes: int | None = None,
     ) -> None:
-        self._urls = [os.fspath(url) if is_url(url) else local_path(url) for url in urls]
+        self._urls = list(map(os.fspath, urls))
         self._options = storage_options or {}
         folder = storage.cache_folder() if cache_folder is None else Path(local_path(cache_folder))
         self._cache = ShardCache(folder, CACHE_BYTES if cache_bytes is None else cache_bytes)

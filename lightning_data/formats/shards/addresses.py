@@ -4,9 +4,8 @@ import glob
 import os
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
 from braceexpand import braceexpand
@@ -56,14 +55,14 @@ def find_shards(
         storage_options: For fsspec.
     """
     if not given:
-        return _by_split(_expanded(patterns_in(data_dir, "data_dir"), storage_options))
+        return _by_split(*_expanded(patterns_in(data_dir, "data_dir"), storage_options))
     splits = {}
     for split, shards in given.items():
         patterns = patterns_in(shards, split)
         if data_dir is not None:
             (root,) = patterns_in(data_dir, "data_dir")
             patterns = [pattern if is_url(pattern) else posixpath.join(root, pattern) for pattern in patterns]
-        splits[split] = [url for url, _ in _expanded(patterns, storage_options)]
+        splits[split], _ = _expanded(patterns, storage_options)
     for split in splits.keys() - {"train", "predict"}:
         if shared := sorted(set(splits[split]).intersection(splits.get("train", ()))):
             warn(f"train and {split} share {len(shared):,} shard(s), such as {without_credentials(shared[0])}.")
@@ -75,55 +74,70 @@ def is_shard(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def short_names(urls: Sequence[str]) -> list[str]:
+def common_folder(urls: Sequence[str]) -> str:
+    """The deepest folder that all shards are in, with a slash at its end and without credentials."""
+    prefix = os.path.commonprefix(list(map(without_credentials, urls)))  # noqa: RUF071 (they may be URLs)
+    return prefix[: prefix.rfind("/") + 1]
+
+
+def name_below(folder: str, url: str) -> str:
+    """The path of a shard below a `common_folder`."""
+    return without_credentials(url).removeprefix(folder)
+
+
+def short_names(urls: Sequence[str]) -> Iterator[str]:
     """The path of each shard below the folder that all are in."""
-    paths = [without_credentials(url) for url in urls]
-    start = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071 (they may be URLs)
-    return [path[start:] for path in paths]
+    folder = common_folder(urls)
+    return (name_below(folder, url) for url in urls)
 
 
-def distinct_names(splits: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """The short names within each split, or among all shards if one name would else stand for two of them."""
-    names = {split: short_names(urls) for split, urls in splits.items()}
-    pairs = {pair for split, urls in splits.items() for pair in zip(names[split], urls, strict=True)}
-    if len(dict(pairs)) == len(pairs):
-        return names
-    every = [url for urls in splits.values() for url in urls]
-    name_of = dict(zip(every, short_names(every), strict=True))
-    return {split: [name_of[url] for url in urls] for split, urls in splits.items()}
+def naming_folders(splits: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The common folder of each split, or that of all shards if one name would else stand for two of them."""
+    folders = {split: common_folder(urls) for split, urls in splits.items()}
+    if len(set(folders.values())) == 1:
+        return folders
+    url_of: dict[str, str] = {}
+    for split, urls in splits.items():
+        if any(url_of.setdefault(name_below(folders[split], url), url) != url for url in urls):
+            return dict.fromkeys(splits, common_folder([url for own in splits.values() for url in own]))
+    return folders
 
 
-def _expanded(patterns: Sequence[str], options: _Options) -> list[tuple[str, str]]:
-    """Each shard, with the part of its path that may name its split."""
-    found: list[tuple[str, str]] = []
+def _expanded(patterns: Sequence[str], options: _Options) -> tuple[list[str], dict[str, str]]:
+    """The shards, and for those that were found in a folder, their paths within it."""
+    urls: list[str] = []
+    within: dict[str, str] = {}
     for pattern in patterns:
         for location in _without_braces(pattern):
             if _is_glob(location):
-                found += [(url, "") for url in _matches(location, options)]
+                urls += _matches(location, options)
             elif _is_folder(location, options):
-                found += _in_folder(location, open_tree(location, options))
+                found = _in_folder(location, open_tree(location, options))
+                urls += found
+                within |= found
             else:
-                found.append((location if is_url(location) else local_path(location), ""))
-    urls = [url for url, _ in found]
-    if len(set(urls)) < len(urls):
-        repeated = without_credentials(Counter(urls).most_common(1)[0][0])
-        raise DataError(f"{repeated} is named more than once. To train on some data more often, use a mixture.")
-    return [(url, below or name) for (url, below), name in zip(found, short_names(urls), strict=True)]
+                urls.append(location if is_url(location) else local_path(location))
+    for url, following in pairwise(sorted(urls)):
+        if url == following:
+            shown = without_credentials(url)
+            raise DataError(f"{shown} is named more than once. To train on some data more often, use a mixture.")
+    return urls, within
 
 
-def _without_braces(pattern: str) -> list[str]:
+def _without_braces(pattern: str) -> Iterable[str]:
     if "{" not in pattern or os.path.exists(pattern):
         return [pattern]
     shown = without_credentials(pattern)
     try:
         # Each range is held whole before the first name comes.
-        longest = max((abs(int(last) - int(first)) for first, last in _RANGE.findall(pattern)), default=0)
-        names = list(islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1)) if longest < MAX_SHARDS else None
+        count = max((abs(int(last) - int(first)) + 1 for first, last in _RANGE.findall(pattern)), default=0)
+        if count <= MAX_SHARDS:
+            count = sum(1 for _ in islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1))
     except (ValueError, RecursionError):
         raise DataError(f'The braces of {shown} cannot be expanded. Write them as in "{{000..127}}".') from None
-    if names is None or len(names) > MAX_SHARDS:
+    if count > MAX_SHARDS:
         raise DataError(f"{shown} stands for more than the limit of {MAX_SHARDS:,} shards.")
-    return names
+    return braceexpand(pattern, escape=False)
 
 
 def _is_glob(location: str) -> bool:
@@ -139,6 +153,8 @@ def _is_folder(location: str, options: _Options) -> bool:
     if ":/" in location[2:] and not location.startswith("file://"):  # it is not shown, as it may hold a password
         raise DataError("A URL has lost a slash, as happens in a Path. Pass it as a string.")
     path = local_path(location)
+    if os.path.isfile(path):
+        return False
     if not os.path.exists(path):
         raise DataError(f"{path} does not exist. A range such as {{000..127}} includes both of its ends.")
     return os.path.isdir(path)
@@ -176,19 +192,19 @@ def _matches(pattern: str, options: _Options) -> list[str]:
     return sorted(urls)
 
 
-def _in_folder(location: str, tree: Tree) -> list[tuple[str, str]]:
+def _in_folder(location: str, tree: Tree) -> dict[str, str]:
     paths = list(filter(is_shard, tree.files()))
     if not paths:
         raise DataError(f"{tree.location} has no shards: no file in it ends with {listed(SUFFIXES)}.")
     root = location.rstrip("/") if is_url(location) else tree.location
-    return [(f"{root}/{path}", path) for path in paths]
+    return {f"{root}/{path}": path for path in paths}
 
 
-def _by_split(found: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
+def _by_split(urls: Sequence[str], within: Mapping[str, str]) -> dict[str, list[str]]:
     """Shards whose names say nothing are for training, unless others are named for that."""
     splits: dict[str | None, list[str]] = {}
-    for url, name in found:
-        splits.setdefault(_split_of(name), []).append(url)
+    for url, name in zip(urls, short_names(urls), strict=True):
+        splits.setdefault(_split_of(within.get(url, name)), []).append(url)
     if None in splits:
         if "train" in splits:
             raise DataError(

@@ -72,7 +72,7 @@ class Indexer:
             return [shard for folder, own in folders for shard in self._from_cache(folder, own, columns, None, True)]
         try:
             with atomic(output) as draft, draft.open("wb") as file:
-                write_index(file, self._scanned(urls, short_names(urls), [""] * len(urls), columns))
+                write_index(file, self._scanned(urls, list(short_names(urls)), [""] * len(urls), columns))
         except OSError as error:
             raise DataError(f"{output} cannot be written: {error.strerror}.") from None
         return self._from_named(str(output), urls, columns)

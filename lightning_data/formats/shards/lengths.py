@@ -68,17 +68,18 @@ def given_lengths(splits: Mapping[str, Sequence[str]], given: Lengths | None) ->
         if urls is None:
             raise DataError(
                 f'lengths names "{without_credentials(str(name))}", which is neither one of the splits '
-                f"{listed(list(splits))} nor one of the shards {listed(short_names(every), 3)}."
+                f"{listed(list(splits))} nor one of the shards {listed(list(short_names(every)), 3)}."
             )
         found |= _spread(given[name], urls, f'lengths["{without_credentials(name)}"]')
     return found
 
 
 def _spread(value: int | Sequence[int], urls: Sequence[str], what: str) -> dict[str, StatedLength]:
-    counts = [value] * len(urls) if isinstance(value, int) else value
-    if len(counts) != len(urls):
-        raise DataError(f"{what} lists {len(counts):,} lengths, but there are {len(urls):,} shards.")
-    return {url: StatedLength(count, what) for url, count in zip(urls, counts, strict=True)}
+    if isinstance(value, int):
+        return dict.fromkeys(urls, StatedLength(value, what))
+    if len(value) != len(urls):
+        raise DataError(f"{what} lists {len(value):,} lengths, but there are {len(urls):,} shards.")
+    return {url: StatedLength(count, what) for url, count in zip(urls, value, strict=True)}
 
 
 def published_lengths(urls: Sequence[str], storage_options: Mapping[str, Any] | None) -> dict[str, StatedLength]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning_data.errors import DataError, warn
 from lightning_data.files.credentials import without_credentials
-from lightning_data.formats.shards.addresses import distinct_names
+from lightning_data.formats.shards.addresses import naming_folders
 from lightning_data.formats.shards.indexing import IndexedShard, Indexer
 from lightning_data.formats.shards.lengths import Lengths, StatedLength, given_lengths, published_lengths
 from lightning_data.formats.shards.source import SampleRules, ShardSource
@@ -48,10 +48,10 @@ def read_shards(
             raise DataError(f"{name} has {entry.samples:,} samples, but {stated[url].witness} says 0.")
         stated[url] = StatedLength(entry.samples, "its index")
 
-    sources, names = {}, distinct_names(splits)
+    sources, folders = {}, naming_folders(splits)
     for split, urls in splits.items():
         counts = [stated[url] for url in urls]
-        sources[split] = source = ShardSource(urls, names[split], counts, rules, indexer, indexed, lanes)
+        sources[split] = source = ShardSource(urls, folders[split], counts, rules, indexer, indexed, lanes)
         if not len(source):
             raise DataError(f"The {split} shards, such as {without_credentials(urls[0])}, have no samples.")
         source.classes = classes

@@ -12,7 +12,7 @@ import numpy as np
 from lightning_data.columns import Strings, checksum, hashes
 from lightning_data.errors import DataError, UnskippableError
 from lightning_data.files.trees.tree import unreadable
-from lightning_data.formats.shards.addresses import short_names
+from lightning_data.formats.shards.addresses import name_below, short_names
 from lightning_data.formats.shards.contents import ShardContents
 from lightning_data.formats.shards.indexing import IndexedShard, Indexer
 from lightning_data.formats.shards.labels import Numbering, ShardLabels
@@ -59,7 +59,7 @@ class ShardSource(SampleSource):
 
     Args:
         urls: The shards.
-        names: What ``path`` calls each.
+        folder: ``path`` names each shard by its path below this.
         lengths: Of each.
         rules: Which fields are what.
         indexer: Opens the shards, and gives their index when it is needed.
@@ -73,7 +73,7 @@ class ShardSource(SampleSource):
     def __init__(
         self,
         urls: Sequence[str],
-        names: Sequence[str],
+        folder: str,
         lengths: Sequence[StatedLength],
         rules: SampleRules,
         indexer: Indexer,
@@ -82,7 +82,7 @@ class ShardSource(SampleSource):
     ) -> None:
         self._urls, self._lengths, self._rules, self._indexer = urls, lengths, rules, indexer
         self._signatures = [indexed[url].entry.signature if url in indexed else None for url in urls]
-        self._names = names
+        self._folder = folder
         self._starts = np.cumsum([0, *(length.samples for length in lengths)])
         self._walked = _RecentContents(keeps_all=lanes is None)
         self.store = indexer.store(urls)
@@ -125,7 +125,7 @@ class ShardSource(SampleSource):
 
     def read_fields(self, rows: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray | list[str]]:
         def values(sample: ShardSample, shard: int) -> list[Any]:
-            return [f"{self._names[shard]}/{sample.key}" if name == "path" else sample.value(name) for name in names]
+            return [f"{self._name(shard)}/{sample.key}" if name == "path" else sample.value(name) for name in names]
 
         columns = zip(names, zip(*self._each(rows, values), strict=True), strict=True)
         return {name: as_column(column, name, lambda place: self.describe(rows[place])) for name, column in columns}
@@ -139,6 +139,9 @@ class ShardSource(SampleSource):
 
     def fingerprint(self) -> int:
         return checksum([self._starts, hashes(short_names(self._urls))])  # whatever other splits there are
+
+    def _name(self, shard: int) -> str:
+        return name_below(self._folder, self._urls[shard])
 
     def _each(self, rows: np.ndarray, take: Callable[[ShardSample, int], _Value]) -> list[_Value]:
         """What `take` makes of each row's sample and shard. Each shard is opened once."""
@@ -178,7 +181,7 @@ class ShardSource(SampleSource):
         if found > stated or (found < stated and not fault):
             raise UnskippableError(
                 f"{self.store.describe(shard)} has {found:,} samples, but {witness} says {stated:,}. Give its length, "
-                f'as in lengths={{"{self._names[shard]}": {found}}}, or count all with `lightning-data index`.'
+                f'as in lengths={{"{self._name(shard)}": {found}}}, or count all with `lightning-data index`.'
             )
 
     # What needs the index.
@@ -232,7 +235,7 @@ class ShardSource(SampleSource):
     def _column(self, name: str) -> Any:
         if name == "path":
             return Strings.of(
-                f"{self._names[shard]}/{f'sample {number}' if key is None else key}"
+                f"{self._name(shard)}/{f'sample {number}' if key is None else key}"
                 for shard, keys in self._stored_by_shard(KEY)
                 for number, key in enumerate(keys)
             )

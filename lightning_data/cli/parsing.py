@@ -18,6 +18,8 @@ from lightning_data.errors import did_you_mean
 
 _UNION = "Does not validate against any of the Union subtypes"
 _PADDING = _UNION, "Subtypes:", "Errors:", "Expected a <class 'collections.abc.Sequence'>"
+_NAME_AS_OPTION = re.compile(r"Option '[^']*\.(init_args|class_path)\b")
+"""What is said of several members by name, when they are first tried as the options of one DataModule."""
 _PLACE = re.compile(r"""(?:Parser key|Problem with given class_path) ["'](.*)["']:""")
 
 
@@ -47,9 +49,12 @@ def _first_complaint(message: str) -> str:
     if _UNION not in message:
         return message
     places = []
+    has_named_members = "dict[str, lightning_data.datamodules.base.DataModule]" in message
     for line in (line.strip().removeprefix("- ") for line in message.splitlines()):
         if place := _PLACE.fullmatch(line):
             places.append(place[1])
+        elif has_named_members and _NAME_AS_OPTION.match(line):
+            continue
         elif line and not line.startswith(_PADDING):
             break
     if unknown := re.match(r"Expected a (?:dot import path string:|path but) (\w+)( |$)", line):

@@ -16,6 +16,8 @@ def as_datamodule(value: Any, option: str) -> DataModule:
     """
     if isinstance(value, DataModule):
         return value
+    if class_path(type(value)) == "lightning_data.CombinedDataModule":
+        raise ValueError(f"{option} is a CombinedDataModule, which cannot be a member. List its members instead.")
     if not (isinstance(value, Mapping) and "class_path" in value):
         raise ValueError(
             f"{option} must be a DataModule of lightning_data, not {type(value).__name__}. For a torch data set use "

@@ -88,11 +88,11 @@ class CommonOptions(OptionGroup):
         "Rows that must stay in one split: a value for each training row, the name of a column, or a regular "
         "expression whose first group (or whole match) in each path names the group.",
     )
-    val_split: Amount | Literal["test"] | None = option(
+    val_split: Amount | Literal["test", "all"] | None = option(
         None,
         "splits",
-        'The fraction or count of training rows to validate on, 0 for none, or ``"test"`` for the test split. By '
-        "default the data set's own validation split, else a stratified 10%.",
+        'The fraction or count of training rows to validate on, 0 for none, ``"all"``, or ``"test"`` for the test '
+        "split. By default the data set's own validation split, else a stratified 10%.",
     )
     num_folds: int | None = option(
         None, "splits", "Validate on one of this many stratified folds, in place of `val_split`."
@@ -104,11 +104,11 @@ class CommonOptions(OptionGroup):
     split_column: str | None = option(
         None, "splits", 'A column with your own split for each row: "train", "val", "test" or "predict".', added=True
     )
-    test_split: Amount | None = option(
+    test_split: Amount | Literal["all"] | None = option(
         None,
         "splits",
-        "The fraction or count of training rows to test on, where the data has no test split. They are held out before "
-        "the validation rows.",
+        'The fraction or count of training rows to test on, or ``"all"``, where the data has no test split. They are '
+        "held out before the validation rows.",
         added=True,
     )
     train_subset: Amount | None = option(
@@ -214,15 +214,32 @@ class CommonOptions(OptionGroup):
         if names is not None and not (isinstance(names, list | tuple) and {type(name) for name in names} == {str}):
             raise ValueError(f'returns={self.returns!r} must list fields, as in ("image",) or {{"x": "image"}}.')
 
+    def _check_training_rows_remain(self) -> None:
+        """Refuse an option that divides the training rows, if another has taken them all."""
+        if self.test_split == "all":
+            taker, dividers = "test_split", ["train_subset", "groups", "fold"]
+            if self.val_split not in (0, "test"):
+                dividers.append("val_split")
+        elif self.val_split == "all":
+            taker, dividers = "val_split", ["train_subset"]
+            if self.test_split is None:
+                dividers.append("groups")
+        else:
+            return
+        for name in dividers:
+            if getattr(self, name) is not None:
+                raise ValueError(f'{taker}="all" leaves no training rows for {name}. Leave out one of them.')
+
     def _check_splits(self) -> None:
-        if self.val_split not in (None, 0, "test"):
+        if self.val_split not in (None, 0, "test", "all"):
             _check_amount("val_split", self.val_split, whole=False)
         for name in "train_subset", "eval_subset":
             if getattr(self, name) is not None:
                 _check_amount(name, getattr(self, name), whole=True)
         check_choice("subset_method", self.subset_method, get_args(SubsetMethod))
-        if self.test_split is not None:
+        if self.test_split not in (None, "all"):
             _check_amount("test_split", self.test_split, whole=False)
+        self._check_training_rows_remain()
         for name in "fold_column", "split_column":
             if not isinstance(getattr(self, name), str | None):
                 raise ValueError(f"{name}={getattr(self, name)!r} must be the name of a column.")
@@ -248,7 +265,7 @@ def _check_amount(option: str, value: object, whole: bool) -> None:
     count = isinstance(value, int) and not isinstance(value, bool) and value >= 1
     fraction = isinstance(value, float) and (0 < value < 1 or (whole and value == 1))
     if not (count or fraction):
-        others = "" if option != "val_split" else ', 0 for none, or "test"'
+        others = {"val_split": ', 0 for none, "all", or "test"', "test_split": ', or "all"'}.get(option, "")
         raise ValueError(f"{option}={value!r} must be a fraction between 0 and 1, or a whole number of rows{others}.")
 
 

@@ -36,9 +36,11 @@ class CombinedInfo:
             for name, info in named.items():
                 rows = info.sizes.get(split, 0)
                 shape = " x ".join("any" if side is None else str(side) for side in info.dims)
-                text = f"{info.name}, {rows:,} rows of {shape}, {info.num_classes:,} classes"
+                text = f"{info.name}, {rows:,} rows of {shape}"
+                if info.num_classes:
+                    text += f", {info.num_classes:,} classes"
                 if split == "train" and self.steps is not None:
-                    text += f", {self.steps / self.own_steps[name]:,.3g} passes in an epoch"
+                    text += f", {self.steps / self.own_steps[name]:,.2f} passes in an epoch"
                 lines.append((split, f"{name}: {text}" if name else text))
                 lines += [("", f"  {what}: {note}") for what, note in info.notes.get(split, {}).items()]
         return lines

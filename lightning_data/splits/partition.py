@@ -97,6 +97,8 @@ def _with_test(splits: _Splits, rules: SplitRules) -> _Splits:
         return splits
     if "test" in splits:
         raise DataError(f"test_split={rules.test_split} is given, but the data has a test split. Leave it out.")
+    if rules.test_split == "all":
+        return _training_rows_as("test", splits)
     train = splits["train"]
     kept, test = _divided(train, _held_out(train, "test_split", rules.test_split, rules))
     if not len(test.rows):
@@ -116,6 +118,10 @@ def _with_validation(splits: _Splits, rules: SplitRules, classes: Sequence[str])
         return splits
     if rules.val_split is None and rules.fold is None and "val" in splits:
         return _as_they_are(splits, rules)
+    if rules.val_split == "all":
+        if "val" in splits:
+            raise DataError('val_split="all" is given, but the data has a validation split. Leave it out.')
+        return _training_rows_as("val", splits)
 
     train = splits["train"]
     if isinstance(rules.groups, str):
@@ -132,6 +138,13 @@ def _with_validation(splits: _Splits, rules: SplitRules, classes: Sequence[str])
         _warn_of_divided_groups(kept, val, rules)
     val = val.noting(NOT_VALIDATED, listed(_lost_classes(val, train.rows, classes), 20))
     return others | {"train": kept, "val": val}
+
+
+def _training_rows_as(name: str, splits: _Splits) -> _Splits:
+    """The splits with the training split under another name, for data that is only evaluated on."""
+    others = dict(splits)
+    others[name] = others.pop("train")
+    return others
 
 
 def _as_they_are(splits: _Splits, rules: SplitRules) -> _Splits:

@@ -88,8 +88,8 @@ class SplitRules:
     split_seed: int
     subset_seed: int | None
     groups: Any
-    val_split: int | float | Literal["test"] | None
-    test_split: int | float | None
+    val_split: int | float | Literal["test", "all"] | None
+    test_split: int | float | Literal["all"] | None
     split_column: str | None
     fold_column: str | None
     num_folds: int | None

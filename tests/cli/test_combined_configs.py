@@ -82,3 +82,13 @@ def test_info_and_show_take_the_config_and_commands_for_one_data_set_say_so(tmp_
     assert (tmp_path / "batch.png").is_file()
     assert main(["audit", config]) == 2
     assert "takes one data set" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("member", "message"),
+    [(digits(batch_sise=4), 'Did you mean "batch_size"'), ({"class_path": "Digit"}, 'No class is known as "Digit"')],
+)
+def test_a_mistake_in_a_named_member_is_the_one_that_is_reported(member, message, tmp_path, capsys):
+    members = {"val": {"sound": digits(val_split="all"), "wrong": member}}
+    assert main(["info", written(tmp_path, data={"class_path": "CombinedDataModule", "init_args": members})]) == 2
+    assert message in capsys.readouterr().err

@@ -432,10 +432,34 @@ def test_default_workers_are_divided_by_rows_and_evaluation_sets_keep_none_waiti
     assert kept == ["chosen"]
 
 
+@pytest.mark.parametrize("option", ["batch_size", "num_workers", "seed", "image_size", "train"])
+def test_an_option_cannot_be_set_on_the_whole(option):
+    with pytest.raises(AttributeError, match="Set the options of a member"):
+        setattr(pair(), option, 3)
+
+
+def test_a_default_holdout_that_training_does_not_share_is_warned_of():
+    def unsplit(count, **options):
+        return ld.ArrayDataModule(rows(count), batch_size=4, num_workers=0, **options)
+
+    for trained in unsplit(30), unsplit(40, val_split=0), unsplit(40, split_seed=1):
+        with pytest.warns(ld.DataWarning, match=r'val\["other"\] .* only 4 of its 40 rows'):
+            fitted(ld.CombinedDataModule(trained, {"other": unsplit(40)}), classifier(), max_steps=1)
+    sets = {"same": unsplit(40), "fewer": unsplit(40, eval_subset=2), "whole": unsplit(9, val_split="all")}
+    for trained in (
+        unsplit(40),
+        ld.MixtureDataModule([ld.ArrayDataModule(rows(count)) for count in (20, 40)], num_workers=0),
+    ):
+        data = ld.CombinedDataModule(trained, sets)
+        fitted(data, classifier(), max_steps=1)
+        loaders = data.val_dataloader()
+        assert [sum(len(labels) for _, labels in loader) for loader in loaders.values()] == [4, 2, 9]
+
+
 def test_info_and_show_name_each_member():
     data = pair()
     assert (data.info().steps, data.info().members["val"]["five"].sizes["val"]) == (5, 5)
-    assert "few: ArrayDataModule, 8 rows of 3 x 4 x 4, 2 classes, 2.5 passes in an epoch" in str(data)
+    assert "few: ArrayDataModule, 8 rows of 3 x 4 x 4, 2 classes, 2.50 passes in an epoch" in str(data)
     assert [text.get_text() for text in data.show(count=2).texts] == ["few", "many"]
 
 
@@ -447,6 +471,7 @@ def test_info_and_show_name_each_member():
         (lambda: ld.CombinedDataModule({}), "train= is empty"),
         (lambda: ld.CombinedDataModule({0: tiny()}), "has the name 0"),
         (lambda: ld.CombinedDataModule({"a": L.LightningDataModule()}), r'train\["a"\] must be a DataModule of'),
+        (lambda: ld.CombinedDataModule({"a": pair()}), "cannot be a member"),
         (lambda: pair(epoch_of="fev"), 'Did you mean "few"'),
         (lambda: ld.CombinedDataModule(tiny(), epoch_of="a"), "Leave it out"),
         (lambda: pair().name_of(0), "name the split"),

@@ -147,3 +147,16 @@ def test_unlabelled_rows_are_counted_and_kept_for_prediction():
 def test_groups_that_miss_a_path_only_draw_a_warning_where_nothing_is_held_out():
     with pytest.warns(ld.DataWarning, match=r"cannot be checked for shared groups.*stray\.png"):
         assert len(module([0, 1], ["p1.png", "stray.png"], groups=r"p\d", val_split=0).indices()) == 2
+
+
+@pytest.mark.parametrize("split", ["val", "test"])
+def test_all_training_rows_can_be_evaluated_on(split):
+    images, labels = np.zeros((7, 4, 4, 3), np.uint8), np.array([2, 0, 1, 1, 0, 0, 1])
+    whole = {f"{split}_split": "all"}
+    data = ld.ArrayDataModule((images, labels), **whole)
+    assert data.batch(split)[1].tolist() == data.batch("predict")[1].tolist() == labels.tolist()
+    assert "train" not in data.info().sizes
+    with pytest.raises(ld.DataError, match="but the data has a"):
+        ld.ArrayDataModule((images, labels), **{split: (images, labels)}, **whole).batch(split)
+    with pytest.raises(ValueError, match="leaves no training rows for train_subset"):
+        ld.ArrayDataModule((images, labels), train_subset=2, **whole)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lightning.pytorch import LightningDataModule, Trainer
@@ -19,8 +20,10 @@ from lightning_data.datamodules.combined.members import (
     naming,
     place,
     warn_of_other_labels,
+    warn_of_stray_holdouts,
 )
 from lightning_data.datamodules.combined.transfer import TransferHook
+from lightning_data.datamodules.options import Options
 from lightning_data.errors import as_count, check_choice
 from lightning_data.explore.combined import CombinedInfo, stacked
 from lightning_data.loading.feed import Feed
@@ -38,6 +41,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _Value = TypeVar("_Value")
+_READ_ONLY = frozenset([*SPLITS, "epoch_of", *(option.name for option in fields(Options))])
+"""The arguments of this class and the options of members. Setting one would change no batch."""
 
 
 class CombinedDataModule(LightningDataModule):
@@ -102,7 +107,7 @@ class CombinedDataModule(LightningDataModule):
             refuse_other_trainer(value)
             for _, _, member in self._distinct() if "_members" in vars(self) else ():
                 member.trainer = value
-        elif name in (*SPLITS, "epoch_of", "batch_size") and type(self) is CombinedDataModule:
+        elif name in _READ_ONLY and type(self) is CombinedDataModule:
             raise AttributeError(
                 f"{name} cannot be set. Set the options of a member, or make a new CombinedDataModule."
             )
@@ -296,6 +301,7 @@ class CombinedDataModule(LightningDataModule):
 
     def _begin_fit(self, trainer: Trainer) -> None:
         warn_of_other_labels("train", self._each("train", lambda member: member.classes))
+        warn_of_stray_holdouts(self._members["val"], self._members["train"])
         runs = [member._run for member in self._members["train"].values()]
         self._trained = [
             {"classes": list(run.classes), "task": run.label_kind, "categories": run.categories}

@@ -8,6 +8,9 @@ from typing import Any
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.nested import as_datamodule
 from lightning_data.errors import concerning, listed, warn
+from lightning_data.splits.corpus import Corpus
+from lightning_data.splits.mixed import MixedCorpus
+from lightning_data.splits.split import Split
 
 Members = dict[str, DataModule]
 Labels = Mapping[str, Any]
@@ -70,3 +73,43 @@ def warn_of_other_labels(split: str, classes: Mapping[str, Sequence[str]]) -> No
                 "Unless the model has a head for each, give both the same classes=."
             )
             return
+
+
+def warn_of_stray_holdouts(validated: Members, trained: Members) -> None:
+    """Warn of a validation set that is the default holdout of its data, unless training leaves out the same rows.
+
+    It is then a small part of data that was meant to be scored in full, or it has rows that are trained on.
+    """
+    training = [split for member in trained.values() for split in _training_splits(member._corpus)]
+    for name, member in validated.items():
+        held = _default_holdout(member._corpus)
+        if held is None or member in trained.values() or any(_leaves_out(split, held) for split in training):
+            continue
+        warn(
+            f"{place('val', name)} has no validation split of its own, so only {len(held.rows):,} of its "
+            f'{len(held.source):,} rows are scored. Pass it val_split="all" to score them all. If it is also '
+            "trained on, give it the split options of the training member."
+        )
+
+
+def _training_splits(corpus: Corpus) -> list[Split]:
+    """The training split, or that of each member of a mixture."""
+    parts = corpus.members.values() if isinstance(corpus, MixedCorpus) else [corpus]
+    return [part.splits["train"] for part in parts if "train" in part.splits]
+
+
+def _default_holdout(corpus: Corpus) -> Split | None:
+    """The validation split, if it was taken from the training rows although no option asks for that."""
+    if isinstance(corpus, MixedCorpus) or "val" in corpus.sources:
+        return None
+    rules = corpus.rules
+    if any(rule is not None for rule in (rules.val_split, rules.fold, rules.split_column)):
+        return None
+    return corpus.splits.get("val")
+
+
+def _leaves_out(train: Split, held: Split) -> bool:
+    """Whether a training split seems to be of the same data as a holdout, and has none of its rows."""
+    if len(train.source) != len(held.source) or train.is_sharded != held.is_sharded:
+        return False
+    return len(held.rows_without(train.rows)) == len(held.rows)

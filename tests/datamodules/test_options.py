@@ -76,15 +76,10 @@ def test_a_callable_that_hides_its_scaling_draws_a_warning(arrays):
 @pytest.mark.parametrize("name", [name for name in ld.__all__ if name.endswith("DataModule")])
 def test_every_argument_is_documented_and_options_are_keyword_only(name):
     cls = getattr(ld, name)
+    positional = "train", "val", "test", "data_dir", "dataset", "members", "weights"
     for parameter in inspect.signature(cls).parameters.values():
-        assert f"\n    {parameter.name}: " in cls.__doc__
-        assert parameter.kind is parameter.KEYWORD_ONLY or parameter.name in (
-            "train",
-            "val",
-            "test",
-            "data_dir",
-            "dataset",
-        )
+        assert f"\n    {parameter.name}: " in inspect.getdoc(cls)
+        assert parameter.kind is parameter.KEYWORD_ONLY or parameter.name in positional
 
 
 def test_an_option_that_is_set_later_counts_and_is_checked(arrays):

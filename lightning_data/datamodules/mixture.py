@@ -66,7 +66,7 @@ _UNCALLED_HOOKS = (
 
 
 @datamodule
-class MixtureDataModule(DataModule):  # type: ignore[misc]
+class MixtureDataModule(DataModule):
     """One stream that is drawn from several DataModules of one task. Their classes are merged by name.
 
     Each member has its own splits, subsets, decoding and transforms. The size, order and fields of batches are the
@@ -155,17 +155,17 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
         return self._first._assumed_task()
 
     @derived(TASK_DEPENDS_ON)
-    def _batch_task(self) -> MixedTask:  # type: ignore[override]
+    def _batch_task(self) -> MixedTask:
         tasks = {name: member._batch_task for name, member in self._members.items()}
         return MixedTask(tasks, self.returns, self.substeps)
 
     @derived(CORPUS_DEPENDS_ON)
-    def _corpus(self) -> MixedCorpus:  # type: ignore[override]
+    def _corpus(self) -> MixedCorpus:
         needs_labels = self._batch_task.needs_labels
         return mixed_corpus({name: _corpus_of(own, needs_labels) for name, own in self._members.items()}, self.exclude)
 
     @derived(FEED_DEPENDS_ON)
-    def _feed(self) -> MixedFeed:  # type: ignore[override]
+    def _feed(self) -> MixedFeed:
         self._batch_task.check(self._corpus)
         options = {}
         for prefix, data in self._owners().items():
@@ -235,8 +235,8 @@ class MixtureDataModule(DataModule):  # type: ignore[misc]
     def _usual_recipe(self) -> Recipe:
         return self._first._usual_recipe()
 
-    _image_shape = property(lambda self: self._first._image_shape)  # type: ignore[assignment]
-    _mask_recipe = property(lambda self: self._first._mask_recipe)  # type: ignore[assignment]
+    _image_shape = property(lambda self: self._first._image_shape)
+    _mask_recipe = property(lambda self: self._first._mask_recipe)
 
     @property
     def _scorer(self) -> Scorer:
@@ -287,7 +287,7 @@ def _checked_weights(given: Any, names: Sequence[str]) -> list[float] | dict[str
 def _checked_numbers(given: Any, count: int) -> list[float]:
     weights = given.tolist() if hasattr(given, "tolist") else given
     is_list = isinstance(weights, list | tuple) and len(weights) == count
-    if not (is_list and all(isinstance(one, Real) and 0 <= one < np.inf for one in weights) and any(weights)):
+    if not (is_list and all(isinstance(one, Real) and 0 <= float(one) < np.inf for one in weights) and any(weights)):
         raise ValueError(
             f"weights={given!r} must have a number for each of the {count} members. None may be negative, and "
             "not all 0."

@@ -76,7 +76,7 @@ class Detector(LightningModule):
 
     def setup(self, stage: str) -> None:
         """Refuse data that does not fit the network. Leave resizing and normalising to a format that does them."""
-        sets = [_with_boxes(data) for data in data_of_stage(self, stage) or [None]]
+        sets = [_with_boxes(data) for data in data_of_stage(self, stage)] or [_with_boxes(None)]
         if stage != "predict":
             for data in sets:
                 self._check_data(data)

@@ -37,8 +37,9 @@ class PacedSchedule(Schedule):
 
     @cached_property
     def _alone(self) -> Schedule:
-        seed = digest(f"{self.seed}/{self.pace.name}".encode())
-        return Schedule(**_arguments(self) | {"seed": seed})
+        arguments = _arguments(self)
+        arguments["seed"] = digest(f"{self.seed}/{self.pace.name}".encode())
+        return Schedule(**arguments)
 
     def __len__(self) -> int:
         return self.pace.steps

@@ -94,6 +94,7 @@ def _labels(model: Target, targets: Sequence[Target], absent: float) -> np.ndarr
 def _objects(parts: Sequence[Objects]) -> Objects:
     starts = Sections([len(part) for part in parts]).starts.tolist()
     columns = "image_ids", "image_sizes", "xyxy", "labels", "area", "crowd", "ids"
+    joined: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in columns}
     faults = {
         what: np.concatenate([part.faults[what] + start for part, start in zip(parts, starts) if what in part.faults])  # noqa: B905
         for what in dict.fromkeys(what for part in parts for what in part.faults)
@@ -114,7 +115,7 @@ def _objects(parts: Sequence[Objects]) -> Objects:
         dropped_category_ids=[own for part in parts for own in part.dropped_category_ids],
         masks=_instance_masks([part.masks for part in with_objects]),
         keypoints=_keypoints([part.keypoints for part in with_objects]),
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in columns},
+        **joined,
     )
 
 

@@ -214,7 +214,8 @@ class CombinedDataModule(LightningDataModule):
     def prepare_data(self) -> None:
         """Prepare the data of the members that the Trainer is about to use."""
         trainer = self._running_trainer
-        for split, name, member in self._distinct(joining.splits_used(trainer and trainer.state.fn)):
+        stage = None if trainer is None else trainer.state.fn
+        for split, name, member in self._distinct(joining.splits_used(stage)):
             if member.prepare_data_per_node or trainer is None or trainer.is_global_zero:
                 with naming(split, name):
                     member.prepare_data()

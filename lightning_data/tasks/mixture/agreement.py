@@ -18,7 +18,7 @@ from lightning_data.tasks.task import Task
 from lightning_data.tasks.text import TextClassification
 from lightning_data.transforms.specs import described
 
-_KINDS = {
+_KINDS: dict[type, str] = {
     Classification: "images with a label each",
     Captioning: "images with captions",
     Detection: "images with boxes",

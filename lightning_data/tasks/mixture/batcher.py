@@ -135,8 +135,9 @@ class MixedFieldsBatcher(MixedBatcher):
         self.member_fields, self.mixer, self.paired = member_fields, mixer, mixer is not None
         self.changes_with_epoch |= mixer is not None and mixer.stack.last_epoch > 0
         # Samples of a plain data set have the mixture's fields, and are padded as a member pads them.
-        self._collator: Any = copy.copy(self.first)
-        self._collator.fields = self.fields
+        collator: Any = copy.copy(self.first)
+        collator.fields = self.fields
+        self._collator = collator
 
     def finish(self, payload: list[Any], rows: np.ndarray, step: Step, to: Destination) -> Any:
         shares = list(shares_of(self.source, rows, step))

@@ -96,7 +96,8 @@ class MixedTask(Task):
         return settings
 
     def previews(self, corpus: Any, split: str, step: Step) -> list[list[Preview]]:
-        rows, samples = corpus.split(split).rows[step.indices], {}
+        rows = corpus.split(split).rows[step.indices]
+        samples: dict[int, list[Preview]] = {}
         starts = np.cumsum([0, *corpus.sizes(split)])
         for share in shares_of(corpus.source, rows, step):
             part = corpus.source.parts[share.section]

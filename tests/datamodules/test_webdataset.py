@@ -126,7 +126,7 @@ def test_image_column_chooses_among_images(choice, value, tmp_path):
         ({"txt": "a", "cls": 0}, {}, "one.tar/k has no image"),
         ({"png": png(1)}, {}, 'no field "cls".*leave "label" out'),
         ({"png": png(1), "cls": -1}, {}, "has no label"),
-        ({"png": png(1), "cls": b"cat"}, {}, "k.cls cannot be read"),
+        ({"png": png(1), "cls": b"cat"}, {}, "k.cls cannot be read.*'cat' is not a whole number.*txt or json"),
         ({"png": png(1), "cls": 3}, {"classes": 3, "lengths": 1}, "Labels run from 0 to 2"),
         ({"rf.9f3.png": png(1), "rf.9f3.cls": 0}, {}, "first dot.*Roboflow"),
         (sample(0), {"returns": ["kind"]}, '"json.kind"'),

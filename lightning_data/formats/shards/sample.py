@@ -28,13 +28,21 @@ def _text(content: bytes) -> str:
     return content.decode("utf-8-sig")
 
 
+def _integer(content: bytes) -> int:
+    text = _text(content)
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError(f"{text!r:.60} is not a whole number. Names of classes go in a txt or json field.") from None
+
+
 def _array(content: bytes) -> np.ndarray:
     return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
 
 
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
     **dict.fromkeys(["txt", "text", "transcript"], _text),
-    **dict.fromkeys(["cls", "cls2", "class", "count", "index", "inx", "id"], lambda content: int(_text(content))),
+    **dict.fromkeys(["cls", "cls2", "class", "count", "index", "inx", "id"], _integer),
     **dict.fromkeys(_JSON, json.loads),
     "npy": _array,
 }

@@ -67,7 +67,7 @@ class CommonOptions(OptionGroup):
     substeps: int | None = option(
         None,
         "order",
-        "Stack this many consecutive training batches on a leading axis. A stack runs on into the next epoch.",
+        "Serve training batches in groups of this many, on a leading axis. The next epoch fills up the last group.",
     )
     num_workers: int | None = option(
         None, "loading", "Processes that load for each device. By default, what suits the data and the cores."
@@ -202,7 +202,7 @@ class CommonOptions(OptionGroup):
                 "batch_size (per device) and global_batch_size (over all) exclude each other. Set one to None."
             )
         if self.substeps is not None and not self.drop_last:
-            raise ValueError("substeps stacks batches of one size, so it needs drop_last=True.")
+            raise ValueError("substeps groups batches of one size, so it needs drop_last=True.")
         if self.repeats > 1 and not self.shuffle:
             raise ValueError(f"repeats={self.repeats} needs shuffle=True, or every epoch would miss the same rows.")
         if self.sample_weights is not None and self.balance_classes:

@@ -209,7 +209,7 @@ class Feed:
             ("balance_classes", self.rules.balance_classes, own_sampler),
             ("sample_weights", self.rules.sample_weights is not None, own_sampler),
             ("repeats", self.rules.repeats > 1, "give your DataLoader a sampler that repeats rows"),
-            ("substeps", self.rules.substeps is not None, "stack your DataLoader's batches yourself"),
+            ("substeps", self.rules.substeps is not None, "group your DataLoader's batches yourself"),
         ]
         for option, is_given, remedy in rules:
             if is_given:

@@ -45,8 +45,8 @@ class Autoencoder(LightningModule):
         """One step of the optimiser on the mean squared error, for each substep and each training set."""
         optimizer: Any = self.optimizers()
         for _, part in training_parts(self, batch):
-            stack = images_of(part, self.dims)
-            for images in stack if stack.ndim > len(self.dims) + 1 else [stack]:
+            pixels = images_of(part, self.dims)
+            for images in pixels if pixels.ndim > len(self.dims) + 1 else [pixels]:
                 loss = self._errors(images).mean()
                 optimizer.zero_grad()
                 self.manual_backward(loss)

@@ -52,7 +52,7 @@ class Step:
         keys: (N,) uint64, from which all their random numbers come.
         slots: (N,) their places in the global batch.
         batch_size: The number of rows in the global batch.
-        substeps: How many batches of equal size these are, if they are to be stacked.
+        substeps: How many batches of equal size these are, if they are a group of substeps.
         epoch: The epoch that they belong to; 0 in evaluation.
         shards: In training on shards, those that this rank needs now, and then those that it needs soon.
     """
@@ -74,7 +74,7 @@ class Step:
         return len(self.indices)
 
     def select(self, chosen: np.ndarray) -> "Step":
-        """Some of the samples, unstacked."""
+        """Some of the samples, as a plain batch without substeps."""
         return Step(self.indices[chosen], self.keys[chosen], self.slots[chosen], self.batch_size, epoch=self.epoch)
 
     def draws(self) -> Draws:
@@ -112,7 +112,7 @@ class Schedule:
         balance: (N,) classes that are to be served equally often.
         weights: (N,) how often each place is to be served, relative to the others.
         repeats: Serve each row of the order this many times in a row, until the epoch is full.
-        substeps: Serve stacks of this many batches.
+        substeps: Serve groups of this many batches.
         paired: Keep rows 2i and 2i + 1 on one rank, for ops that mix them.
         frozen: Serve the first cycle of the first epoch every time.
         order: Another order than the one that `shuffle`, `balance` and `weights` give.

@@ -144,7 +144,7 @@ def _point_columns(pipeline: Any) -> str:
 
 
 def _albumentations_arguments(handover: Handover) -> dict[str, Any]:
-    """All masks as one stack, and all points as one table, whose last column numbers them."""
+    """All masks as one array, and all points as one table, whose last column numbers them."""
     given, arguments = handover.given, {}
     planes = [part for part in (given.masks, given.shown) if part is not None]
     if planes and len(handover.boxes):

@@ -55,7 +55,7 @@ class Detection(PictureTask):
 
     def __post_init__(self) -> None:
         if self.layout.side is None and self.substeps is not None:
-            raise ValueError('substeps stacks batches of one shape, so it needs target_format="padded".')
+            raise ValueError('substeps groups batches of one shape, so it needs target_format="padded".')
         ops = [member for training in (True, False) for op in self.stack(training).ops for member in members(op)]
         self.stack(training=False).check_for_evaluation()
         if not self.masks and any(isinstance(op, CopyPaste) for op in ops):

@@ -78,9 +78,9 @@ class Targets:
         ends = np.cumsum(shapes.prod(1))
         block = buffers.empty((int(ends[-1]),), dtype).numpy()
         block.view(np.uint8).fill(0)
-        stacks = [part.reshape(shape) for part, shape in zip(np.split(block, ends[:-1]), shapes, strict=True)]
-        self.masks.paint(chain.from_iterable(stacks))
-        return [to.tensor(stack) for stack in stacks]
+        per_image = [part.reshape(shape) for part, shape in zip(np.split(block, ends[:-1]), shapes, strict=True)]
+        self.masks.paint(chain.from_iterable(per_image))
+        return [to.tensor(masks) for masks in per_image]
 
     def dicts(
         self, per_box: Mapping[str, np.ndarray], per_image: Mapping[str, np.ndarray], to: Destination

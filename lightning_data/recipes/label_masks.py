@@ -10,12 +10,14 @@ from lightning_data.recipes.base import IMAGENET_MEAN, IMAGENET_STD, Recipe
 def segmentation(
     image_size: int = 480, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD
 ) -> Recipe:
-    """As torchvision trains DeepLab: resize by 0.5 to 2, mirror, pad and crop. Evaluation has a short side of 520.
+    """Resize by 0.5 to 2, mirror, pad and crop. Evaluation has a short side of 520.
+
+    From the code of torchvision's reference training script for DeepLab, not from a paper.
 
     Args:
         image_size: The side of the training crops. Every other length grows and shrinks with it.
-        mean: Of each channel, on a scale of 0..1.
-        std: Likewise.
+        mean: The mean of each channel, on a scale of 0..1.
+        std: The standard deviation of each channel, on the same scale.
     """
     check_count("image_size", image_size)
     short_side, normalize = image_size * 520 // 480, T.Normalize(mean, std)
@@ -27,12 +29,14 @@ def segmentation(
 
 
 def ade20k(image_size: int = 512, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD) -> Recipe:
-    """As mmsegmentation trains on ADE20K: rescale, crop where no class dominates, mirror, distort colours and pad.
+    """Rescale, crop where no class dominates, mirror, distort colours and pad.
+
+    From mmsegmentation's code for ADE20K, not from a paper.
 
     Args:
         image_size: The side of the training crops, and the short side in evaluation.
-        mean: Of each channel, on a scale of 0..1.
-        std: Likewise.
+        mean: The mean of each channel, on a scale of 0..1.
+        std: The standard deviation of each channel, on the same scale.
     """
     check_count("image_size", image_size)
     normalize = T.Normalize(mean, std)

@@ -13,7 +13,9 @@ _YOLO_GREY = 114
 
 
 def detr(max_size: int = 1333, input_range: Sequence[float] | None = None) -> Recipe:
-    """As in "End-to-End Object Detection with Transformers".
+    """Mirror, resize to a random size, and crop half of the images.
+
+    From Carion et al. (2020), "End-to-End Object Detection with Transformers".
 
     Args:
         max_size: The cap on the long side. Every other length grows and shrinks with it.
@@ -46,12 +48,14 @@ def yolo(
     fliplr: float = 0.5,
     flipud: float = 0.0,
 ) -> Recipe:
-    """As Ultralytics trains YOLO: mosaic, scale and shift, colour jitter and mirror. Evaluation is letterboxed.
+    """Mosaic, scale and shift, colour jitter and mirror. Evaluation is letterboxed.
+
+    From Ultralytics' code for YOLO, with its default settings, not from a paper.
 
     Args:
         image_size: The side of the images that the model gets.
         epochs: The length of the run, as in the Trainer's ``max_epochs``.
-        close_mosaic: So many epochs at the end have no mosaic and no MixUp.
+        close_mosaic: The number of epochs at the end that have no mosaic and no MixUp.
         mosaic: The share of samples that are made of four images.
         mixup: The share of samples that are blended with another.
         scale: Magnify by 1 +- this.
@@ -84,7 +88,9 @@ def yolo(
 
 
 def copy_paste(image_size: int = 1024, scale_range: Sequence[float] = (0.1, 2.0), normalize: bool = False) -> Recipe:
-    """As in "Simple Copy-Paste is a Strong Data Augmentation Method for Instance Segmentation". It needs masks.
+    """Mirror and jitter two images, and paste objects of one onto the other. It needs masks.
+
+    From Ghiasi et al. (2021), "Simple Copy-Paste is a Strong Data Augmentation Method for Instance Segmentation".
 
     Args:
         image_size: The side of training images, and the long side in evaluation.

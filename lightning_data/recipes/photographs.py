@@ -20,10 +20,13 @@ def imagenet(
 ) -> Recipe:
     """The usual ImageNet training: a random resized crop and a mirror; the middle 224/256 for evaluation.
 
+    From the code of PyTorch's ImageNet example. The crop is from Szegedy et al. (2015), "Going Deeper with
+    Convolutions".
+
     Args:
         image_size: The side of the images that the model gets.
-        mean: Of each channel, on a scale of 0..1.
-        std: Likewise.
+        mean: The mean of each channel, on a scale of 0..1.
+        std: The standard deviation of each channel, on the same scale.
     """
     normalize = T.Normalize(mean, std)
     return Recipe(
@@ -63,6 +66,9 @@ def vit(
 ) -> Recipe:
     """For a Vision Transformer: a bicubic random resized crop, AutoAugment and random erasing, and no mirror.
 
+    From a code base that trains the model of Dosovitskiy et al. (2021), "An Image is Worth 16x16 Words: Transformers
+    for Image Recognition at Scale". The augmentation is that code's, not the paper's.
+
     Args:
         image_size: The side of the images that the model gets.
         crop_pct: The share of the short side that evaluation shows.
@@ -72,8 +78,8 @@ def vit(
         erase_mode: Erase with 0 (``"const"``), one normal colour (``"rand"``) or normal noise (``"pixel"``).
         erase_count: The erased area is shared among 1 to this many rectangles.
         erase_splits: If above 1, nothing is erased in the first 1 / `erase_splits` of the global batch.
-        mean: Of each channel, on a scale of 0..1.
-        std: Likewise.
+        mean: The mean of each channel, on a scale of 0..1.
+        std: The standard deviation of each channel, on the same scale.
     """
     if auto_augment and color_jitter and color_jitter != _VIT_JITTER:
         warn(f"vit: color_jitter={color_jitter!r} has no effect beside AutoAugment. Pass auto_augment=False too.")
@@ -97,7 +103,10 @@ def deit(
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
 ) -> Recipe:
-    """As in "Training data-efficient image transformers". The paper also has ``repeats=3``, a DataModule's option.
+    """A random resized crop, a mirror, RandAugment, random erasing, and MixUp or CutMix.
+
+    From Touvron et al. (2021), "Training data-efficient image transformers & distillation through attention". The
+    paper also repeats each image: pass ``repeats=3`` to the DataModule.
 
     Args:
         image_size: The side of the images that the model gets.
@@ -107,8 +116,8 @@ def deit(
         mixup: The ``alpha`` of `MixUp`, or 0 for none.
         cutmix: The ``alpha`` of `CutMix`, or 0 for none. With both, each pair of images gets one of them.
         label_smoothing: The share of every training label that is spread over all classes.
-        mean: Of each channel, on a scale of 0..1.
-        std: Likewise.
+        mean: The mean of each channel, on a scale of 0..1.
+        std: The standard deviation of each channel, on the same scale.
     """
     normalize = T.Normalize(mean, std)
     train: list[Op] = [

@@ -18,15 +18,17 @@ def simclr(
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
 ) -> Recipe:
-    """As in "A Simple Framework for Contrastive Learning of Visual Representations". Training gives two views.
+    """Two augmented views of each training image.
+
+    From Chen et al. (2020), "A Simple Framework for Contrastive Learning of Visual Representations".
 
     Args:
         image_size: The side of the images that the model gets.
-        strength: Of the colour jitter. The paper has 0.5 for CIFAR-10.
+        strength: The strength of the colour jitter. The paper has 0.5 for CIFAR-10.
         blur: Blur half of the views. The paper does not for CIFAR-10.
         crop_pct: The share of the short side that evaluation's one view shows.
-        mean: Of each channel, on a scale of 0..1.
-        std: Likewise.
+        mean: The mean of each channel, on a scale of 0..1.
+        std: The standard deviation of each channel, on the same scale.
     """
     jitter = T.ColorJitter(0.8 * strength, 0.8 * strength, 0.8 * strength, 0.2 * strength)
     view = [
@@ -50,7 +52,9 @@ def dino(
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
 ) -> Recipe:
-    """As in "Emerging Properties in Self-Supervised Vision Transformers". Training gives global and local views.
+    """Two global views and several local views of each training image.
+
+    From Caron et al. (2021), "Emerging Properties in Self-Supervised Vision Transformers".
 
     Args:
         image_size: The side of the two global views, which come first, and of evaluation's one view.
@@ -59,8 +63,8 @@ def dino(
         global_scale: The least and the greatest share of the image's area that a global view shows.
         local_scale: Likewise for a local view.
         crop_pct: The share of the short side that evaluation shows.
-        mean: Of each channel, on a scale of 0..1.
-        std: Likewise.
+        mean: The mean of each channel, on a scale of 0..1.
+        std: The standard deviation of each channel, on the same scale.
     """
     check_count("image_size", image_size)
     check_count("local_crops", local_crops, 0)

@@ -31,19 +31,27 @@ def fashion_mnist() -> Recipe:
 
 
 def cifar10() -> Recipe:
-    """Pad by 4, crop and mirror, as in the ResNet paper, then CIFAR-10's mean and deviation."""
+    """Pad by 4, crop and mirror, then normalise with CIFAR-10's mean and deviation.
+
+    The augmentation is from He et al. (2016), "Deep Residual Learning for Image Recognition".
+    """
     normalize = T.Normalize((0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616))
     return _augmented([T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()], normalize)
 
 
 def cifar100() -> Recipe:
-    """Pad by 4, crop and mirror, then CIFAR-100's mean and deviation."""
+    """Pad by 4, crop and mirror, then normalise with CIFAR-100's mean and deviation.
+
+    The augmentation is from He et al. (2016), "Deep Residual Learning for Image Recognition".
+    """
     normalize = T.Normalize((0.5071, 0.4865, 0.4409), (0.2673, 0.2564, 0.2762))
     return _augmented([T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()], normalize)
 
 
 def cold_posterior(augment: bool = True) -> Recipe:
-    """CIFAR-10 as in "How Good is the Bayes Posterior in Deep Neural Networks Really?".
+    """Augment CIFAR-10, and scale it to 0..1.
+
+    From Wenzel et al. (2020), "How Good is the Bayes Posterior in Deep Neural Networks Really?".
 
     Args:
         augment: Mirror, pad by 4 and crop.
@@ -52,7 +60,9 @@ def cold_posterior(augment: bool = True) -> Recipe:
 
 
 def vdm(augment: bool = False, permute_channels: bool = False) -> Recipe:
-    """As in "Variational Diffusion Models". Images stay uint8; the field ``augmented`` is the model's conditioning.
+    """Keep images as uint8. The field ``augmented`` is the model's conditioning.
+
+    From Kingma et al. (2021), "Variational Diffusion Models".
 
     Args:
         augment: Mirror half of the images, and turn half of them.
@@ -75,6 +85,8 @@ def affine(
     image_size: int | None = None,
 ) -> Recipe:
     """Scale first, then change brightness and warp, so that what comes from outside is 0 in scaled units.
+
+    From a code base, not from a paper.
 
     Args:
         scale: ``"standard"`` (-1..1), ``"zero_one"``, ``"identity"`` (0..255), or a function of a float image in

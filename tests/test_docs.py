@@ -9,6 +9,7 @@ from tests.layouts import cifar10, cifar100, coco, imagefolder, imdb, kaggle, mn
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+HOW_DO_I = ROOT / "docs" / "how-do-i.md"  # its code has tests of its own
 BLOCK = re.compile(r"(<!-- not run: .* -->\n)?```python\n((?s:.*?))```")
 
 
@@ -17,7 +18,9 @@ def code_of(page):
 
 
 @pytest.mark.filterwarnings("default::lightning_data.errors.DataWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if code_of(page) and page != HOW_DO_I], ids=lambda page: page.name
+)
 def test_the_code_of_a_page_runs(page, samples, tmp_path, monkeypatch):
     for folder, layouts in {
         "data": [cifar10, cifar100, mnist, imdb],

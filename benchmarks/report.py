@@ -11,19 +11,20 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.timing import BASELINE, FLOOR, OURS
+from benchmarks.timing import BASELINE, FLOOR, OURS, RELEASE
 
 Rates = Mapping[str, Mapping[str, float]]
 
 
 def section(name: str, chart_file: Path) -> str:
-    """Run one benchmark module, and give its figures with the machine that they come from."""
+    """Run one benchmark module, and give its figures as Markdown."""
     module = importlib.import_module(f"benchmarks.{name}")
     if name != "workloads":
-        return _table([(f"Measured on {_machine()}", "Result"), *module.measure()])
+        return _table([("Measured", "Result"), *module.measure()])
     rates = {workload: module.rates(workload) for workload in module.WORKLOADS}
     _chart(rates).savefig(chart_file, dpi=110)
-    return f"{_comparison(rates)}\n\nMeasured on {_machine()}, with {_software()}."
+    origin = f"Every table on this page comes from one run on {_machine()}, with {_software()}."
+    return f"{_comparison(rates)}\n\n{origin}"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
@@ -34,14 +35,31 @@ def _times(ratio: float) -> str:
     return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x"
 
 
+def _peers(row: Mapping[str, float]) -> str:
+    """The other loaders of a workload, fastest first."""
+    peers = [who for who in row if who not in (OURS, BASELINE, FLOOR, RELEASE)]
+    peers.sort(key=row.__getitem__, reverse=True)
+    return ", ".join(f"{who} {_times(row[who] / row[BASELINE])}" for who in peers)
+
+
 def _comparison(rates: Rates) -> str:
-    peers = [
-        who for who in dict.fromkeys(who for row in rates.values() for who in row) if who not in (OURS, BASELINE, FLOOR)
+    rows = [
+        [
+            "Workload",
+            f"{BASELINE}, images/s",
+            "Ours, images/s",
+            "Ours",
+            "Others",
+            "Floor",
+            "Ours over the first release",
+        ]
     ]
-    rows = [["Workload", f"{BASELINE}, images/s", "Ours, images/s", "Ours", *peers, "Floor"]]
     for workload, row in rates.items():
-        ours, *others = (_times(row[who] / row[BASELINE]) if who in row else "" for who in (OURS, *peers, FLOOR))
-        rows.append([f"`{workload}`", f"{row[BASELINE]:,.0f}", f"{row[OURS]:,.0f}", f"**{ours}**", *others])
+        ours, floor = _times(row[OURS] / row[BASELINE]), _times(row[FLOOR] / row[BASELINE])
+        gain = f"{row[OURS] / row[RELEASE]:.2f}" if RELEASE in row else ""
+        rows.append(
+            [f"`{workload}`", f"{row[BASELINE]:,.0f}", f"{row[OURS]:,.0f}", f"**{ours}**", _peers(row), floor, gain]
+        )
     return _table(rows)
 
 
@@ -62,7 +80,8 @@ def _chart(rates: Rates) -> Figure:
     figure.supxlabel("Images for each CPU-second, as a multiple of torchvision on Pillow", fontsize=11)
     for place, (workload, row) in enumerate(rates.items(), 1):
         axes = figure.add_subplot(lines, 3, place)
-        ratios = {who: row[who] / row[BASELINE] for who in sorted(row, key=row.__getitem__) if who != FLOOR}
+        shown = [who for who in sorted(row, key=row.__getitem__) if who not in (FLOOR, RELEASE)]
+        ratios = {who: row[who] / row[BASELINE] for who in shown}
         bars = axes.barh(
             list(ratios), list(ratios.values()), color=["#6d3ad6" if who == OURS else "#b8bcc6" for who in ratios]
         )

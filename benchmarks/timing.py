@@ -8,7 +8,7 @@ Pass = Callable[[], float]
 """Loads one epoch, and returns its images for each CPU-second."""
 
 ROUNDS = 3
-OURS, BASELINE, FLOOR = "lightning_data", "torchvision", "floor"
+OURS, BASELINE, FLOOR, RELEASE = "lightning_data", "torchvision", "floor", "first release"
 
 
 def passes(batches: Iterable[Any], size: Callable[[Any], int] = lambda batch: len(batch[0])) -> Pass:

@@ -17,10 +17,10 @@ import torch
 import lightning_data as ld
 from benchmarks import baselines, inputs, peers
 from benchmarks.floors import floor, rows_needed
-from benchmarks.timing import BASELINE, FLOOR, OURS, Pass, passes, take_turns
+from benchmarks.timing import BASELINE, FLOOR, OURS, RELEASE, Pass, passes, take_turns
 from lightning_data import transforms as T
 
-_PEER_NAMES = {"dali": "DALI", "ffcv": "FFCV", "tfdata": "tf.data"}
+_PEER_NAMES = {"dali": "DALI", "ffcv": "FFCV", "tfdata": "tf.data", "release": RELEASE}
 _BATCH_BYTES = 64 * 3 * 224 * 224 * 4
 
 
@@ -145,16 +145,16 @@ def _segment(root: Path) -> dict[str, Pass]:
     }
 
 
-_ALL = "dali", "ffcv", "tfdata"
+_ALL = "release", "dali", "ffcv", "tfdata"
 WORKLOADS = {
     "small": Workload(inputs.cifar, _small, _ALL),
     "folder": Workload(inputs.imagenet, _folder, _ALL),
-    "cached": Workload(inputs.imagenet, _cached, ("ffcv",)),
+    "cached": Workload(inputs.imagenet, _cached, ("release", "ffcv")),
     "shards": Workload(inputs.imagenet, _shards),
     "photos": Workload(inputs.photos, _folder, _ALL),
-    "vit": Workload(inputs.imagenet, _vit),
+    "vit": Workload(inputs.imagenet, _vit, ("release",)),
     "multicrop": Workload(lambda folder: inputs.imagenet(folder, 192), _multicrop),
-    "detr": Workload(lambda _: inputs.SAMPLES / "coco", _detr),
+    "detr": Workload(lambda _: inputs.SAMPLES / "coco", _detr, ("release",)),
     "instances": Workload(lambda _: inputs.SAMPLES / "coco", _instances),
     "segment": Workload(inputs.coco_label_masks, _segment),
 }

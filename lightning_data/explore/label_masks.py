@@ -195,7 +195,7 @@ def drawn_labels(part: Part, row: int, pixels: np.ndarray) -> np.ndarray | None:
         return None
     found = masks.meaning_of(row).lookup(stored)
     found = np.select([found == masks.ignore_index, found == UNKNOWN], [UNLABELLED, STRAY], found)
-    labels = np.repeat(found.astype(np.int32), stored.runs[1]).reshape(stored.values.shape)
+    labels = stored.relabelled(found.astype(np.int32))
     with suppress(DataError):
         return fitted(labels, pixels, part.source, row)
     return labels

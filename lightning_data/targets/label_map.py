@@ -144,8 +144,8 @@ class LabelMap:
         return np.dtype(next(own for own in types if np.iinfo(own).min <= low and high <= np.iinfo(own).max))
 
     def lookup(self, mask: StoredMask) -> np.ndarray:
-        """The int64 label of each run of a mask, or `UNKNOWN`."""
-        values = mask.runs[0]
+        """The int64 label of each value that is `present` in a mask, or `UNKNOWN`."""
+        values = mask.present
         if self.of_colours:
             return self._labels_of(mask.colours_of(values))
         if mask.coloured:

@@ -82,7 +82,7 @@ def advice(masks: Sequence[StoredMask], classes: Sequence[str] | None) -> str:
 
 def unknown_values(name: str, mask: StoredMask, meaning: LabelMap) -> str:
     """The message for a mask that has values without a label."""
-    strays = np.unique(mask.runs[0][meaning.lookup(mask) == UNKNOWN])
+    strays = mask.present[meaning.lookup(mask) == UNKNOWN]
     as_colours = mask.coloured or (meaning.of_colours and mask.colours_of(strays).min() >= 0)
     found = found_in(mask.colours_of(strays) if as_colours else strays, as_colours)
     return (
@@ -93,8 +93,7 @@ def unknown_values(name: str, mask: StoredMask, meaning: LabelMap) -> str:
 
 def check_255(name: str, mask: StoredMask, meaning: LabelMap) -> None:
     """Refuse a mask of only 0 and 255, unless 255 is known not to be its object."""
-    values = mask.runs[0]
-    if not (meaning.doubts_255 and values.max() == 255 and np.unique(values).tolist() == [0, 255]):
+    if not (meaning.doubts_255 and mask.present.tolist() == [0, 255]):
         return
     count = len(meaning.classes)
     as_stored = "{0: 0, 1: 1, " if count == 2 else f"{{n: n for n in range({count})}} | {{"

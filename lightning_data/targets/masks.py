@@ -107,10 +107,9 @@ class Masks(Target):
     def to_labels(self, content: Any, row: int) -> np.ndarray:
         """(H, W) the labels of a mask that has been read already, as together with its image."""
         mask, labels = self._looked_up(content, row)
-        values, lengths = mask.runs
-        if np.array_equal(labels, values):
+        if np.array_equal(labels, mask.present):
             return np.ascontiguousarray(mask.values, self.dtype)
-        return np.repeat(labels.astype(self.dtype), lengths).reshape(mask.values.shape)
+        return mask.relabelled(labels.astype(self.dtype))
 
     def __len__(self) -> int:
         return len(self._labelled)
@@ -153,7 +152,7 @@ class Masks(Target):
             yield from contents
 
     def _looked_up(self, content: Any, row: int) -> tuple[StoredMask, np.ndarray]:
-        """A mask, and the label of each of its runs."""
+        """A mask, and the label of each value that is `present` in it."""
         name, meaning = self.describe(row), self.meaning
         mask = read_mask(content, name, self._apply_exif)
         labels = meaning.lookup(mask)

@@ -44,24 +44,34 @@ class StoredMask:
         bounds = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [len(flat)]])
         return flat[bounds[:-1]].astype(np.int64), np.diff(bounds)
 
+    @cached_property
+    def present(self) -> np.ndarray:
+        """Each value that occurs, as int64, in ascending order."""
+        if self.values.dtype == np.uint8:
+            return np.flatnonzero(np.bincount(self.runs[0]))  # several times as fast as sorting
+        return np.unique(self.runs[0])
+
     @property
     def indexes_greys(self) -> bool:
         """Whether each value stands for a grey of its own: the file has one bit, or a palette of only greys."""
         if self.palette is None:
             return self.one_bit
-        indices = np.unique(self.runs[0])
-        return _are_grey(self.palette) and len(np.unique(self.palette[indices])) == len(indices)
+        return _are_grey(self.palette) and len(np.unique(self.palette[self.present])) == len(self.present)
 
     def used_palette(self) -> dict[int, int]:
         """The packed colour of each index that occurs, in ascending order. It is empty if there is no palette."""
         if self.palette is None:
             return {}
-        indices = np.unique(self.runs[0])
-        return dict(zip(indices.tolist(), self.palette[indices].tolist(), strict=True))
+        return dict(zip(self.present.tolist(), self.palette[self.present].tolist(), strict=True))
 
     def distinct(self) -> "StoredMask":
         """A mask of one row that has each of this one's values once, in ascending order."""
-        return replace(self, values=np.unique(self.runs[0])[None])
+        return replace(self, values=self.present[None])
+
+    def relabelled(self, labels: np.ndarray) -> np.ndarray:
+        """(H, W) the label of each pixel, from a label for each value that is `present`."""
+        values, lengths = self.runs
+        return np.repeat(labels[np.searchsorted(self.present, values)], lengths).reshape(self.values.shape)
 
     def colours_of(self, values: np.ndarray) -> np.ndarray:
         """The packed colour that a viewer shows for each of some of the mask's values; -1 if there is none."""

@@ -118,8 +118,7 @@ class Plan(Motion):
         (shown_rows, rows), (shown_columns, columns) = self._inputs(image, 0), self._inputs(image, 1)
         moved = np.full(self.size[:, image].astype(int), fill, plane.dtype)
         if len(rows) and len(columns):
-            used_rows, repeats = np.unique(rows, return_inverse=True)  # gathering within rows is the slow part
-            moved[shown_rows, shown_columns] = plane[used_rows].take(columns, axis=1)[repeats]
+            moved[shown_rows, shown_columns] = _gathered(plane, rows, columns)
         return moved
 
     def _inputs(self, image: int, axis: int) -> tuple[slice, np.ndarray]:
@@ -143,6 +142,14 @@ class Plan(Motion):
         inverse[:, 1, 2], inverse[:, 0, 2] = self.axes[START]
         inverse[self.turned] = inverse[self.turned][:, [1, 0, 2]]
         return inverse
+
+
+def _gathered(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """``plane[np.ix_(rows, columns)]``. Picking columns is the slow part, so it is done on as few rows as can be."""
+    top, bottom = rows.min(), rows.max()
+    if bottom - top < len(rows):
+        return plane[top : bottom + 1].take(columns, axis=1)[rows - top]
+    return plane[rows].take(columns, axis=1)
 
 
 def _nearest_exact(centres: np.ndarray, axis: list[float], mirrored_first: bool) -> np.ndarray:

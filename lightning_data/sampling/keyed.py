@@ -26,10 +26,19 @@ def _salt(purpose: tuple[int | str, ...]) -> np.ndarray:
     return np.array(digest("/".join(map(str, purpose)).encode()), np.uint64)
 
 
+@lru_cache(maxsize=4096)
+def _salts_of_draws(op: tuple[int, ...], done: int, count: int) -> np.ndarray:
+    """(count, 1) the salts of the draws that an op makes after it has made `done`."""
+    return np.array([[_salt((*op, "draw", done + number + 1))] for number in range(count)], np.uint64)
+
+
 def keyed(counters: np.ndarray, *purpose: int | str) -> np.ndarray:
     """A uint64 for each integer in `counters`. Distinct counters give distinct results, so sorting meets no ties."""
-    bits = counters.astype(np.uint64, copy=False) * _GOLDEN
-    bits += _salt(purpose)
+    return _mixed(counters, _salt(purpose))
+
+
+def _mixed(counters: np.ndarray, salts: np.ndarray) -> np.ndarray:
+    bits = counters.astype(np.uint64, copy=False) * _GOLDEN + salts
     bits ^= bits >> _30
     bits *= _FIRST
     bits ^= bits >> _27
@@ -89,30 +98,38 @@ class Draws:
 
     def seeds(self) -> np.ndarray:
         """(N,) uint64, to seed another generator."""
+        return self._seeds(1)[0]
+
+    def _seeds(self, count: int) -> np.ndarray:
+        """(count, N) uint64, the next numbers of each sample."""
         if self._tally is None:
-            self._calls += 1
-            return keyed(self.keys, *self._op, "draw", self._calls)
+            salts = _salts_of_draws(self._op, self._calls, count)
+            self._calls += count
+            return _mixed(self.keys, salts)
         calls, places = self._tally
-        calls[places] += 1
-        numbers = calls[places]
-        seeds = np.empty(len(self), np.uint64)
-        for number in set(numbers.tolist()):
-            alike = numbers == number
-            seeds[alike] = keyed(self.keys[alike], *self._op, "draw", number)
-        return seeds
+        done = calls[places]
+        calls[places] += count
+        salts = np.empty((count, len(self)), np.uint64)
+        for number in set(done.tolist()):
+            salts[:, done == number] = _salts_of_draws(self._op, number, count)
+        return _mixed(self.keys, salts)
 
     def coin(self, p: float | np.ndarray) -> np.ndarray:
         """(N,) true with probability `p`. Only these samples count as augmented by the op."""
         self._tossed = True
-        chosen = self.uniform() < p
+        chosen = self.fractions(1)[0] < p
         self.augmented |= chosen
         return chosen
 
     def uniform(self, low: float | np.ndarray = 0.0, high: float | np.ndarray = 1.0) -> np.ndarray:
         """(N,) float64, from `low` up to but without `high`."""
+        return self.fractions(1)[0] * (high - low) + low
+
+    def fractions(self, count: int) -> np.ndarray:
+        """(count, N) what so many calls of ``uniform()`` would give, in little more than the time of one."""
         if not self._tossed:
             self.augmented.fill(True)
-        return (self.seeds() >> _11).view(np.int64) * ((high - low) * 2.0**-53) + low
+        return (self._seeds(count) >> _11).view(np.int64) * 2.0**-53
 
     def integers(self, count: int | np.ndarray) -> np.ndarray:
         """(N,) int64, from 0 up to but without `count`."""

@@ -20,8 +20,7 @@ PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
 def random_corner(spare: np.ndarray, draws: Draws) -> np.ndarray:
     """(2, N) a uniform place for windows that are `spare` pixels smaller than their images."""
-    places = spare + 1
-    return np.floor([draws.uniform(0.0, places[0]), draws.uniform(0.0, places[1])])
+    return np.floor(draws.fractions(2) * (spare + 1))
 
 
 def _margins(op: "RandomCrop | Pad") -> np.ndarray:

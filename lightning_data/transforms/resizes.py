@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -169,25 +170,34 @@ class RandomResizedCrop(_Resizing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        arguments.size(self)
+        _ = self._size
         arguments.interval(self, "ratio", 1e-6)
         if arguments.interval(self, "scale", 0)[0] > 1:
             arguments.unused(self, "scale", "as no crop is larger than its image. Give shares between 0 and 1.")
 
     def plan(self, plan: Plan, draws: Draws) -> None:
-        # Where no attempt fits, torchvision takes the largest central window of an allowed ratio.
         height, width = plan.size
-        size = np.clip(np.round([width / self.ratio[0], height * self.ratio[1]]), 1, plan.size)
-        found, anywhere = np.zeros(len(draws), bool), draws.for_op(0)
-        for _ in range(_ATTEMPTS):
-            area, ratio = height * width * draws.uniform(*self.scale), np.exp(draws.uniform(*np.log(self.ratio)))
-            attempt = np.round(np.sqrt([area / ratio, area * ratio]))
-            fits = ~found & ((attempt > 0) & (attempt <= plan.size)).all(0)
-            size, found = np.where(fits, attempt, size), found | fits
-            if found.all():
-                break
-        plan.crop(np.where(found, random_corner(plan.size - size, anywhere), (plan.size - size) // 2), size)
-        plan.resize(arguments.size(self))
+        attempts = self._attempts(height * width, draws)
+        fits = ((attempts > 0) & (attempts <= plan.size[:, None])).all(0)
+        first_fit, found = attempts[:, fits.argmax(0), np.arange(len(draws))], fits.any(0)
+        # Where no attempt fits, torchvision takes the largest central window of an allowed ratio.
+        largest = np.clip(np.rint([width / self.ratio[0], height * self.ratio[1]]), 1, plan.size)
+        size = np.where(found, first_fit, largest)
+        spare = plan.size - size
+        plan.crop(np.where(found, random_corner(spare, draws.for_op(0)), spare // 2), size)
+        plan.resize(self._size)
+
+    def _attempts(self, areas: np.ndarray, draws: Draws) -> np.ndarray:
+        """(2, attempts, N) random heights and widths for crops of images with these `areas`."""
+        (least, most), (tallest, widest) = self.scale, np.log(self.ratio)
+        fractions = draws.fractions(2 * _ATTEMPTS)
+        area = areas * (fractions[0::2] * (most - least) + least)
+        ratio = np.exp(fractions[1::2] * (widest - tallest) + tallest)
+        return np.rint(np.sqrt([area / ratio, area * ratio]))
+
+    @cached_property
+    def _size(self) -> np.ndarray:
+        return arguments.size(self)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,17 @@ def test_a_sample_draws_the_same_in_any_batch():
     assert np.array_equal(draws().for_op(2).select(chosen).uniform(), draws().for_op(2).uniform()[chosen])
 
 
+def test_fractions_are_the_top_bits_of_each_samples_next_numbers():
+    some = draws(3).for_op(4)
+    some.select(np.array([1])).uniform()
+    keys = some.keys.tolist()
+    expected = [
+        [(splitmix(key, digest(b"4/draw/%d" % (number + (key == keys[1])))) >> 11) / 2**53 for key in keys]
+        for number in (1, 2, 3)
+    ]
+    assert [*some.fractions(2).tolist(), some.uniform().tolist()] == expected
+
+
 def test_a_coin_marks_only_its_own_samples_as_augmented():
     tossing, always = draws(), draws()
     chosen = tossing.coin(0.3)

@@ -61,7 +61,9 @@ class CachingReader(PictureReader):
             found = self._file.get(rows, stamps)
         for place, (stored, picture) in enumerate(zip(found, pictures, strict=True)):
             if stored is not None:
-                pictures[place] = _Whole(stored[1], self.decoding.channels, stored[0])
+                pixels, size = stored
+                is_full_size = pixels.shape[:2] == size
+                pictures[place] = pixels if is_full_size else _Whole(size, self.decoding.channels, pixels)
             elif _is_file(picture):
                 fill = partial(self._fill, picture, int(rows[place]), int(stamps[place]))
                 pictures[place] = _Whole(picture.shape[:2], self.decoding.channels, fill)

@@ -52,6 +52,11 @@ class Batcher(ABC):
         return True
 
     @property
+    def divisible(self) -> bool:
+        """Whether it is worth assembling several steps as one, from which `part_of` takes each one's payload."""
+        return False
+
+    @property
     def kernels(self) -> Sequence[str]:
         """The modules of `lightning_data.kernels` that `assemble` may use."""
         return ()
@@ -72,6 +77,10 @@ class Batcher(ABC):
     @abstractmethod
     def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
         """The shape of the model's input for one row, with `None` for a length that varies, and its type's name."""
+
+    def part_of(self, payload: Any, part: slice) -> Any:
+        """What `assemble` would have returned for a part of its rows. Only a `divisible` batcher needs it."""
+        raise NotImplementedError
 
     def sample(self, batch: Any, place: int) -> Any:
         """One sample of a finished batch: the same fields, without the batch's axis."""

@@ -36,6 +36,13 @@ class WorkerBatch(NamedTuple):
     notices: dict[str, str]
 
 
+def as_step(samples: Step | Sequence[int]) -> Step:
+    """A training step as it is, or the step that evaluates some places of the split."""
+    if isinstance(samples, Step):
+        return samples
+    return Step.of(np.array(samples, np.int64))
+
+
 class SplitDataset(Dataset[Any]):
     """The source rows of a split, and the batcher that loads them.
 
@@ -73,7 +80,7 @@ class SplitDataset(Dataset[Any]):
 
     def assemble(self, samples: Step | Sequence[int]) -> WorkerBatch:
         """Do the worker's half of a batch: read and transform a training step, or places of the split to evaluate."""
-        step = samples if isinstance(samples, Step) else Step.of(np.array(samples, np.int64))
+        step = as_step(samples)
         failures: dict[int, str] = {}
         try:
             return WorkerBatch(step, self.batcher.assemble(self.rows[step.indices], step), failures, notices.collect())

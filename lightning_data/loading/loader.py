@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 from lightning_data import kernels
 from lightning_data.errors import DataError
@@ -20,6 +20,7 @@ from lightning_data.loading.batcher import Destination
 from lightning_data.loading.dataset import AssemblingDataset, SplitDataset, WorkerBatch, as_it_is, finish_anywhere
 from lightning_data.loading.failures import Failures
 from lightning_data.loading.handover import BatchHandle, SharedMemoryCollate
+from lightning_data.loading.joining import assemble_joined
 from lightning_data.loading.main_script import check_main_script
 from lightning_data.loading.memory import HAS_MEMORY_FILES
 from lightning_data.loading.prefetch import on_device
@@ -57,6 +58,16 @@ class LoaderConfig:
     chosen_seed: int | None = None
     start: Callable[[Schedule], tuple[Position, int | None] | None] | None = None
     trainer_resumes: bool = False
+
+
+class _Stream(IterableDataset[WorkerBatch]):
+    """Assembled batches, as a data set."""
+
+    def __init__(self, batches: Iterator[WorkerBatch]) -> None:
+        self._batches = batches
+
+    def __iter__(self) -> Iterator[WorkerBatch]:
+        return self._batches
 
 
 class Loader(DataLoader[Any]):
@@ -138,12 +149,15 @@ class Loader(DataLoader[Any]):
     def _from_this_process(self, position: Position) -> Iterable[Any]:
         # The steps come through the batch sampler, which Lightning wraps to tell a prediction writer the indices.
         self.sampler.position = position
-        steps: Iterator[Any] = self.dataset.read_ahead(self.batch_sampler or ())
+        steps: Iterable[Any] = self.batch_sampler or ()
+        if self.dataset.batcher.divisible:
+            batches = assemble_joined(self.dataset, steps)
+        else:
+            batches = map(self.dataset.assemble_in_pass, self.dataset.read_ahead(steps))
         if not self.pin_memory:
-            return map(self.dataset.assemble_in_pass, steps)
+            return batches
         # PyTorch knows which accelerators can pin memory, and warns where there is none.
-        dataset: Any = AssemblingDataset(self.dataset)
-        return DataLoader(dataset, batch_sampler=steps, collate_fn=as_it_is, pin_memory=True, generator=self.generator)
+        return DataLoader(_Stream(batches), None, collate_fn=as_it_is, pin_memory=True, generator=self.generator)
 
     def _from_workers(self, position: Position) -> Iterator[Any]:
         """What the workers deliver from `position` on. It ends early if another pass takes the same workers over."""

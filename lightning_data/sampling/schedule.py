@@ -1,5 +1,6 @@
 """Which rows make step s of epoch e on rank r. All of it is arithmetic, so any step can be had at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -69,6 +70,15 @@ class Step:
     def of(cls, indices: np.ndarray) -> "Step":
         """The step that evaluates these places. Its keys depend on them alone, so a random op always does the same."""
         return cls(indices, keyed(indices, "evaluation"), np.arange(len(indices)), len(indices))
+
+    @classmethod
+    def join(cls, steps: Sequence["Step"], substeps: int | None = None) -> "Step":
+        """The samples of several steps in one. They must agree in their epoch and their batch size."""
+        indices = np.concatenate([step.indices for step in steps])
+        keys = np.concatenate([step.keys for step in steps])
+        slots = np.concatenate([step.slots for step in steps])
+        shards = tuple(dict.fromkeys(shard for step in steps for shard in step.shards))
+        return cls(indices, keys, slots, steps[0].batch_size, substeps, steps[0].epoch, shards)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -191,11 +201,7 @@ class Schedule:
         for batch in range(first, first + self.substeps):
             round_number, number = divmod(batch, self._batches)
             parts.append(self._batch(epoch, _Round(round_number, cycle), number, rank))
-        indices = np.concatenate([part.indices for part in parts])
-        keys = np.concatenate([part.keys for part in parts])
-        slots = np.concatenate([part.slots for part in parts])
-        shards = tuple(dict.fromkeys(shard for part in parts for shard in part.shards))
-        return Step(indices, keys, slots, self.global_batch_size, self.substeps, epoch, shards)
+        return Step.join(parts, self.substeps)
 
     def _batch(self, epoch: int, round_: _Round, number: int, rank: int | None) -> Step:
         start, size = self._bounds(number)

@@ -70,6 +70,10 @@ class _CaptionBatcher(ClassificationBatcher):
         super().__init__(reader, stack, num_classes, fields, requires_labels)
         self.captions = captions
 
+    @property
+    def divisible(self) -> bool:
+        return False  # captions are padded to the longest of their batch
+
     def collate(self, samples: Sequence[Any]) -> Any:
         return collate_tokens(samples, self.fields, self.captions.padding)
 

@@ -166,6 +166,16 @@ class ClassificationBatcher(PictureBatcher):
         self.num_classes = num_classes
         self.requires_labels = requires_labels and "label" in fields.names
 
+    @property
+    def divisible(self) -> bool:
+        return not self.wants_workers  # arrays that are only cropped and mirrored
+
+    def part_of(self, payload: _Payload, part: slice) -> _Payload:
+        views, augmented, _, _ = payload
+        # Through NumPy each part gets a storage of its own size, so that saving or sending it takes no others along.
+        parts = [Images(torch.from_numpy(np.asarray(view.pixels)[part]), scaling=view.scaling) for view in views]
+        return parts, augmented[part], None, {}
+
     def read(self, rows: np.ndarray, step: Step) -> tuple[Pictures, np.ndarray | None]:
         """The pictures of some rows, and their labels if these come with them."""
         if isinstance(self.source, SampleSource):

@@ -136,4 +136,6 @@ def read_seeded(read: Callable[[int], Any], rows: np.ndarray, step: Step) -> lis
 
 def in_precision(value: Any, to: Destination) -> Any:
     """Float tensors in the trainer's precision. The ops compute in float32, so they are rounded only once."""
-    return value.to(to.dtype) if isinstance(value, Tensor) and value.is_floating_point() else value
+    if isinstance(value, Tensor) and value.dtype != to.dtype and value.dtype.is_floating_point:
+        return value.to(to.dtype)
+    return value

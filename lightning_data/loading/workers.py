@@ -1,6 +1,7 @@
 """How many workers a loader gets, and how they behave as processes."""
 
 import errno
+import gc
 import mmap
 import multiprocessing
 import os
@@ -71,8 +72,9 @@ def suitable_workers(steps: int, ranks_on_node: int) -> int:
 
 @contextmanager
 def starting_workers(count: int, forked: bool) -> Iterator[None]:
-    """Explain a full ``/dev/shm``, and block the preempting signals so that forked workers inherit the block."""
-    before = None
+    """Explain a full ``/dev/shm``, and hold off preempting signals and the garbage collector until `start_worker`."""
+    before, was_collecting = None, gc.isenabled()
+    gc.disable()
     if forked and _PREEMPTING:
         before = signal.pthread_sigmask(signal.SIG_BLOCK, _PREEMPTING)
     try:
@@ -87,12 +89,16 @@ def starting_workers(count: int, forked: bool) -> Iterator[None]:
             "enlarge it (docker run --shm-size=1g), or pass num_workers=0.",
         ) from error
     finally:
+        if was_collecting:
+            gc.enable()
         if before is not None:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def start_worker(_number: int) -> None:
     """Set up a worker: it ignores a scheduler's signals, exits when its parent does, and uses one core."""
+    gc.freeze()  # the parent's garbage may hold CUDA tensors, and a forked process that frees one is aborted
+    gc.enable()
     if _PREEMPTING:
         signal.pthread_sigmask(signal.SIG_BLOCK, _PREEMPTING)
         threading.Thread(target=_obey_only_the_parent, daemon=True).start()

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import lightning_data as ld
 from lightning_data.loading import workers
 from lightning_data.loading.handover import SharedMemoryCollate
-from tests.trainers import alone, signal_own_group
+from tests.trainers import alone, signal_own_group, tiny
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 MB = 1 << 20
@@ -334,3 +334,24 @@ def test_a_batch_that_was_overwritten_before_it_was_read_is_an_error():
     assert [handle.collect().tolist() for handle in handles[1:]] == [[1, 1, 1], [2, 2, 2]]
     with pytest.raises(RuntimeError, match="overwrote a batch"):
         handles[0].collect()
+
+
+def test_a_forked_worker_does_not_collect_its_parents_garbage(tmp_path):
+    """It may hold CUDA tensors, pinned memory and events. Freeing them calls CUDA, which a forked process must not."""
+
+    class Garbage:
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    def collecting(image):
+        gc.collect()
+        return image
+
+    loader = tiny(train_transforms=[collecting], eval_transforms=[], num_workers=1).loader("train")
+    garbage = Garbage()
+    garbage.cycle = garbage
+    gc.collect()  # which makes it old, so that it is still there when the worker starts
+    del garbage
+    next(iter(loader))
+    gc.collect()
+    assert [file.name for file in tmp_path.iterdir()] == [str(os.getpid())]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from lightning_data.errors import DataError
 from lightning_data.loading.dataset import WorkerBatch
 
 
@@ -30,15 +31,20 @@ def _moved(batch: WorkerBatch, device: torch.device) -> WorkerBatch:
 
 
 def _copied_ahead(batches: Iterator[WorkerBatch], device: torch.device) -> Iterator[WorkerBatch]:
-    """Each batch is copied on a side stream while the one before it is in use."""
+    """Each batch is copied on a side stream while the one before it is in use. An error waits for its turn."""
     side = _side_stream(torch.cuda.current_stream(device).device)
     waiting = None
-    for batch in batches:
-        with torch.cuda.stream(side):
-            following = _moved(batch, side.device), side.record_event()
+    try:
+        for batch in batches:
+            with torch.cuda.stream(side):
+                following = _moved(batch, side.device), side.record_event()
+            if waiting is not None:
+                yield _arrived(*waiting, side.device)
+            waiting = following
+    except DataError:
         if waiting is not None:
             yield _arrived(*waiting, side.device)
-        waiting = following
+        raise
     if waiting is not None:
         yield _arrived(*waiting, side.device)
 

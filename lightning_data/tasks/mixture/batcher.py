@@ -104,14 +104,6 @@ class MixedBatcher(Batcher):
         mixed.batchers = {section: batcher.with_reader(wrap) for section, batcher in self.batchers.items()}
         return mixed
 
-    def _samples(self, shares: Sequence[Share], batches: Sequence[Any]) -> list[Any]:
-        """The samples of the members' batches, in the order of the step."""
-        samples = {}
-        for share, batch in zip(shares, batches, strict=True):
-            for number, place in enumerate(share.places.tolist()):
-                samples[place] = self.batchers[share.section].sample(batch, number)
-        return [samples[place] for place in sorted(samples)]
-
 
 class MixedFieldsBatcher(MixedBatcher):
     """For the tasks whose batches ``returns`` describes.
@@ -173,7 +165,11 @@ class MixedFieldsBatcher(MixedBatcher):
         if all(isinstance(part, Tensor) and _like(part, column[0]) for column in columns for part in column):
             return [_interleaved(column, shares, to) for column in columns]
         try:
-            return self.first.collate(self._samples(shares, batches))
+            samples = [
+                [self.batchers[share.section].sample(batch, number) for number in range(len(share.rows))]
+                for share, batch in zip(shares, batches, strict=True)
+            ]
+            return self.first.collate(_in_order(samples, shares))
         except (RuntimeError, TypeError, ValueError) as error:
             names = " and ".join(self.source.parts[share.section].name for share in shares)
             raise DataError(
@@ -194,14 +190,15 @@ class MixedDetectionBatcher(MixedBatcher):
 
     def finish(self, payload: list[Any], rows: np.ndarray, step: Step, to: Destination) -> Any:
         spare = max(to.capacity - len(rows), 0) if self.fills_up and step.substeps is None else 0
-        shares, batches = list(shares_of(self.source, rows, step)), []
-        for share, part in zip(shares, payload, strict=True):
+        shares, parts = list(shares_of(self.source, rows, step)), []
+        for share, assembled in zip(shares, payload, strict=True):
+            batcher: Any = self.batchers[share.section]
             capacity = len(share.rows) + (spare if share is shares[-1] else 0)
-            batches.append(
-                self.batchers[share.section].finish(part, share.rows, share.step, replace(to, capacity=capacity))
-            )
-        filler = [self.first.sample(batches[-1], len(shares[-1].rows) + number) for number in range(spare)]
-        samples = self._samples(shares, batches) + filler
+            batch = batcher.finish(assembled, share.rows, share.step, replace(to, capacity=capacity))
+            *_, targets = assembled
+            parts.append(batcher.format.rows(batch, targets.counts))
+        filler = [self.first.sample(batch, len(shares[-1].rows) + number) for number in range(spare)]
+        samples = _in_order(parts, shares) + filler
         members = to.tensor(np.append(self.source.members_of(rows), np.full(spare, -1)))
         for sample, member in zip(samples, members, strict=True):
             _targets_of(sample)["member"] = member
@@ -215,6 +212,12 @@ class MixedDetectionBatcher(MixedBatcher):
 
     def collate(self, samples: Sequence[Any]) -> Any:
         return self.first.collate(samples)
+
+
+def _in_order(parts: Sequence[Sequence[Any]], shares: Sequence[Share]) -> list[Any]:
+    """The samples of each member's share, as one list in the order of the step."""
+    samples = [sample for part in parts for sample in part]
+    return [samples[number] for number in np.argsort(np.concatenate([share.places for share in shares]))]
 
 
 def _targets_of(sample: Any) -> dict[str, Any]:

@@ -165,6 +165,10 @@ class TargetFormat(ABC):
         """One image's part of a batch, as a plain data set gives it."""
         return tree_map(lambda column: column[place], batch, is_leaf=lambda value: isinstance(value, list))
 
+    def rows(self, batch: Any, counts: np.ndarray) -> list[Any]:
+        """The `row` of each image, which have (N,) `counts` of objects. It reads no value from the device."""
+        return [self.row(batch, place) for place in range(len(counts))]
+
     @abstractmethod
     def collate(self, samples: Sequence[Any]) -> Any:
         """The batch of some samples of a plain data set, each of which is the only row of a batch."""

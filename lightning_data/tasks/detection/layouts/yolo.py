@@ -21,6 +21,7 @@ from lightning_data.tasks.detection.layouts.base import (
     on_canvas,
     padded_to,
 )
+from lightning_data.transforms.device import floats_beside
 
 _MASK_RATIO = 4  # the image has this many pixels along a side for each of the masks'
 _PER_OBJECT = ("batch_idx", "cls", "bboxes", "keypoints", "area", "iscrowd")
@@ -60,6 +61,10 @@ class YoloFormat(TargetFormat):
         own = batch["batch_idx"] == place
         return {name: column[own if name in _PER_OBJECT else place] for name, column in batch.items()}
 
+    def rows(self, batch: dict[str, Any], counts: np.ndarray) -> list[dict[str, Tensor]]:
+        columns = [column.split(counts.tolist()) if name in _PER_OBJECT else column for name, column in batch.items()]
+        return [dict(zip(batch, values, strict=True)) for values in zip(*columns, strict=True)]
+
     def collate(self, samples: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
         height, width = canvas_size([sample["img"].shape[1:] for sample in samples])
         rows = [_on_larger_canvas(sample, height, width) for sample in samples]
@@ -92,10 +97,10 @@ def _on_larger_canvas(row: dict[str, Tensor], height: int, width: int) -> dict[s
     down, across = row["img"].shape[1] / height, row["img"].shape[2] / width
     changed = {
         "img": padded_to(row["img"], height, width),
-        "bboxes": row["bboxes"] * row["bboxes"].new_tensor([across, down, across, down]),
+        "bboxes": row["bboxes"] * floats_beside([across, down, across, down], row["bboxes"]),
     }
     if "keypoints" in row:
-        changed["keypoints"] = row["keypoints"] * row["keypoints"].new_tensor([across, down, 1])
+        changed["keypoints"] = row["keypoints"] * floats_beside([across, down, 1], row["keypoints"])
     for name in row.keys() & {"masks", "sem_masks"}:
         changed[name] = padded_to(row[name], height // _MASK_RATIO, width // _MASK_RATIO)
     return row | changed

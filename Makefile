@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST := .venv-lowest
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-lowest bench
+.PHONY: demo test test-lowest bench gpu
 
 demo: .venv/.installed  ## Train and test a classifier on scikit-learn's digits.
 	$(BIN)/lightning-data fit
@@ -20,6 +20,9 @@ test-lowest: $(LOWEST)/.installed  ## Run the tests with the lowest versions tha
 
 bench: .venv/.installed-dev  ## Measure every workload beside its peers, and write docs/performance.md.
 	$(BIN)/python -m benchmarks
+
+gpu:  ## Run the tests and measurements that need a GPU. It installs nothing, so that it works without a network.
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu $(if $(OUTPUT),--output "$(OUTPUT)")
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

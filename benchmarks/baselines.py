@@ -18,7 +18,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _DETR_SIDES = list(range(480, 801, 32))
 
 
-class _Arrays(Dataset[Any]):
+class Arrays(Dataset[Any]):
     """As torchvision's CIFAR10 serves its rows."""
 
     def __init__(self, file: Path, transform: Callable[..., Any]) -> None:
@@ -35,7 +35,7 @@ class _Arrays(Dataset[Any]):
 
 def small(file: Path) -> Iterable[Any]:
     ops = [v1.RandomCrop(32, padding=4), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(MEAN, STD)]
-    return DataLoader(_Arrays(file, v1.Compose(ops)), 256, shuffle=True, drop_last=True)
+    return DataLoader(Arrays(file, v1.Compose(ops)), 256, shuffle=True, drop_last=True)
 
 
 def folder(root: Path) -> Iterable[Any]:

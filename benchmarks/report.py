@@ -20,14 +20,14 @@ def section(name: str, chart_file: Path) -> str:
     """Run one benchmark module, and give its figures as Markdown."""
     module = importlib.import_module(f"benchmarks.{name}")
     if name != "workloads":
-        return _table([("Measured", "Result"), *module.measure()])
+        return table([("Measured", "Result"), *module.measure()])
     rates = {workload: module.rates(workload) for workload in module.WORKLOADS}
     _chart(rates).savefig(chart_file, dpi=110)
-    origin = f"Every table on this page comes from one run on {_machine()}, with {_software()}."
+    origin = f"Every table on this page comes from one run on {machine()}, with {software()}."
     return f"{_comparison(rates)}\n\n{origin}"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
 
 
@@ -60,16 +60,16 @@ def _comparison(rates: Rates) -> str:
         rows.append(
             [f"`{workload}`", f"{row[BASELINE]:,.0f}", f"{row[OURS]:,.0f}", f"**{ours}**", _peers(row), floor, gain]
         )
-    return _table(rows)
+    return table(rows)
 
 
-def _machine() -> str:
+def machine() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return f"{os.cpu_count()} cores of an {named[1] if named else platform.processor()}"
 
 
-def _software() -> str:
+def software() -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "torchvision", "pillow", "timm", "numba"))
     return f"Python {platform.python_version()}, {packages}"
 

@@ -156,17 +156,6 @@ def test_batches_travel_as_bytes_and_are_finished_on_the_device(workers):
     assert {tensor.device.type for tensor in (images, labels, index)} == {"meta"}
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("workers", [0, 2])
-def test_batches_finished_on_cuda_equal_the_cpus(workers):
-    data = tiny(num_workers=workers)
-    loader = data.loader("train", device="cuda")
-    assert loader.pin_memory
-    for batch, on_cpu in zip(list(loader), data.loader("train"), strict=True):
-        assert all(tensor.is_cuda for tensor in batch)
-        torch.testing.assert_close(batch, on_cpu, check_device=False)
-
-
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_pass_that_starts_in_a_later_cycle_runs_to_the_end_of_that_cycle(workers, expected):
     loader = tiny(seed=3, num_workers=workers).loader("train")

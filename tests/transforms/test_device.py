@@ -1,4 +1,4 @@
-"""There is no GPU in the tests: torch's meta device receives what is sent to one, and the copies are recorded."""
+"""Copies to any kind of device: torch's meta device receives what is sent to one, and the copies are recorded."""
 
 import traceback
 

@@ -1,0 +1,1 @@
+"""The tests and measurements that need a GPU. ``python -m benchmarks.gpu`` runs them all."""

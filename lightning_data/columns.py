@@ -1,6 +1,5 @@
 """Columns: a value for each row, with no Python object for each."""
 
-import unicodedata
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lightning_data.sampling.keyed import digest
+from lightning_data.spelling import composed
 
 _CHUNK = 1 << 16
 
@@ -54,7 +54,7 @@ class Strings:
 
 def hashes(texts: Iterable[str]) -> np.ndarray:
     """A uint64 for each text, the same whether its accents are composed (as on Linux) or not (as on macOS)."""
-    normal = (unicodedata.normalize("NFC", text).encode(errors="surrogateescape") for text in texts)
+    normal = (composed(text).encode(errors="surrogateescape") for text in texts)
     return np.fromiter(map(digest, normal), np.uint64)
 
 

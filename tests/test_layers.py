@@ -11,7 +11,7 @@ import lightning_data
 
 PACKAGE = Path(lightning_data.__file__).parent
 LAYERS = [
-    ["__version__", "errors", "split_names"],
+    ["__version__", "errors", "spelling", "split_names"],
     ["kernels", "notices", "sampling", "weights"],
     ["columns"],
     ["files", "targets"],

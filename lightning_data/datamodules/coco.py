@@ -7,9 +7,9 @@ from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
 from lightning_data.datamodules.options import DecodeOptions, DetectionOptions, KeptClassOptions, PathLike
-from lightning_data.formats.coco.layouts import COCO_SPLITS
 from lightning_data.formats.coco.reading import read_coco
 from lightning_data.sources.source import Source
+from lightning_data.split_names import LABELLED_SPLITS
 from lightning_data.tasks.task import Task
 
 
@@ -63,5 +63,5 @@ class CocoDataModule(DataModule, KeptClassOptions, DetectionOptions, DecodeOptio
 
     def _given(self, kind: str) -> dict[str, PathLike]:
         """The splits' options that end in `kind`, where they are set."""
-        paths = {split: getattr(self, f"{split}_{kind}") for split in COCO_SPLITS}
+        paths = {split: getattr(self, f"{split}_{kind}") for split in LABELLED_SPLITS}
         return {split: path for split, path in paths.items() if path}

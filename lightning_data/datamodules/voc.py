@@ -16,10 +16,10 @@ from lightning_data.datamodules.options import (
     SegmentationOptions,
 )
 from lightning_data.errors import check_choice, check_count
-from lightning_data.formats.label_files import LABELLED_SPLITS
 from lightning_data.formats.voc.class_masks import read_voc_masks
 from lightning_data.formats.voc.reading import Difficult, read_voc
 from lightning_data.sources.source import Source
+from lightning_data.split_names import LABELLED_SPLITS
 from lightning_data.tasks.task import Task
 
 

@@ -8,11 +8,8 @@ import numpy as np
 
 from lightning_data.errors import DataError, warn
 from lightning_data.files.trees import Tree
-from lightning_data.split_names import split_named
+from lightning_data.split_names import LABELLED_SPLITS, split_named
 from lightning_data.targets.objects import Objects
-
-LABELLED_SPLITS = ("train", "val", "test")
-"""The splits that such data may have."""
 
 _READ_TOGETHER = 512
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?([A-Za-z]+)(?:[ _-]?(?:\d+|set|data|images|labels|annotations))?")

@@ -1,6 +1,5 @@
 """The image files that a format's annotations name: where they are, their sizes, and which cannot be used."""
 
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
@@ -12,6 +11,7 @@ from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Tree, join
 from lightning_data.sources.files import FileSource
+from lightning_data.spelling import composed
 
 MAX_SIDE = 2**24
 """An image's stated width or height may be at most this."""
@@ -58,7 +58,7 @@ class LabelledImageSource(FileSource):
         describe_record: Callable[[int], str],
         advice: str,
     ) -> None:
-        paths = find_images(tree, folders, file_names)
+        paths = locate_images(tree, folders, file_names)
         _check_distinct(tree, paths, file_names, describe_record)
         searched = [folder for folder in folders if tree.is_folder(folder)] or folders[:1]
         where = listed([tree.describe(folder) for folder in searched])
@@ -92,7 +92,7 @@ class LabelledImageSource(FileSource):
         return super().read(rows)
 
 
-def find_images(tree: Tree, folders: Sequence[str], file_names: Sequence[str]) -> list[str]:
+def locate_images(tree: Tree, folders: Sequence[str], file_names: Sequence[str]) -> list[str]:
     """The path of each image, or "" if it is missing.
 
     A file name may begin with folders of the machine that it was exported on, so it stands for the longest end of it
@@ -101,7 +101,7 @@ def find_images(tree: Tree, folders: Sequence[str], file_names: Sequence[str]) -
 
     @cache
     def files_in(folder: str) -> dict[str, str]:
-        return {_composed(name): name for name in tree.listing(folder).files}
+        return {composed(name): name for name in tree.listing(folder).files}
 
     @cache
     def candidates(written: str) -> list[str]:
@@ -113,7 +113,7 @@ def find_images(tree: Tree, folders: Sequence[str], file_names: Sequence[str]) -
     def path_of(file_name: str) -> str:
         written, name = _folder_and_name(file_name)
         for folder in candidates(written):
-            if found := files_in(folder).get(_composed(name)):
+            if found := files_in(folder).get(composed(name)):
                 return join(folder, found)
         return ""
 
@@ -123,11 +123,6 @@ def find_images(tree: Tree, folders: Sequence[str], file_names: Sequence[str]) -
 def _folder_and_name(file_name: str) -> tuple[str, str]:
     folder, _, name = file_name.replace("\\", "/").rpartition("/")
     return folder, name
-
-
-def _composed(name: str) -> str:
-    """macOS writes accents apart from their letters, and other systems as one character."""
-    return unicodedata.normalize("NFC", name)
 
 
 def _check_distinct(

@@ -6,10 +6,9 @@ import numpy as np
 
 from lightning_data.errors import DataError, listed
 from lightning_data.sources.named_columns import distinct_values, named_column
-from lightning_data.split_names import SPLITS, words_for
+from lightning_data.split_names import SPLIT_BY_WORD, SPLITS
 from lightning_data.splits.split import Split
 
-_MEANINGS = {word: split for split in SPLITS for word in words_for(split)}
 _IS_VALIDATION = {"true": "val", "false": "train", "1": "val", "0": "train"}  # as in fastai's column is_valid
 
 
@@ -56,10 +55,10 @@ def _divided(origin: str, split: Split, column: str) -> dict[str, Split]:
     values, codes = distinct_values(named_column(source, column, "split_column"))
     if values == [""]:
         return {origin: split}
-    meanings = _MEANINGS | (_IS_VALIDATION if "val" in column.lower() else {})
+    meanings = SPLIT_BY_WORD | (_IS_VALIDATION if "val" in column.lower() else {})
     if unknown := [value for value in values if value and value.lower() not in meanings]:
         raise DataError(
-            f"split_column={column!r} has {listed(unknown)}, but a split is one of {listed(list(_MEANINGS), 20)}. "
+            f"split_column={column!r} has {listed(unknown)}, but a split is one of {listed(list(SPLIT_BY_WORD), 20)}. "
             "For numbered folds, use fold_column."
         )
     names = np.array([meanings.get(value.lower(), "") for value in values])[codes]

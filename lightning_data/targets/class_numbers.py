@@ -1,11 +1,11 @@
 """The one way from the names of classes to their numbers."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from lightning_data.errors import DataError, did_you_mean
+from lightning_data.spelling import composed
 
 MAX_CLASSES = 10**7
 """Labels without names are numbered from 0 up to the greatest, which must be below this."""
@@ -21,12 +21,12 @@ def class_numbers(names: Iterable[object], classes: Sequence[str], owner: str) -
     """
     places: dict[str, list[int]] = {}
     for number, name in enumerate(classes):
-        places.setdefault(_composed(name), []).append(number)
+        places.setdefault(composed(str(name)), []).append(number)
     known: dict[object, int] = {}
 
     def number_of(name: object) -> int:
         if name not in known:
-            found = places.get(_composed(name), [])
+            found = places.get(composed(str(name)), [])
             if not found:
                 raise DataError(
                     f'{owner} has the label "{name}", which classes lacks.{did_you_mean(name, places)} '
@@ -38,7 +38,3 @@ def class_numbers(names: Iterable[object], classes: Sequence[str], owner: str) -
         return known[name]
 
     return np.fromiter(map(number_of, names), np.int64)
-
-
-def _composed(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name))

@@ -1,12 +1,12 @@
 """The option ``classes`` on data with objects: keeping some classes, in a given order."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from lightning_data.errors import DataError, did_you_mean, listed
+from lightning_data.spelling import tidy_name
 from lightning_data.targets.objects import Objects
 
 _EMPTY = "images without boxes"
@@ -54,10 +54,10 @@ def _old_labels(objects: Objects, names: Sequence[str], kept: Sequence[str]) -> 
         raise DataError("classes is empty. Name the classes to keep, or leave it out to keep all.")
     labels_of: dict[str, list[int]] = {}
     for label, name in enumerate(names):
-        labels_of.setdefault(_plain(name), []).append(label)
+        labels_of.setdefault(tidy_name(name), []).append(label)
     chosen: dict[int, str] = {}
     for name in kept:
-        labels = labels_of.get(_plain(name), [])
+        labels = labels_of.get(tidy_name(name), [])
         if len(labels) > 1:  # Roboflow names a placeholder like a real class
             labels = [label for label in labels if label not in objects.placeholders]
         if not labels:
@@ -75,7 +75,3 @@ def _hint(name: str, names: Sequence[str], objects: Objects) -> str:
         if str(own) == name:
             return f' Give names, not numbers: the class with the id {own} is "{known}".'
     return did_you_mean(name, names) or f" Its classes are {listed(names, 20)}."
-
-
-def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())

@@ -1,6 +1,5 @@
 """Merging the classes of several data sets by name, and giving their targets the merged numbers."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lightning_data.errors import DataError
+from lightning_data.spelling import composed
 from lightning_data.targets.class_sets import ClassSets
 from lightning_data.targets.labels import ClassLabels
 from lightning_data.targets.masks import Masks
@@ -29,7 +29,7 @@ class MergedClasses:
         """
         seen, keys = Counter[str](), {}
         for label in sorted(range(len(names)), key=placeholders.__contains__):
-            name = unicodedata.normalize("NFC", names[label])
+            name = composed(names[label])
             keys[label] = name, seen[name]
             seen[name] += 1
         for label, name in enumerate(names):

@@ -62,11 +62,15 @@ class Client:
 
     def read(self, urls: Sequence[str]) -> Sequence[bytes | OSError]:
         """For each full URL on this server, its content, or an `OSError` that holds no credentials."""
+        return self.ask("cat_file", urls)
+
+    def ask(self, method: str, urls: Sequence[str]) -> list[Any]:
+        """As `call`, for a method that takes only a path. `urls` are full URLs on this server."""
         try:
             paths = [self.connection.path_of(url) for url in urls]
         except Exception as error:  # no such protocol, its package is not installed, or it refuses the options
             return [self.censored(error)] * len(urls)
-        return self.call("cat_file", [{"path": path} for path in paths])
+        return self.call(method, [{"path": path} for path in paths])
 
     def call(self, method: str, requests: Sequence[Mapping[str, Any]]) -> list[Any]:
         """Call a method of the file system with each set of arguments, concurrently.

@@ -23,7 +23,7 @@ class FileReader:
     """Reads many files as `read_file` does. Those of one server are requested at once, over shared connections."""
 
     def __init__(self, storage_options: Mapping[str, Any] | None = None) -> None:
-        self._shared_options = storage_options or {}
+        self._storage_options = storage_options or {}
         self._clients: dict[str, Client] = {}
 
     def read(self, locations: Sequence[str | os.PathLike]) -> list[bytes]:
@@ -37,10 +37,10 @@ class FileReader:
             elif "::" not in name and (server := _SERVER.match(name)):
                 by_server[server[0]].append(name)
             else:  # a chain such as zip://a.jpg::s3://bucket/a.zip has a file system of its own
-                (contents[name],) = Client(name, self._shared_options).read([name])
+                (contents[name],) = Client(name, self._storage_options).read([name])
         for prefix, urls in by_server.items():
             if prefix not in self._clients:
-                self._clients[prefix] = Client(urls[0], self._shared_options)
+                self._clients[prefix] = Client(urls[0], self._storage_options)
             contents.update(zip(urls, self._clients[prefix].read(urls), strict=True))
         return [_checked(name, contents[name]) for name in names]
 

@@ -72,6 +72,13 @@ class Tree(ABC):
         """At least the first `length` bytes of each file, or all of a shorter one."""
         return self.read(paths)
 
+    def read_text(self, path: str) -> str:
+        """The content of a UTF-8 file, without its byte order mark."""
+        try:
+            return self.read([path])[0].decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise DataError(f"{self.describe(path)} is not UTF-8 text. Save it as UTF-8.") from None
+
     def walk(self, top: str = "") -> dict[str, Listing]:
         """The listings of `top` and of all folders below it, by their paths."""
         return descend(top, self.listing)

@@ -1,6 +1,5 @@
 """One numbering of the classes for all splits."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 
 from lightning_data.errors import DataError
 from lightning_data.formats.coco.records import Records
+from lightning_data.spelling import tidy_name
 from lightning_data.targets.objects import Id, id_number
 
 _Key = tuple[str, int]  # a name, and how many lower ids have it too: Roboflow names a placeholder like a real class
@@ -65,7 +65,7 @@ def _keyed(file: Records) -> dict[_Key, Id]:
     seen: Counter[str] = Counter()
     table = {}
     for own, name in file.categories.items():
-        plain = " ".join(unicodedata.normalize("NFC", name).split())
+        plain = tidy_name(name)
         table[plain, seen[plain]] = own
         seen[plain] += 1
     return table

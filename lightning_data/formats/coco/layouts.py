@@ -6,10 +6,7 @@ from collections.abc import Sequence
 
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Tree, join
-from lightning_data.split_names import split_named
-
-COCO_SPLITS = ("train", "val", "test")
-"""The splits that may have an annotation file."""
+from lightning_data.split_names import LABELLED_SPLITS, split_named
 
 _OFFICIAL = r"annotations/(?:{}|image_info)_(train|val|test)(\d{{4}})\.json"
 _POSES = "person_keypoints"
@@ -87,7 +84,7 @@ def _split_word(path: str) -> str:
 
 
 def _names_a_split(word: str) -> bool:
-    return split_named(word) in COCO_SPLITS
+    return split_named(word) in LABELLED_SPLITS
 
 
 def image_folders(annotations: str) -> list[str]:

@@ -10,15 +10,10 @@ from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Tree, open_tree
 from lightning_data.formats.coco.categories import shared_classes
-from lightning_data.formats.coco.layouts import (
-    COCO_SPLITS,
-    find_annotations,
-    image_folders,
-    is_for_another_task,
-    json_files,
-)
+from lightning_data.formats.coco.layouts import find_annotations, image_folders, is_for_another_task, json_files
 from lightning_data.formats.coco.records import parse
 from lightning_data.formats.coco.source import CocoSource
+from lightning_data.split_names import LABELLED_SPLITS
 
 _Path = str | os.PathLike
 _StorageOptions = Mapping[str, Any] | None
@@ -54,7 +49,7 @@ def read_coco(
     unused = []
     if root is not None and not files:
         found = find_annotations(root, keypoints)
-        files = {split: (root, found[split]) for split in COCO_SPLITS if split in found}
+        files = {split: (root, found[split]) for split in LABELLED_SPLITS if split in found}
         if len(files) == 1 and lone_file_is_train:
             files = {"train": files.popitem()[1]}
         unused = [path for path in json_files(root) if path not in found.values() and not is_for_another_task(path)]

@@ -8,8 +8,9 @@ import numpy as np
 
 from lightning_data.errors import DataError, did_you_mean, listed, warn
 from lightning_data.files.trees import Tree
-from lightning_data.formats.folders.images import FolderImages, FolderRule, composed, natural_key
+from lightning_data.formats.folders.images import FolderImages, FolderRule, natural_key
 from lightning_data.sources.files import FileSource
+from lightning_data.spelling import composed
 from lightning_data.targets.class_numbers import class_numbers
 from lightning_data.targets.target import UNLABELLED
 

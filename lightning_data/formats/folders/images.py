@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ import numpy as np
 from lightning_data.columns import Strings
 from lightning_data.errors import DataError, warn
 from lightning_data.files.trees import Listing, join
+from lightning_data.spelling import composed
 from lightning_data.targets.target import UNLABELLED
 
 FolderRule = Literal["torchvision", "timm"]
@@ -137,11 +137,6 @@ class FolderImages:
 def is_image(name: str) -> bool:
     """Whether a file counts as an image. Its format is told from its content, when it is read."""
     return name.lower().endswith(EXTENSIONS)
-
-
-def composed(name: str) -> str:
-    """One spelling of accents, which macOS stores apart from their letters and other systems do not."""
-    return unicodedata.normalize("NFC", name)
 
 
 def natural_key(name: str) -> str:

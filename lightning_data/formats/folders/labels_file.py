@@ -18,7 +18,7 @@ from lightning_data.formats.folders.table_lines import (
     match_tables,
     noting_absent,
 )
-from lightning_data.formats.tables.choosing import label_columns, other_columns
+from lightning_data.formats.tables.choosing import choose_label_columns, other_columns
 from lightning_data.formats.tables.class_names import in_order
 from lightning_data.formats.tables.hints import warn_of_joined_tags, warn_of_other_task, warn_of_unused_splits
 from lightning_data.formats.tables.rules import TableRules
@@ -92,7 +92,7 @@ def _label_headings(
 ) -> list[str]:
     """The headings of the label columns. The first table decides, and only one for testing may lack them."""
     first = tables[0]
-    chosen = label_columns(first.table, first.image_column, rules, class_folders, wants_labels)
+    chosen = choose_label_columns(first.table, first.image_column, rules, class_folders, wants_labels)
     headings = [first.table.headings[column] for column in chosen]
     for matched in tables[1:]:
         lacking = [heading for heading in headings if heading not in matched.table.headings]

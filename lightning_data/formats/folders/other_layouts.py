@@ -10,8 +10,9 @@ from itertools import islice
 
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Listing, Tree, join
-from lightning_data.formats.folders.images import FolderImages, composed, is_image
+from lightning_data.formats.folders.images import FolderImages, is_image
 from lightning_data.formats.tables.headings import is_label_heading
+from lightning_data.spelling import composed
 
 _IMAGE_FOLDER = re.compile(r"(.*[ _-]|jpe?g|png)?(images?|imgs?|raw)([ _-].*)?|leftimg8bit", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"(.*[ _-])?(masks?|seg|segmentations?\w*|gt(fine)?|ground[ _-]?truths?)", re.IGNORECASE)

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 from lightning_data.errors import DataError, listed
 from lightning_data.files.credentials import without_credentials
 from lightning_data.files.trees import Tree, is_url, join, open_tree
-from lightning_data.split_names import SPLITS, words_for
-
-_SPLIT_BY_WORD = {word: split for split in SPLITS for word in words_for(split)}
+from lightning_data.split_names import SPLIT_BY_WORD, SPLITS
 
 
 class TableFile(NamedTuple):
@@ -32,7 +30,7 @@ def check_labels_file(labels_file: Any) -> None:
     """Raise a `ValueError` unless this is a path, a DataFrame, or a mapping from splits to those."""
     tables = [labels_file]
     if isinstance(labels_file, Mapping):
-        splits = [_SPLIT_BY_WORD.get(word) for word in labels_file]
+        splits = [SPLIT_BY_WORD.get(word) for word in labels_file]
         if not splits or None in splits or len(set(splits)) < len(splits):
             raise ValueError(
                 f"labels_file has the keys {listed(list(labels_file)) or 'of nothing'}, but it needs splits, each "
@@ -74,7 +72,7 @@ def find_tables(
 
     if not isinstance(labels_file, Mapping):
         return found(labels_file, None)
-    by_split = {_SPLIT_BY_WORD[word]: given for word, given in labels_file.items()}
+    by_split = {SPLIT_BY_WORD[word]: given for word, given in labels_file.items()}
     return [table for split in SPLITS if split in by_split for table in found(by_split[split], split)]
 
 

@@ -15,7 +15,7 @@ from lightning_data.targets.keypoints import Keypoints
 _CHUNK = 1024  # masks that are Python objects at one time
 
 
-def read_masks(field: pa.Array, column: str, describe: Describe) -> InstanceMasks:
+def read_instance_masks(field: pa.Array, column: str, describe: Describe) -> InstanceMasks:
     """Masks from (M,) lists of polygons, or structs of an RLE's ``size`` and ``counts``. Messages name `column`."""
     is_rle = pa.types.is_struct(field.type) and "counts" in [part.name for part in field.type]
     if not (is_rle or is_list(field.type) or pa.types.is_null(field.type)):

@@ -14,7 +14,7 @@ from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.formats.hugging_face.columns import chosen
 from lightning_data.formats.hugging_face.images import ArrowImageSource
-from lightning_data.formats.hugging_face.object_parts import read_masks, read_points
+from lightning_data.formats.hugging_face.object_parts import read_instance_masks, read_points
 from lightning_data.formats.hugging_face.sizes import stated_sizes, true_sizes
 from lightning_data.formats.hugging_face.table import Table, class_names, is_list, is_number, is_text, nulled, numbered
 from lightning_data.sources.source import UNLABELLED, Source
@@ -106,7 +106,7 @@ class ObjectColumn:
 
         masks = keypoints = None
         if self._mask_field is not None:
-            masks = read_masks(self._field(self._mask_field).take(kept), self._what, describe_kept)
+            masks = read_instance_masks(self._field(self._mask_field).take(kept), self._what, describe_kept)
         if self._keypoint_field is not None:
             keypoints = read_points(self._field(self._keypoint_field).take(kept), self._what, describe_kept)
         objects = annotate(

@@ -7,11 +7,11 @@ from typing import Any
 
 from lightning_data.errors import DataError, warn
 from lightning_data.files.trees import Listing, Tree, join, open_tree
-from lightning_data.formats.label_files import LABELLED_SPLITS
 from lightning_data.formats.masks.class_tables import parse_class_table
 from lightning_data.formats.masks.pairing import pair_files
 from lightning_data.formats.masks.reading import check_some_match
 from lightning_data.formats.masks.source import MaskedImageSource, masked_sources
+from lightning_data.split_names import LABELLED_SPLITS
 from lightning_data.targets.label_map import IGNORE, PlainMap
 
 _ROOT, _TABLE = "ADEChallengeData2016", "objectInfo150.txt"

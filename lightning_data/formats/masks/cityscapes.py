@@ -8,9 +8,9 @@ from typing import Any
 
 from lightning_data.errors import DataError
 from lightning_data.files.trees import Listing, Tree, join, open_tree
-from lightning_data.formats.label_files import LABELLED_SPLITS
 from lightning_data.formats.masks.pairing import Pair
 from lightning_data.formats.masks.source import MaskedImageSource, masked_sources
+from lightning_data.split_names import LABELLED_SPLITS
 from lightning_data.targets.label_map import IGNORE, PlainMap
 
 CITYSCAPES_CLASSES = {

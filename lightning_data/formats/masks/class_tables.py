@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Listing, Tree, join
-from lightning_data.formats.folders.images import composed
 from lightning_data.formats.label_files import split_of_folder
 from lightning_data.formats.tables.class_names import plainly
+from lightning_data.spelling import composed
 from lightning_data.targets.label_map import IGNORE, PlainMap
 
 MAX_TABLE_BYTES = 1 << 22

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from lightning_data.formats.folders.images import composed
+from lightning_data.spelling import composed
 from lightning_data.split_names import split_named
 
 Role = Literal["images", "masks", "instances"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.files.trees import Listing, Tree, join
-from lightning_data.formats.folders.images import composed, is_image
+from lightning_data.formats.folders.images import is_image
 from lightning_data.formats.masks.names import (
     ANY_MASK_AFFIX,
     IMAGE_AFFIX,
@@ -17,6 +17,7 @@ from lightning_data.formats.masks.names import (
     meaning_of,
 )
 from lightning_data.formats.masks.patterns import FilePattern
+from lightning_data.spelling import composed
 
 # Of two files with one stem, the mask is the one whose extension comes later here. Any other extension comes first.
 _MASK_EXTENSIONS = ("tif", "tiff", "bmp", "png", "gif")

@@ -5,8 +5,9 @@ import re
 
 from lightning_data.errors import DataError
 from lightning_data.files.trees import Tree
-from lightning_data.formats.folders.images import composed, is_image
+from lightning_data.formats.folders.images import is_image
 from lightning_data.formats.masks.names import is_array
+from lightning_data.spelling import composed
 
 _WILDCARDS = {"*": "([^/]*)", "?": "([^/])"}
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Listing, Tree, join
-from lightning_data.formats.folders.images import composed, is_image
-from lightning_data.formats.label_files import LABELLED_SPLITS, stem
+from lightning_data.formats.folders.images import is_image
+from lightning_data.formats.label_files import stem
 from lightning_data.formats.masks.pairing import Pair
-from lightning_data.split_names import split_named
+from lightning_data.spelling import composed
+from lightning_data.split_names import LABELLED_SPLITS, split_named
 
 _FOLDERS = ("imagesets/segmentation", "imagesets", "splits", "split", "lists", "list", "")
 
@@ -52,10 +53,7 @@ def split_by_lists(tree: Tree, lists: Mapping[str, str], pairs: Sequence[Pair]) 
 
 
 def _lines(tree: Tree, path: str) -> list[str]:
-    try:
-        text = tree.read([path])[0].decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{tree.describe(path)} is not UTF-8 text. Save it as UTF-8.") from None
+    text = tree.read_text(path)
     return [line.strip() for line in composed(text).replace("\\", "/").splitlines() if line.strip()]
 
 

@@ -167,12 +167,7 @@ def _is_remote_file(url: str, options: _Options) -> bool:
 
 def ask(method: str, urls: Sequence[str], options: _Options) -> list[Any]:
     """The answer of fsspec's `method` for each of some URLs on one server, or an `OSError` without credentials."""
-    client = Client(urls[0], options or {})
-    try:
-        paths = [client.connection.path_of(url) for url in urls]
-    except Exception as error:  # no such protocol, its package is not installed, or it refuses the options
-        return [client.censored(error)] * len(urls)
-    return client.call(method, [{"path": path} for path in paths])
+    return Client(urls[0], options or {}).ask(method, urls)
 
 
 def _matches(pattern: str, options: _Options) -> list[str]:

@@ -18,7 +18,7 @@ from lightning_data.formats.shards.indexing import IndexedShard, Indexer
 from lightning_data.formats.shards.labels import Numbering, ShardLabels
 from lightning_data.formats.shards.lengths import StatedLength
 from lightning_data.formats.shards.sample import KEY, AbsentField, ShardSample
-from lightning_data.formats.shards.values import as_column
+from lightning_data.formats.shards.values import column_of_values
 from lightning_data.sampling.shard_layout import ShardLayout
 from lightning_data.sources.samples import SampleSource
 from lightning_data.targets.labels import NoLabels
@@ -128,7 +128,9 @@ class ShardSource(SampleSource):
             return [f"{self._name(shard)}/{sample.key}" if name == "path" else sample.value(name) for name in names]
 
         columns = zip(names, zip(*self._each(rows, values), strict=True), strict=True)
-        return {name: as_column(column, name, lambda place: self.describe(rows[place])) for name, column in columns}
+        return {
+            name: column_of_values(column, name, lambda place: self.describe(rows[place])) for name, column in columns
+        }
 
     def describe(self, row: int) -> str:
         shard = int(self._starts.searchsorted(row, "right")) - 1
@@ -248,7 +250,7 @@ class ShardSource(SampleSource):
             return values
         if values.count(None) == len(values):
             self.read_fields(np.zeros(1, np.int64), [field])  # raises the reason
-        column = as_column(values, name, self.describe)
+        column = column_of_values(values, name, self.describe)
         return Strings.of(column) if isinstance(column, list) else column
 
 

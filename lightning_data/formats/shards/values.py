@@ -10,7 +10,7 @@ from lightning_data.columns import to_column
 from lightning_data.errors import DataError
 
 
-def as_column(values: Sequence[Any], name: str, describe: Callable[[int], str]) -> np.ndarray | list[str]:
+def column_of_values(values: Sequence[Any], name: str, describe: Callable[[int], str]) -> np.ndarray | list[str]:
     """Numbers and arrays as one array, with NaN for null. Anything else is text: "" for null, and JSON for the rest.
 
     Args:

@@ -63,7 +63,7 @@ def read_image_table(content: bytes | Any, name: str, index: ImageIndex, rules: 
     raise _no_images(name, index, tried[1])
 
 
-def label_columns(
+def choose_label_columns(
     table: TextTable, images: int, rules: TableRules, class_folders: Collection[str], wants_labels: bool
 ) -> list[int]:
     """The columns of labels: those that `rules` names, else those that fit. None if the data can do without."""

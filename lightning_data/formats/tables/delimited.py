@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, islice, zip_longest
 
@@ -14,6 +13,7 @@ import pyarrow.csv
 
 from lightning_data.errors import DataError
 from lightning_data.formats.tables.text_table import TEXT, Line, TextTable, are_filled, as_mask
+from lightning_data.spelling import composed
 
 DELIMITERS = ",;\t|"
 
@@ -27,7 +27,7 @@ _Cells = tuple[list[pa.Array], np.ndarray]  # columns, and the line of each row
 def as_utf8(content: bytes, name: str) -> bytes:
     """A text file without a byte order mark, and with composed accents, as the other functions here take it."""
     try:
-        return unicodedata.normalize("NFC", content.decode("utf-8-sig")).encode()
+        return composed(content.decode("utf-8-sig")).encode()
     except UnicodeError:
         raise DataError(f'{name} is not UTF-8 text. Save it as "CSV UTF-8".') from None
 

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from lightning_data.columns import Strings
 from lightning_data.formats.tables.text_table import TEXT, as_mask
+from lightning_data.spelling import composed
 
 NOT_FOUND, SEVERAL = -1, -2
 
@@ -99,7 +99,7 @@ def _comparable_paths(paths: Iterable[str]) -> pa.Array:
 
 def _comparable(path: str) -> bytes:
     """Valid UTF-8 with composed accents, as a table's cells are."""
-    return unicodedata.normalize("NFC", path).encode(errors="backslashreplace")
+    return composed(path).encode(errors="backslashreplace")
 
 
 def _ends(paths: pa.Array, first: int) -> Iterator[tuple[pa.Array, np.ndarray]]:

@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from lightning_data.formats.tables.missing_values import missing_values
 from lightning_data.formats.tables.text_table import TEXT, TextTable, as_mask
 from lightning_data.formats.tables.values import numbers
 from lightning_data.formats.tables.vectors import spread_vectors
+from lightning_data.spelling import composed
 from lightning_data.targets.class_sets import ClassSets
 from lightning_data.targets.labels import ClassLabels
 from lightning_data.targets.scores import Scores
@@ -61,7 +61,7 @@ def read_labels(
         classes: The names that the user has given. Numbers that are not among them are places in that list.
     """
     if classes is not None:
-        classes = [unicodedata.normalize("NFC", name) for name in classes]
+        classes = [composed(name) for name in classes]
     if separator is not None and (len(columns) > 1 or task not in (None, "multilabel")):
         raise ValueError("label_separator divides one column into tags, which are multi-label. Leave it out.")
     if len(columns) == 1 and separator is None and task != "multiclass":
@@ -160,7 +160,7 @@ def _unquoted(item: str) -> str:
         text = json.loads(item) if item[0] == '"' else ast.literal_eval(item)
     except (ValueError, SyntaxError):
         return item[1:-1]
-    return unicodedata.normalize("NFC", text)
+    return composed(text)
 
 
 def _flags(table: TextTable, columns: Sequence[int], classes: Sequence[str] | None, is_one_hot: bool) -> TableLabels:

@@ -1,7 +1,6 @@
 """Reading the tables whose columns have types: Parquet, JSON Lines and DataFrames."""
 
 import json
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.parquet
 
 from lightning_data.errors import DataError
 from lightning_data.formats.tables.text_table import TEXT, Line, TextTable, are_filled
+from lightning_data.spelling import composed
 
 
 def read_parquet(content: bytes, name: str) -> TextTable:
@@ -63,7 +63,7 @@ def _arrow_column(series: Any) -> pa.Array:
 def _text_table(table: pa.Table, name: str) -> TextTable:
     if not len(table):
         raise DataError(f"{name} is empty. Export it again.")
-    headings = [unicodedata.normalize("NFC", heading).strip() for heading in table.column_names]
+    headings = [composed(heading).strip() for heading in table.column_names]
     columns, text_headings = [], set()
     for heading, chunks in zip(headings, table.columns, strict=True):
         column = chunks.combine_chunks()
@@ -100,5 +100,5 @@ def _as_text(column: pa.Array) -> pa.Array:
 def _tidied(cells: pa.Array) -> pa.Array:
     """Without spaces around them, and with composed accents."""
     is_accented = pc.invert(pc.string_is_ascii(cells))
-    composed = (unicodedata.normalize("NFC", cell) for cell in cells.filter(is_accented).to_pylist())
-    return pc.utf8_trim_whitespace(pc.replace_with_mask(cells, is_accented, pa.array(composed, TEXT)))
+    accented = (composed(cell) for cell in cells.filter(is_accented).to_pylist())
+    return pc.utf8_trim_whitespace(pc.replace_with_mask(cells, is_accented, pa.array(accented, TEXT)))

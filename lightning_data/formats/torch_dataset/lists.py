@@ -55,10 +55,10 @@ def _disputed_rows(dataset: Any, targets: Any) -> Iterator[int]:
             yield row
 
 
-def listed_classes(dataset: Any) -> list[str] | None:
+def dataset_classes(dataset: Any) -> list[str] | None:
     """The data set's own names for the labels that it gives."""
     if isinstance(dataset, Subset):
-        return listed_classes(dataset.dataset)
+        return dataset_classes(dataset.dataset)
     names = getattr(dataset, "classes", None)
     renumbered = getattr(dataset, "target_transform", None) is not None
     return None if names is None or renumbered else [str(name) for name in names]
@@ -68,7 +68,7 @@ def _class_lists(dataset: Any) -> Iterator[list[str]]:
     """The names of the classes in each data set that this one is joined from."""
     if isinstance(dataset, Subset):
         yield from _class_lists(dataset.dataset)
-    elif names := listed_classes(dataset):
+    elif names := dataset_classes(dataset):
         yield names
     elif isinstance(dataset, ConcatDataset):
         for part in dataset.datasets:
@@ -78,7 +78,7 @@ def _class_lists(dataset: Any) -> Iterator[list[str]]:
 def check_numbering(datasets: Mapping[str, Any], classes: Sequence[str] | None) -> None:
     """Warn where one label number would stand for different classes."""
     lists = [(split, tuple(names)) for split, dataset in datasets.items() for names in _class_lists(dataset)]
-    if classes is None and all(listed_classes(datasets[split]) for split, _ in lists):
+    if classes is None and all(dataset_classes(datasets[split]) for split, _ in lists):
         return  # the sources get these names, and the splits are refused if they differ
     owners = {names: split for split, names in reversed(lists)}
     for one, other in combinations(dict.fromkeys(names for _, names in lists), 2):

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, warn
 from lightning_data.formats.arrays import find_names, numbered_labels
-from lightning_data.formats.torch_dataset.lists import check_numbering, item_parts, listed_classes, listed_labels
+from lightning_data.formats.torch_dataset.lists import check_numbering, dataset_classes, item_parts, listed_labels
 from lightning_data.sources.items import ItemSource
 from lightning_data.targets.class_numbers import class_numbers
 from lightning_data.targets.target import UNLABELLED
@@ -30,11 +30,11 @@ def read_torch_datasets(
         seed(0)
         sources = {split: TorchDatasetSource(dataset) for split, dataset in datasets.items()}
         labels = {split: source.find_labels() for split, source in sources.items()}
-    named = classes or [name for dataset in datasets.values() for name in listed_classes(dataset) or ()]
+    named = classes or [name for dataset in datasets.values() for name in dataset_classes(dataset) or ()]
     names, missing = find_names((own for own in labels.values() if own is not None), named or None)
     for split, source in sources.items():
         if (own := labels[split]) is not None:
-            source.classes = classes or listed_classes(source.dataset) or names or None
+            source.classes = classes or dataset_classes(source.dataset) or names or None
             source.columns = {"label": numbered_labels(own, source.classes, missing, split)}
             source.name_numbers = dict.fromkeys(missing, UNLABELLED)
     return sources

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from lightning_data.formats.folders.images import composed
 from lightning_data.formats.labelled_images import MAX_SIDE
+from lightning_data.spelling import tidy_name
 
 MAX_BYTES = 2**24
 """A larger XML file is refused."""
@@ -97,7 +97,7 @@ def _elements(content: bytes) -> tuple[Element, dict[Element, int]]:
 
 
 def _object(element: Element, number: int, line: int) -> VocObject:
-    name = composed(" ".join(_text(element, "name").split()))
+    name = tidy_name(_text(element, "name"))
     if not name:
         raise ValueError("the object has no <name>.")
     boxes = element.findall("bndbox")

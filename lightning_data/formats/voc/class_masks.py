@@ -6,12 +6,14 @@ from typing import Any
 
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import Tree, join, open_tree
-from lightning_data.formats.folders.images import composed, is_image
-from lightning_data.formats.label_files import LABELLED_SPLITS, stem
+from lightning_data.formats.folders.images import is_image
+from lightning_data.formats.label_files import stem
 from lightning_data.formats.masks.pairing import Pair
 from lightning_data.formats.masks.source import MaskedImageSource, masked_sources
 from lightning_data.formats.voc.layouts import VocFiles, find_root
 from lightning_data.formats.voc.reading import VOC_CLASSES
+from lightning_data.spelling import composed
+from lightning_data.split_names import LABELLED_SPLITS
 from lightning_data.targets.label_map import IGNORE, PlainMap
 
 _OWN, _ADDED = "SegmentationClass", "SegmentationClassAug"

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 
 from lightning_data.errors import DataError, did_you_mean, listed
 from lightning_data.files.trees import Tree, join
-from lightning_data.formats.folders.images import composed, is_image
-from lightning_data.formats.label_files import LABELLED_SPLITS, split_of_folder, stem
-from lightning_data.split_names import split_named
+from lightning_data.formats.folders.images import is_image
+from lightning_data.formats.label_files import split_of_folder, stem
+from lightning_data.spelling import composed
+from lightning_data.split_names import LABELLED_SPLITS, split_named
 
 _YEAR = re.compile(r"VOC(\d{4})", re.IGNORECASE)
 _XML_FOLDER = re.compile(r"ann(ot(ation)?)?s?|labels?|xmls?|images", re.IGNORECASE)
@@ -116,10 +117,7 @@ class VocFiles:
 
     def names_in(self, path: str) -> list[str]:
         """The images that a list has, without folders and extensions, each once."""
-        try:
-            lines = self.tree.read([path])[0].decode("utf-8-sig").splitlines()
-        except UnicodeDecodeError:
-            raise DataError(f"{self.tree.describe(path)} is not UTF-8 text. Save it as UTF-8.") from None
+        lines = self.tree.read_text(path).splitlines()
         names = [composed(line.strip()).replace("\\", "/").rpartition("/")[2] for line in lines if line.strip()]
         return list(dict.fromkeys(stem(name) if name not in self.images and is_image(name) else name for name in names))
 

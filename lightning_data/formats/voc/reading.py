@@ -10,12 +10,12 @@ import numpy as np
 from lightning_data.decoding.stored import Decoding
 from lightning_data.errors import DataError, listed
 from lightning_data.files.trees import open_tree
-from lightning_data.formats.folders.images import composed
 from lightning_data.formats.label_files import Rejects, contents, image_ids, stem
 from lightning_data.formats.labelled_images import LabelledImageSource
 from lightning_data.formats.voc.annotations import Annotation, parse_annotation
 from lightning_data.formats.voc.layouts import VocFiles, find_root
 from lightning_data.formats.voc.object_masks import object_masks
+from lightning_data.spelling import composed
 from lightning_data.targets.instance_masks import InstanceMasks
 from lightning_data.targets.objects import Objects, annotate
 

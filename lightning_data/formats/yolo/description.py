@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import yaml
 
 from lightning_data.errors import DataError
-from lightning_data.split_names import split_named
+from lightning_data.split_names import LABELLED_SPLITS, split_named
 
 MAX_BYTES = 2**22
 """A larger YAML file is refused."""
@@ -70,7 +70,7 @@ def parse_description(content: bytes, name: str) -> Description:
         return Description(
             name=name,
             path=_text(keys["path"]) if "path" in keys else "",
-            splits={split: _texts(keys[split]) for split in ("train", "val", "test") if split in keys},
+            splits={split: _texts(keys[split]) for split in LABELLED_SPLITS if split in keys},
             names=_class_names(keys.get("names"), keys.get("nc")),
             point_shape=_point_shape(keys["kpt_shape"]) if "kpt_shape" in keys else None,
             point_names=_point_names(keys["kpt_names"]) if "kpt_names" in keys else None,

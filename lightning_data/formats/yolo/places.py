@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from lightning_data.errors import DataError, listed, warn
 from lightning_data.files.trees import Tree, join
 from lightning_data.files.trees.local import LocalTree
-from lightning_data.formats.folders.images import composed, is_image
-from lightning_data.formats.label_files import LABELLED_SPLITS, split_of_folder, stem
-from lightning_data.formats.labelled_images import find_images
+from lightning_data.formats.folders.images import is_image
+from lightning_data.formats.label_files import split_of_folder, stem
+from lightning_data.formats.labelled_images import locate_images
 from lightning_data.formats.yolo.description import Description
+from lightning_data.spelling import composed
+from lightning_data.split_names import LABELLED_SPLITS
 
 NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "labels/classes.txt")
 """Where labelling tools that write no YAML file list the classes."""
@@ -154,10 +156,7 @@ def _images_at(tree: Tree, folder: str, place: str) -> list[str]:
         return _images_below(tree, place)
     if not place.lower().endswith(".txt"):
         raise DataError(f"{tree.describe(place)} must be a folder of images, or a .txt file that lists them.")
-    try:
-        lines = tree.read([place])[0].decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise DataError(f"{tree.describe(place)} is not UTF-8 text. Save it as UTF-8.") from None
+    lines = tree.read_text(place).splitlines()
     own_folder = posixpath.dirname(place)
     names_by_folder = defaultdict(list)
     for line in filter(None, map(str.strip, lines)):
@@ -167,7 +166,7 @@ def _images_at(tree: Tree, folder: str, place: str) -> list[str]:
     for written, names in names_by_folder.items():
         exact = _first_existing(tree, [_as_written(tree, own_folder, written)])
         if exact is None:
-            found = find_images(tree, [own_folder, folder], [join(written, name) for name in names])
+            found = locate_images(tree, [own_folder, folder], [join(written, name) for name in names])
             exact = next((posixpath.dirname(path) for path in found if path), join(folder, "/".join(_parts(written))))
         paths += [join(exact, name) for name in names]
     return paths

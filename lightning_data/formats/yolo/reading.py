@@ -124,10 +124,7 @@ def _listed_names(tree: Tree) -> Description:
     path = next(filter(tree.is_file, NAMES_FILES), None)
     if path is None:
         return Description(tree.location)
-    try:
-        lines = tree.read([path])[0].decode("utf-8-sig").rstrip().splitlines()
-    except UnicodeDecodeError:
-        raise DataError(f"{tree.describe(path)} is not UTF-8 text. Save it as UTF-8.") from None
+    lines = tree.read_text(path).rstrip().splitlines()
     return Description(tree.describe(path), names=dict(enumerate(map(str.strip, lines))))
 
 

@@ -7,41 +7,43 @@ float in a byte truncates it, as both of them do.
 import numpy as np
 from numba import float32, types
 
+from lightning_data.kernels.arrays import copy, empty, flat, zeros
 from lightning_data.kernels.codes import Edit
-from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, reads, writes
+from lightning_data.kernels.extremes import max, min
+from lightning_data.kernels.parts import allocating, by_pixel_type, inlined, part
 
 _RED, _GREEN, _BLUE = (np.float32(weight / 65536) for weight in (19595, 38470, 7471))  # Pillow's; exact on bytes
 _FIXED_POINT = np.float32(1 << 22)  # sums of integers can be vectorised, and sums of floats cannot
 
 
-@part
+@inlined
 def _clipped(value: float, high: float) -> float:
     """Also turns NaN into 0, so that the result is safe as an index."""
     value = value if value > 0 else float32(0)
     return value if value < high else high
 
 
-@part
+@inlined
 def _rounded(value: float, white: float) -> float:
     return np.floor(value + float32(0.5)) if white > 1 else value
 
 
-@part
+@inlined
 def _grey(red: float, green: float, blue: float, white: float) -> float:
     return _rounded(float32(red) * _RED + float32(green) * _GREEN + float32(blue) * _BLUE, white)
 
 
-@part
+@inlined
 def _stretched(value: float, base: float, factor: float, white: float) -> float:
     return _clipped(base + factor * (float32(value) - base), white)
 
 
 @part
-def _mean_grey(planes: np.ndarray, white: float) -> float:
-    red, green, blue = planes[0], planes[len(planes) // 2], planes[len(planes) - 1]
+def _mean_grey(red: np.ndarray, green: np.ndarray, blue: np.ndarray, white: float) -> float:
     total = 0
     for at in range(len(red)):
-        total += int(np.int32(_clipped(_grey(red[at], green[at], blue[at], white), white) * _FIXED_POINT))
+        total += np.intp(np.int32(_clipped(_grey(red[at], green[at], blue[at], white), white) * _FIXED_POINT))
     return _rounded(float32(total / len(red) / _FIXED_POINT), white)
 
 
@@ -61,7 +63,7 @@ def _saturate(red: np.ndarray, green: np.ndarray, blue: np.ndarray, factor: floa
         blue[at] = _stretched(b, grey, factor, white)
 
 
-@part
+@inlined
 def _primary(sixths: float, high: float, chroma: float, white: float) -> float:
     """The value of a channel whose own colour lies `sixths` of a turn from the pixel's hue."""
     distance = abs(sixths - float32(6) * np.floor(sixths * float32(1 / 6) + float32(0.5)))
@@ -82,16 +84,23 @@ def _turn_hue(red: np.ndarray, green: np.ndarray, blue: np.ndarray, turns: float
         blue[at] = _primary(hue - float32(4), high, chroma, white)
 
 
-@part
+@inlined
+def _column(above: np.ndarray, row: np.ndarray, below: np.ndarray, x: int) -> float:
+    at = np.uintp(x)
+    return float32(above[at]) + float32(row[at]) + float32(below[at])
+
+
+@allocating
 def _sharpen(plane: np.ndarray, factor: float, white: float) -> None:
     """Stretch from Pillow's ``SMOOTH``, which leaves the outermost pixels alone."""
-    before = plane.copy()
+    before = empty(plane.shape, plane.dtype)
+    copy(plane, before)
     for y in range(len(plane) - 2):
         above, row, below, out = before[y], before[y + 1], before[y + 2], plane[y + 1]
         for x in range(len(row) - 2):
-            total = float32(4) * float32(row[x + 1])
-            for tap in range(3):
-                total += float32(above[x + tap]) + float32(row[x + tap]) + float32(below[x + tap])
+            total = float32(4) * float32(row[x + 1]) + _column(above, row, below, x)
+            total += _column(above, row, below, x + 1)
+            total += _column(above, row, below, x + 2)
             out[x + 1] = _stretched(row[x + 1], _rounded(total / float32(13), white), factor, white)
 
 
@@ -122,69 +131,73 @@ def _autocontrast(values: np.ndarray, white: float) -> None:
             values[at] = _clipped((float32(values[at]) - low) * white / (high - low), white)
 
 
-@part
+@allocating
 def _equalizer(levels: np.ndarray) -> np.ndarray:
     """Pillow's table for a plane of bytes, with the last entry repeated."""
-    counts = np.zeros((4, 256), np.uint32)  # in four, since neighbours are alike and would wait for each other
+    counts = zeros((4, 256), np.uint32)  # in four, since neighbours are alike and would wait for each other
     for at in range(len(levels) // 4):
         for lane in range(4):
-            counts[lane, levels[4 * at + lane]] += 1
+            counts[lane, levels[np.uintp(4 * at + lane)]] += 1
     for at in range(len(levels) // 4 * 4, len(levels)):
         counts[0, levels[at]] += 1
-    below, darker = np.zeros(257, np.intp), 0
+    below, darker = zeros(257, np.intp), 0
     for level in range(256):
         count = np.intp(counts[0, level] + counts[1, level] + counts[2, level] + counts[3, level])
         below[level + 1] = below[level] + count
         darker = below[level] if count else darker
-    table, step = np.empty(257, np.uint8), darker // 255
+    table, step = empty(257, np.uint8), darker // 255
     for level in range(257):
         table[level] = min(255, (below[min(level, 255)] + step // 2) // step if step else level)
     return table
 
 
-@part
-def _equalize(values: np.ndarray, white: float) -> None:
-    """Floats are counted at the nearest of 256 levels, and then read between the table's entries."""
-    if white > 1:
-        table = _equalizer(values.view(np.uint8))
-        for at in range(len(values)):
-            values[at] = table[np.uint8(values[at])]
-        return
-    levels = np.empty(len(values), np.uint8)
+def _equalize_bytes(values: np.ndarray) -> None:
+    table = _equalizer(values)
     for at in range(len(values)):
-        levels[at] = _clipped(float32(values[at]), white) * 255 + 0.5
+        values[at] = table[values[at]]
+
+
+def _equalize_floats(values: np.ndarray) -> None:
+    """Floats are counted at the nearest of 256 levels, and then read between the table's entries."""
+    levels, white = empty(len(values), np.uint8), float32(1)
+    for at in range(len(values)):
+        levels[at] = _clipped(values[at], white) * 255 + 0.5
     table = _equalizer(levels)
     for at in range(len(values)):
-        level = _clipped(float32(values[at]), white) * 255
-        low, high = float(table[int(level)]), float(table[int(level) + 1])
-        values[at] = (low + (level - int(level)) * (high - low)) / 255
+        level = _clipped(values[at], white) * 255
+        below = np.intp(level)
+        low, high = np.float64(table[below]), np.float64(table[below + 1])
+        values[at] = (low + (level - below) * (high - low)) / 255
+
+
+_equalize = by_pixel_type(_equalize_bytes, _equalize_floats)
 
 
 @kernel(*((writes(pixel, 4), reads(types.intp, 1), reads(types.float32, 1), types.float32) for pixel in PIXEL_TYPES))
 def adjust(pixels: np.ndarray, edits: np.ndarray, amounts: np.ndarray, white: float) -> None:
     """Give each of the (N, 1 or 3, H, W) images its `Edit`, unless that is a warp. `white` is 255 or 1."""
     count, channels, height, width = pixels.shape
-    if not len(edits) == len(amounts) == count or channels not in (1, 3) or height * width == 0:
+    if not len(edits) == len(amounts) == count or (channels != 1 and channels != 3) or height * width == 0:
         raise ValueError("The pixels and the edits do not match.")
     for n in range(count):
-        planes, edit, amount = pixels[n].reshape(channels, height * width), edits[n], amounts[n]
+        edit, amount = edits[n], amounts[n]
+        red, green, blue = flat(pixels[n, 0]), flat(pixels[n, channels // 2]), flat(pixels[n, channels - 1])
         if edit == Edit.COLOR and channels == 3:
-            _saturate(planes[0], planes[1], planes[2], amount, white)
+            _saturate(red, green, blue, amount, white)
         elif edit == Edit.HUE and channels == 3:
-            _turn_hue(planes[0], planes[1], planes[2], amount, white)
-        base = _mean_grey(planes, white) if edit == Edit.CONTRAST else float32(0)
+            _turn_hue(red, green, blue, amount, white)
+        base = _mean_grey(red, green, blue, white) if edit == Edit.CONTRAST else float32(0)
         for channel in range(channels):
+            values = flat(pixels[n, channel])
             if edit == Edit.BRIGHTNESS or edit == Edit.CONTRAST:
-                _stretch(planes[channel], base, amount, white)
+                _stretch(values, base, amount, white)
             elif edit == Edit.SHARPNESS:
                 _sharpen(pixels[n, channel], amount, white)
             elif edit == Edit.POSTERIZE:
-                _posterize(planes[channel], amount, white)
-            elif edit == Edit.SOLARIZE:
-                _solarize(planes[channel], amount, white)
-            elif edit == Edit.INVERT:
-                _solarize(planes[channel], float32(-np.inf), white)
+                _posterize(values, amount, white)
+            elif edit == Edit.SOLARIZE or edit == Edit.INVERT:
+                _solarize(values, amount if edit == Edit.SOLARIZE else float32(-np.inf), white)
             elif edit == Edit.AUTOCONTRAST:
-                _autocontrast(planes[channel], white)
+                _autocontrast(values, white)
             elif edit == Edit.EQUALIZE:
-                _equalize(planes[channel], white)
+                _equalize(values)

@@ -5,16 +5,19 @@ import math
 import numpy as np
 from numba import types
 
-from lightning_data.kernels.compiler import PIXEL_TYPES, inlined, kernel, part, reads, writes
+from lightning_data.kernels.arrays import empty, flat, zeros
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, reads, writes
+from lightning_data.kernels.extremes import max, min
 from lightning_data.kernels.lanes import LANES, load, splat, store
+from lightning_data.kernels.parts import allocating, inlined
 
 _REACH = 6  # deviations, beyond which a weight is lost in rounding to float32
 
 
-@part
+@allocating
 def _weights(sigma: float, radius: int) -> np.ndarray:
     """From the centre outwards."""
-    weights = np.empty(1 + (int(_REACH * sigma) if 0 < _REACH * sigma < radius else radius), np.float32)
+    weights = empty(1 + (np.intp(_REACH * sigma) if 0 < _REACH * sigma < radius else radius), np.float32)
     total = -1.0  # the centre is there only once
     for distance in range(len(weights)):
         weights[distance] = math.exp(-0.5 * (distance / sigma) ** 2)
@@ -24,7 +27,7 @@ def _weights(sigma: float, radius: int) -> np.ndarray:
     return weights
 
 
-@part
+@inlined
 def _reflected(at: int, length: int) -> int:
     at = abs(at) % max(1, 2 * length - 2)
     return at if at < length else 2 * length - 2 - at
@@ -42,26 +45,26 @@ def _convolve(values: np.ndarray, first: int, step: int, weights: np.ndarray, ou
         store(out, done, total)
 
 
-@part
+@allocating
 def _blur(image: np.ndarray, down: np.ndarray, across: np.ndarray, half: float) -> None:
     """Each pass runs over a strip of padded rows as if they were one long row."""
     channels, height, width = image.shape
     top, left = len(down) - 1, len(across) - 1
     stride = width + 2 * left
-    strip, flat = max(1, 2048 // stride), image.reshape(image.size)
-    padded = np.zeros((height + 2 * top) * stride + LANES, image.dtype)
-    tall, wide = np.zeros(strip * stride + 2 * left + LANES, np.float32), np.zeros(strip * stride + LANES, np.float32)
-    rounded, margins = np.empty(strip * stride, image.dtype), np.empty((2, left), np.intp)
+    strip, values = max(1, 2048 // stride), flat(image)
+    padded = zeros((height + 2 * top) * stride + LANES, image.dtype)
+    tall, wide = zeros(strip * stride + 2 * left + LANES, np.float32), zeros(strip * stride + LANES, np.float32)
+    rounded, margins = empty(strip * stride, image.dtype), empty((2, left), np.intp)
     for x in range(left):
         margins[0, x], margins[1, x] = _reflected(x - left, width), _reflected(width + x, width)
     for channel in range(channels):
         for y in range(height + 2 * top):
             source, row = (channel * height + _reflected(y - top, height)) * width, y * stride
             for x in range(width):
-                padded[np.uintp(row + left + x)] = flat[np.uintp(source + x)]
+                padded[np.uintp(row + left + x)] = values[np.uintp(source + x)]
             for x in range(left):
-                padded[row + x] = flat[source + margins[0, x]]
-                padded[row + left + width + x] = flat[source + margins[1, x]]
+                padded[row + x] = values[source + margins[0, x]]
+                padded[row + left + width + x] = values[source + margins[1, x]]
         for start in range(0, height, strip):
             rows = min(strip, height - start)
             _convolve(padded, (start + top) * stride, stride, down, tall, rows * stride)
@@ -71,7 +74,7 @@ def _blur(image: np.ndarray, down: np.ndarray, across: np.ndarray, half: float) 
             for y in range(rows):
                 row = (channel * height + start + y) * width
                 for x in range(width):
-                    flat[np.uintp(row + x)] = rounded[np.uintp(y * stride + x)]
+                    values[np.uintp(row + x)] = rounded[np.uintp(y * stride + x)]
 
 
 @kernel(*((writes(pixel, 4), reads(types.float64, 1), types.intp, types.intp, types.float32) for pixel in PIXEL_TYPES))

@@ -11,9 +11,9 @@ from operator import add
 
 import numpy as np
 
-from lightning_data.kernels.compiler import inlined
 from lightning_data.kernels.huffman import ZIGZAG
 from lightning_data.kernels.integers import Integers, Memory, formula
+from lightning_data.kernels.parts import inlined
 
 _BITS = 13  # after the point, in constants
 _ALIASES: dict[int, list[tuple[int, ...]]] = {2: [(0, 2, 4, 6), (1, 3, 5, 7)], 4: [(0, 4), (1, 7), (2, 6), (3, 5)]}

@@ -6,7 +6,8 @@ It equals ``colorsys.rgb_to_hsv``, a shift and two clipped products, and ``color
 import numpy as np
 from numba import float32, types
 
-from lightning_data.kernels.compiler import PIXEL_TYPES, inlined, kernel, part, reads, writes
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, reads, writes
+from lightning_data.kernels.parts import inlined, part
 
 _TINY = np.float32(1e-30)
 

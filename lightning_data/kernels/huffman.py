@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lightning_data.kernels.compiler import inlined, part
+from lightning_data.kernels.arrays import set_bytes
 from lightning_data.kernels.integers import load_word, store_word
+from lightning_data.kernels.parts import inlined, part
 
 _DC_BITS, _AC_BITS = 8, 11  # wider tables take longer to build, and leave the processor's first cache
 _END_OF_BLOCK = 128
@@ -46,7 +47,7 @@ def build_code(definition: np.ndarray, is_dc: bool, code: np.ndarray) -> bool:
     """Fill `code` from a table's 16 counts and up to 256 symbols. False if they are not a valid code."""
     width = _DC_BITS if is_dc else _AC_BITS
     table = code[_TABLE : _TABLE + (1 << width)]
-    table[:] = 0
+    set_bytes(table, 0)
     pattern = number = 0
     for length in range(1, 17):
         count = np.int64(definition[length - 1])

@@ -1,15 +1,18 @@
 """Vectors of 32-bit integers, for formulas that are written in Python and become one stretch of a kernel's code.
 
-They are LLVM's portable vectors, as in `lanes`. Offsets count elements of a contiguous array, and are not checked.
+They are LLVM's portable vectors, as in `lanes`. Offsets count elements of a contiguous array; see `vector_at`.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from lightning_data.kernels.arrays import vector_at
 
 _INT = ir.IntType(32)
 
@@ -53,22 +56,19 @@ class Integers:
 class Memory:
     """One of the kernel's arrays, of uint8, int16 or int32."""
 
-    def __init__(self, builder: ir.IRBuilder, data: ir.Value, element: ir.Type) -> None:
-        self._builder, self._data, self._element = builder, data, element
+    def __init__(self, context: Any, builder: ir.IRBuilder, kind: types.Array, array: ir.Value) -> None:
+        self._builder, self._dtype = builder, kind.dtype
+        self._vector_at = partial(vector_at, context, builder, kind, array)
 
     def load(self, at: Integers, count: int) -> Integers:
         """``array.flat[at : at + count]``."""
-        vector = self._builder.load(self._pointer(at, count), align=1)
-        widen = self._builder.zext if self._element.width == 8 else self._builder.sext
+        vector = self._builder.load(self._vector_at(at.value, count), align=1)
+        widen = self._builder.sext if self._dtype.signed else self._builder.zext
         return Integers(self._builder, widen(vector, ir.VectorType(_INT, count)))
 
     def store(self, at: Integers, vector: Integers) -> None:
         """``array.flat[at : at + len(vector)] = vector``."""
-        self._builder.store(vector.value, self._pointer(at, vector.value.type.count), align=1)
-
-    def _pointer(self, at: Integers, count: int) -> ir.Value:
-        first = self._builder.gep(self._data, [at.value])
-        return self._builder.bitcast(first, ir.VectorType(self._element, count).as_pointer())
+        self._builder.store(vector.value, self._vector_at(at.value, vector.value.type.count), align=1)
 
 
 def formula(function: Callable[..., None]) -> Any:
@@ -78,8 +78,7 @@ def formula(function: Callable[..., None]) -> Any:
         def wrapped(kind: types.Type, value: ir.Value) -> Memory | Integers:
             if not isinstance(kind, types.Array):
                 return Integers(builder, context.cast(builder, value, kind, types.intp))
-            data = context.make_array(kind)(context, builder, value).data
-            return Memory(builder, data, context.get_data_type(kind.dtype))
+            return Memory(context, builder, kind, value)
 
         function(*map(wrapped, signature.args[0], cgutils.unpack_tuple(builder, args[0])))
 
@@ -87,8 +86,8 @@ def formula(function: Callable[..., None]) -> Any:
 
 
 def _word_at(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(64).as_pointer())
+    place = vector_at(context, builder, signature.args[0], args[0], args[1], 8)
+    return builder.bitcast(place, ir.IntType(64).as_pointer())
 
 
 @intrinsic

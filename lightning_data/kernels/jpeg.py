@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from lightning_data.kernels.compiler import inlined, kernel, reads, writes
+from lightning_data.kernels.arrays import empty, set_bytes, zeros
+from lightning_data.kernels.compiler import kernel, reads, writes
 from lightning_data.kernels.dct import set_steps, transform
+from lightning_data.kernels.extremes import max, min
 from lightning_data.kernels.huffman import CODE_SIZE, SPARE_BYTES, build_code, read_block, unstuffed
 from lightning_data.kernels.integers import Integers, Memory, formula
+from lightning_data.kernels.parts import inlined
 
 _RUN = 16  # pixels that are coloured at once
 SPARE_PIXELS = _RUN
@@ -187,7 +190,7 @@ def decode(
     if len(out) != (ys.length * xs.length + SPARE_PIXELS) * channels or len(definitions) != components + 1:
         raise ValueError("The output or the tables do not match the frame.")
 
-    codes, steps = np.empty(len(definitions) * CODE_SIZE, np.int64), np.empty(components * 64, np.int32)
+    codes, steps = empty(len(definitions) * CODE_SIZE, np.int64), empty(components * 64, np.int32)
     for n in range(len(definitions)):
         if not build_code(definitions[n], n % 2 == 0, codes[n * CODE_SIZE :]):
             return False
@@ -196,25 +199,25 @@ def decode(
     columns = -(-xs.length // xs.unit)
     units = -(-ys.length // ys.unit) * columns
     interval = interval or units
-    stream, bounds = np.empty(len(scan) + SPARE_BYTES, np.uint8), np.empty(-(-units // interval) + 1, np.int64)
+    stream, bounds = empty(len(scan) + SPARE_BYTES, np.uint8), empty(-(-units // interval) + 1, np.int64)
     if not unstuffed(scan, stream, bounds):
         return False
 
     plane, unit_size = _layout(ys, xs)[1], 64 * (down * across + components - 1)
-    planes, dc = np.empty(3 * plane, np.uint8), np.zeros(components, np.int64)
-    blocks = np.empty((xs.units + 1) * unit_size, np.int16)  # the last takes the units that are passed over
+    planes, dc = empty(3 * plane, np.uint8), zeros(components, np.int64)
+    blocks = empty((xs.units + 1) * unit_size, np.int16)  # the last takes the units that are passed over
     if components < channels:
-        planes[plane:] = 128
+        set_bytes(planes[plane:], 128)
     restart = (ys.first * columns + xs.first) // interval  # the intervals before it need not be read
     row, column = divmod(restart * interval, columns)
     position, until_restart = 0, 0
     while row < ys.first + ys.units:
         if until_restart == 0:
             position, restart, until_restart = bounds[restart], restart + 1, interval
-            dc[:] = 0
+            set_bytes(dc, 0)
         place = column - xs.first if row >= ys.first and 0 <= column - xs.first < xs.units else xs.units
         if place == 0:
-            blocks.fill(0)
+            set_bytes(blocks, 0)
         position = _read_unit(stream, position, codes, down * across, dc, blocks, place * unit_size)
         if position > bounds[restart]:
             return False

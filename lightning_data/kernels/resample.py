@@ -8,14 +8,17 @@ import math
 import numpy as np
 from numba import types
 
+from lightning_data.kernels.arrays import empty, flat, set_bytes, zeros
 from lightning_data.kernels.codes import FRAME, KEPT, NEAREST, START, STEP, SUPPORT
-from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, reads, writes
+from lightning_data.kernels.extremes import max, min
 from lightning_data.kernels.lanes import LANES, SIDE, load, prefetch, splat, split_channels, store, transpose
+from lightning_data.kernels.parts import allocating, inlined, part
 
 _SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
 
 
-@part
+@inlined
 def _filter(distance: float, radius: int) -> float:
     """The tent of bilinear resampling (radius 1), or Keys's cubic with a = -0.5 (radius 2)."""
     if distance >= radius:
@@ -27,7 +30,7 @@ def _filter(distance: float, radius: int) -> float:
     return ((-0.5 * distance + 2.5) * distance - 4.0) * distance + 2.0
 
 
-@part
+@allocating
 def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each of `size` outputs, its first input of `length`, the weights from there on, and what they add up to.
 
@@ -38,9 +41,10 @@ def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.
     low, high = max(0, math.floor(axis[SUPPORT] + _SLACK)), min(length, math.ceil(axis[SUPPORT + 1] - _SLACK))
     frame_low, frame_high = math.floor(axis[FRAME] + _SLACK), math.ceil(axis[FRAME + 1] - _SLACK)
     taps = max(1, min(math.ceil(2 * reach), high - low))
-    firsts = np.full(size, min(low, length - 1), np.intp)
-    weights, sums = np.zeros((size, taps), np.float32), np.zeros(size, np.float32)
-    for output in range(max(0, int(axis[KEPT])), min(size, int(axis[KEPT + 1]))):
+    firsts, weights, sums = empty(size, np.intp), zeros((size, taps), np.float32), zeros(size, np.float32)
+    for output in range(size):
+        firsts[output] = min(low, length - 1)
+    for output in range(max(0, np.intp(axis[KEPT])), min(size, np.intp(axis[KEPT + 1]))):
         centre = axis[START] + (output + 0.5) * axis[STEP]
         begin = math.floor(centre - reach + 0.5)
         first = max(0, min(max(begin, low), high - taps))
@@ -59,11 +63,12 @@ def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.
 
 
 @part
-def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
-    """Floats that begin on a cache line, so that no vector straddles two."""
-    floats = np.zeros(rows * columns + SIDE, np.float32)
-    start = -np.intp(floats.ctypes.data // 4) % SIDE
-    return floats[start : start + rows * columns].reshape(rows, columns)
+def _bounds(values: np.ndarray) -> tuple[int, int]:
+    """The least and the greatest of at least one value."""
+    least = most = values[0]
+    for at in range(len(values)):
+        least, most = min(least, values[at]), max(most, values[at])
+    return least, most
 
 
 @part
@@ -84,15 +89,15 @@ def _blend_rows(
                     total = total + splat(weights, row * taps + tap) * load(picture, at + tap * stride)
                 store(tile, row * LANES, total)
             else:  # a vector would reach past the picture's last pixel
-                tile[row].fill(0)
+                set_bytes(tile[row], 0)
                 for tap in range(taps):
                     for lane in range(min(LANES, picture.size - at - tap * stride)):
-                        tile[row, lane] += weights[row, tap] * np.float32(picture.flat[at + tap * stride + lane])
+                        tile[row, lane] += weights[row, tap] * np.float32(flat(picture)[at + tap * stride + lane])
         for column in range(0, LANES, SIDE):
             transpose(tile, column, band, (chunk + column) * SIDE, SIDE)
 
 
-@part
+@allocating
 def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray, out: np.ndarray) -> None:
     """Work on bands of SIDE output rows, one row to a lane, so that both passes run on whole vectors.
 
@@ -101,10 +106,10 @@ def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray
     channels, height, width = out.shape
     row_firsts, row_weights, row_sums = _weights(axes[0], height, picture.shape[0], radius)
     firsts, weights, sums = _weights(axes[1], width, picture.shape[1], radius)
-    taps, left = weights.shape[1], firsts.min()
-    chunks = ((firsts.max() + taps - left) * channels + LANES - 1) // LANES
-    band = _aligned_zeros(chunks * LANES + SIDE, SIDE)  # with spare rows for the lanes beyond the last channel
-    tile, padding = _aligned_zeros(SIDE, LANES), _aligned_zeros(2, LANES)
+    taps, (left, right) = weights.shape[1], _bounds(firsts)
+    chunks = ((right + taps - left) * channels + LANES - 1) // LANES
+    band = zeros((chunks * LANES + SIDE, SIDE), np.float32)  # with spare rows for the lanes beyond the last channel
+    tile, padding = zeros((SIDE, LANES), np.float32), zeros((2, LANES), np.float32)
     for band_top in range(0, height, SIDE):
         top = min(band_top, height - SIDE)
         _blend_rows(picture, left * channels, row_firsts[top:], row_weights[top:], tile, band)
@@ -125,14 +130,14 @@ def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray
                     transpose(tile, channel * SIDE, out, ((first_channel + channel) * height + top) * width + x, width)
 
 
-@part
+@inlined
 def _copied(axis: np.ndarray, size: int, length: int) -> tuple[int, int, int, int]:
     """The outputs `low` to `high` that show an input, which is ``origin + output * step``."""
     step = 1 if axis[STEP] > 0 else -1
-    origin = int(axis[START]) - (step < 0)
-    first, last = max(0, int(axis[SUPPORT])), min(length, int(axis[SUPPORT + 1]))
+    origin = np.intp(axis[START]) - (step < 0)
+    first, last = max(0, np.intp(axis[SUPPORT])), min(length, np.intp(axis[SUPPORT + 1]))
     low, high = (first - origin, last - origin) if step > 0 else (origin - last + 1, origin - first + 1)
-    return max(0, low, int(axis[KEPT])), min(size, high, int(axis[KEPT + 1])), origin, step
+    return max(0, low, np.intp(axis[KEPT])), min(size, high, np.intp(axis[KEPT + 1])), origin, step
 
 
 @part
@@ -143,8 +148,10 @@ def _copy(picture: np.ndarray, following: int, axes: np.ndarray, fill: np.ndarra
     left, right, x_origin, x_step = _copied(axes[1], width, picture.shape[1])
     if bottom - top < height or right - left < width:
         for channel in range(channels):
-            out[channel].fill(fill[channel])
-    if right - left < SIDE or channels not in (1, 3):
+            plane, value = flat(out[channel]), fill[channel]
+            for at in range(len(plane)):
+                plane[at] = value
+    if right - left < SIDE or channels == 2 or channels > 3:
         for channel in range(channels):
             for y in range(top, bottom):
                 for x in range(left, right):
@@ -162,6 +169,18 @@ def _copy(picture: np.ndarray, following: int, axes: np.ndarray, fill: np.ndarra
 
 
 @part
+def _take_corner(image: np.ndarray, turned: bool, out: np.ndarray) -> None:
+    """Fill `out` from the top left of a (C, H, W) image, or of its transpose."""
+    channels, height, width = out.shape
+    down, across = (1, image.shape[2]) if turned else (image.shape[2], 1)
+    for channel in range(channels):
+        plane = flat(image[channel])
+        for y in range(height):
+            for x in range(width):
+                out[channel, y, x] = plane[np.uintp(y * down + x * across)]
+
+
+@inlined
 def _whole_pixels(axis: np.ndarray) -> bool:
     return abs(axis[STEP]) == 1.0 and axis[START] % 1.0 == axis[SUPPORT] % 1.0 == axis[SUPPORT + 1] % 1.0 == 0.0
 
@@ -200,21 +219,17 @@ def render(
     count, channels, height, width = out.shape
     if not len(picks) == len(axes) == len(turned) == count or not pictures.shape[3] == len(fill) == channels:
         raise ValueError("The pictures, the plan and the output do not match.")
-    if pictures.size == 0 or picks.min() < 0 or picks.max() >= len(pictures):
-        raise ValueError("A picture is missing, or has no pixels.")
     for n in range(count):
+        if pictures.size == 0 or not 0 <= picks[n] < len(pictures):
+            raise ValueError("A picture is missing, or has no pixels.")
         rows, columns = (width, height) if turned[n] else (height, width)
         copied = _whole_pixels(axes[n, 0]) and _whole_pixels(axes[n, 1])
         direct = not turned[n] and (copied or min(rows, columns) >= SIDE)
-        target = out[n] if direct else np.empty((channels, max(rows, SIDE), max(columns, SIDE)), out.dtype)
+        target = out[n] if direct else empty((channels, max(rows, SIDE), max(columns, SIDE)), out.dtype)
         if copied:
             following = (picks[min(n + 2, count - 1)] - picks[n]) * (pictures.size // len(pictures))
             _copy(pictures[picks[n]], following, axes[n], fill, target)
         else:
             _resize(pictures[picks[n]], axes[n], radius, fill, target)
         if not direct:
-            for channel in range(channels):
-                plane = target[channel].T if turned[n] else target[channel][:, :]
-                for y in range(height):
-                    for x in range(width):
-                        out[n, channel, y, x] = plane[y, x]
+            _take_corner(target, turned[n], out[n])

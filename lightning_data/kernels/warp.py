@@ -3,7 +3,10 @@
 import numpy as np
 from numba import float32, types
 
-from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, part, reads, writes
+from lightning_data.kernels.arrays import copy, empty, flat
+from lightning_data.kernels.compiler import PIXEL_TYPES, kernel, reads, writes
+from lightning_data.kernels.extremes import max, min
+from lightning_data.kernels.parts import inlined, part
 
 _MOST_PIXELS = 2**31 - 1  # of a plane: places are 32-bit
 
@@ -31,7 +34,7 @@ def _locate(
                 right[column], down[column] = x - np.floor(x), y - np.floor(y)
 
 
-@part
+@inlined
 def _between(values: np.ndarray, at: int, offset: float) -> float:
     first = float32(values[np.uintp(at)])
     return first + offset * (float32(values[np.uintp(at + 1)]) - first)
@@ -56,21 +59,20 @@ def warp(pixels: np.ndarray, chosen: np.ndarray, inverses: np.ndarray, smooth: b
     size, half = height * width, float32(0.5 if pixels.itemsize == 1 else 0)
     if len(chosen) != count or inverses.shape != (count, 2, 3) or len(fill) != channels or size > _MOST_PIXELS:
         raise ValueError("The pixels and the warps do not match.")
-    places, offsets = np.empty(size, np.uint32), np.empty((2, size), np.float32)
-    before = np.empty(size + width + 2, pixels.dtype)  # the plane, then fill as far as any neighbour reaches
+    places, offsets = empty(size, np.uint32), empty((2, size), np.float32)
+    before = empty(size + width + 2, pixels.dtype)  # the plane, then fill as far as any neighbour reaches
     for n in range(count):
         if not chosen[n]:
             continue
         _locate(inverses[n], height, width, smooth, places, offsets)
         for channel in range(channels):
-            plane = pixels[n, channel].reshape(size)
-            for at in range(size):
-                before[at] = plane[at]
+            plane = flat(pixels[n, channel])
+            copy(plane, before)
             for at in range(size, len(before)):
                 before[at] = fill[channel]
             if smooth:
                 for at in range(size):
-                    upper = _between(before, places[at], offsets[0, at])
+                    upper = _between(before, np.intp(places[at]), offsets[0, at])
                     lower = _between(before, places[at] + width, offsets[0, at])
                     plane[at] = upper + offsets[1, at] * (lower - upper) + half
             else:

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 
 from lightning_data.datamodules.declaring import option
-from lightning_data.decoding.stored import Decoding
+from lightning_data.decoding.stored import Decoding, JpegDecoder
 from lightning_data.errors import check_choice, check_count, warn
 from lightning_data.files.storage import cache_folder
 from lightning_data.recipes import Recipe
@@ -344,6 +344,12 @@ class DecodeOptions(OptionGroup):
         "contents",
         "Decode a large JPEG at 1/2, 1/4 or 1/8 of its size where it is to be shrunk much further anyway.",
     )
+    jpeg_decoder: JpegDecoder = option(
+        "builtin",
+        "contents",
+        '``"builtin"`` decodes only the part of a JPEG that is needed. ``"pillow"`` leaves every file to Pillow.',
+        added=True,
+    )
     on_error: OnError = option(
         "raise", "data", '``"raise"``, or ``"skip"`` to report unreadable images and go on without them.'
     )
@@ -363,6 +369,7 @@ class DecodeOptions(OptionGroup):
             np.shape(self.pixel_range) != (2,) or self.pixel_range[0] >= self.pixel_range[1]
         ):
             raise ValueError(f"pixel_range={self.pixel_range!r} must be a range (low, high), such as (0, 4095).")
+        check_choice("jpeg_decoder", self.jpeg_decoder, get_args(JpegDecoder))
         check_choice("on_error", self.on_error, get_args(OnError))
         if self.cache_max_side is not None:
             check_count("cache_max_side", self.cache_max_side)
@@ -391,7 +398,7 @@ class DecodeOptions(OptionGroup):
         return folder.expanduser().resolve()
 
     def _decoding(self) -> Decoding:
-        return Decoding(self.channels, self.pixel_range, self.apply_exif, self.reduced_decode)
+        return Decoding(self.channels, self.pixel_range, self.apply_exif, self.reduced_decode, self.jpeg_decoder)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -40,7 +40,9 @@ class CachingReader(PictureReader):
         origin = getattr(source, "location", None) or source.fingerprint()
         pixel_range = None if decoding.pixel_range is None else [float(value) for value in decoding.pixel_range]
         options = decoding.channels, pixel_range, decoding.apply_exif, max_side, max_side and decoding.reduced_decode
-        key = digest(ascii((VERSION, type(source).__name__, origin, options)).encode())
+        # The decoders differ on reduced and on damaged files. The usual one adds nothing, so that older caches open.
+        decoder = () if decoding.jpeg_decoder == "builtin" else (decoding.jpeg_decoder,)
+        key = digest(ascii((VERSION, type(source).__name__, origin, options, *decoder)).encode())
         existing = partial(_files_beside, source) if isinstance(source, FileSource) else None
         self._file = PixelFile(folder / f"{split}-{key:016x}.pixels", _identities(source), decoding.channels, existing)
 

@@ -1,6 +1,7 @@
 """The content of an image file, as the picture that a viewer shows."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 from PIL import Image
@@ -8,7 +9,7 @@ from PIL import Image
 from lightning_data.decoding.jpeg import BaselineJpeg
 from lightning_data.decoding.orientation import UPRIGHT
 from lightning_data.decoding.pillow import PillowImage
-from lightning_data.decoding.stored import Decoding, StoredImage
+from lightning_data.decoding.stored import Decoding, JpegDecoder, StoredImage
 from lightning_data.errors import DataError
 
 MAX_PIXELS = 178_956_970
@@ -18,12 +19,13 @@ _FACTORS = (8, 4, 2)
 _SHRINK_LEFT = 2.5  # for the resampling after a reduced decode, whose filter then hides the cruder one of JPEG
 
 
-def open_stored(content: bytes | Image.Image, name: str) -> StoredImage:
+def open_stored(content: bytes | Image.Image, name: str, jpeg_decoder: JpegDecoder = "builtin") -> StoredImage:
     """Read a header; the format comes from the content. `name` is what errors call the file."""
-    stored: StoredImage
-    try:
-        stored = BaselineJpeg(content, name) if isinstance(content, bytes) else PillowImage(content, name)
-    except LookupError:
+    stored: StoredImage | None = None
+    if isinstance(content, bytes) and jpeg_decoder == "builtin":
+        with suppress(LookupError):
+            stored = BaselineJpeg(content, name)
+    if stored is None:
         stored = PillowImage(content, name)
     height, width = stored.size
     if not 0 < width * height <= MAX_PIXELS:
@@ -45,7 +47,7 @@ class FilePicture:
     def __init__(
         self, content: bytes | Image.Image, name: str, decoding: Decoding, size: tuple[int, int] | None = None
     ) -> None:
-        self._stored = stored = open_stored(content, name)
+        self._stored = stored = open_stored(content, name, decoding.jpeg_decoder)
         self.content, self._decoding = content, decoding
         choices = (stored.orientation, UPRIGHT) if decoding.apply_exif else (UPRIGHT, stored.orientation)
         fitting = [choice for choice in choices if size in (None, choice.size(stored.size))]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 from uuid import uuid4
 
 import numpy as np
 
 from lightning_data.decoding.orientation import Orientation
+
+JpegDecoder = Literal["builtin", "pillow"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Decoding:
     pixel_range: Sequence[float] | None = None
     apply_exif: bool = True
     reduced_decode: bool = True
+    jpeg_decoder: JpegDecoder = "builtin"
     topic: str = field(default_factory=lambda: uuid4().hex, init=False, repr=False, compare=False)
 
 

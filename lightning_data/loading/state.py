@@ -8,6 +8,8 @@ from lightning_data.sampling.schedule import Position, Schedule
 
 VERSION = 1
 
+_AT_FIRST_RELEASE = {"repeats": 1, "jpeg_decoder": "builtin"}  # what it did, before these were options
+
 _CONSEQUENCES = {
     "splits": "other rows are trained on, and rows of the old validation split may now be among them",
     "order": "the rest of this epoch may repeat some rows and miss others",
@@ -61,7 +63,7 @@ def checked(state: Mapping[str, Any]) -> dict[str, Any]:
 
 def restore(state: Mapping[str, Any], schedule: Schedule, settings: Settings) -> Position:
     """Where to go on. Warns of each thing that has changed since `state` was saved, and says what follows."""
-    before = {"repeats": 1, **state["settings"], "seed": state["seed"]}  # the first release repeated no rows
+    before = {**_AT_FIRST_RELEASE, **state["settings"], "seed": state["seed"]}
     _warn_of_changes(before, {**settings, "seed": Setting(schedule.seed, "order")})
     step = state["step"] * state["global_batch_size"] // schedule.global_batch_size
     if state["global_batch_size"] != schedule.global_batch_size:

@@ -92,6 +92,7 @@ class PictureBatcher(Batcher):
 
     def __init__(self, reader: PictureReader, stack: Stack) -> None:
         self.source, self.reader, self.stack = reader.source, reader, stack
+        self._decodes_jpegs = reader.decoding.jpeg_decoder == "builtin" and not isinstance(self.source, ArraySource)
         self.paired = stack.mixes
         self.changes_with_epoch = stack.last_epoch > 0
 
@@ -101,7 +102,7 @@ class PictureBatcher(Batcher):
 
     @property
     def kernels(self) -> Sequence[str]:
-        decoding = () if isinstance(self.source, ArraySource) else ("jpeg",)
+        decoding = ["jpeg"] if self._decodes_jpegs else []
         return ["resample", *decoding, *(module for op in self.stack.ops for module in op.kernels)]
 
     def with_reader(self, wrap: Callable[[Any], Any]) -> Self:

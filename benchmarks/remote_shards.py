@@ -16,7 +16,7 @@ from benchmarks.distant_s3 import LATENCY, UNAVAILABLE, DistantS3, distant_s3, i
 from benchmarks.inputs import SAMPLES
 from benchmarks.timing import ROUNDS
 
-SHARDS, LENGTH = 24, 144
+SHARDS, LENGTH = 24, 96
 NODES, UNEVEN_SHARDS = 4, 64
 
 
@@ -60,8 +60,9 @@ def _speed(scratch: Path, s3: DistantS3, images: Sequence[bytes]) -> Iterator[tu
             assert sum(len(labels) for _, labels in loader) == sum(lengths)
             return time.perf_counter() - start, time.process_time() - cpu_start
 
+    _data(folder, lengths, batch_size=2).batch()  # which loads the kernels
     with on_one_core():
-        clock, cpu = np.min([[epoch(folder), epoch(url)] for _ in range(ROUNDS + 1)], axis=0).T
+        clock, cpu = np.min([[epoch(folder), epoch(url)] for _ in range(ROUNDS)], axis=0).T
     what = f"Shards on S3 with {LATENCY * 1000:.0f} ms added to each request"
     yield f"{what}, in images per second", f"{clock[0] / clock[1]:.2f} times local shards"
     yield "The same, in images per CPU-second", f"{cpu[0] / cpu[1]:.2f} times local shards"

@@ -146,6 +146,15 @@ def test_a_faulty_sample_is_named_with_the_cause(fields, options, message, tmp_p
         one(tmp_path, fields, **options)
 
 
+def test_a_batch_of_nulls_has_the_type_that_the_field_has_elsewhere_in_its_shard(tmp_path):
+    values = [{"n": None, "v": None, "s": None}] * 2 + [{"n": 0.5, "v": [1, 2], "s": "a"}] * 2
+    shard = write_shard(tmp_path / "0.tar", [sample(number) | {"json": own} for number, own in enumerate(values)])
+    data = module(shard, batch_size=2, shuffle=False, returns=["json.n", "json.v", "json.s"])
+    numbers, vectors, texts = data.batch()
+    assert (numbers.isnan().tolist(), vectors.isnan().tolist()) == ([True] * 2, [[True, True]] * 2)
+    assert (numbers.dtype, texts) == (data.batch(step=1)[0].dtype, ["", ""])
+
+
 def test_a_gz_field_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("lightning_data.formats.shards.sample.MAX_UNZIPPED", 100)
     with webdataset.TarWriter(str(tmp_path / "0.tar"), encoder=False) as writer:

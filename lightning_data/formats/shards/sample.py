@@ -5,6 +5,7 @@ import io
 import json
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from tokenize import TokenError
 from typing import IO, Any
 
@@ -95,6 +96,14 @@ class ShardSample:
         if "json" in self.fields and not hint:
             hint = f' A value in the JSON is named as in "json.{name}".'
         raise self._absent(f'field "{name}"', hint)
+
+    def first_value_in_shard(self, name: str) -> Any:
+        """The first `value` that is readable and not null among all samples of this one's shard, or `None`."""
+        for number in range(len(self._contents)):
+            with suppress(DataError):
+                if (value := ShardSample(self._file, self._contents, number, self._shard).value(name)) is not None:
+                    return value
+        return None
 
     def _field(self, field: str) -> Any:
         extension = _extension(field)

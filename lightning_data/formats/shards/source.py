@@ -18,7 +18,7 @@ from lightning_data.formats.shards.indexing import IndexedShard, Indexer
 from lightning_data.formats.shards.labels import Numbering, ShardLabels
 from lightning_data.formats.shards.lengths import StatedLength
 from lightning_data.formats.shards.sample import KEY, AbsentField, ShardSample
-from lightning_data.formats.shards.values import column_of_values
+from lightning_data.formats.shards.values import column_of_values, null_column
 from lightning_data.sampling.shard_layout import ShardLayout
 from lightning_data.sources.samples import SampleSource
 from lightning_data.targets.labels import NoLabels
@@ -85,6 +85,7 @@ class ShardSource(SampleSource):
         self._folder = folder
         self._starts = np.cumsum([0, *(length.samples for length in lengths)])
         self._walked = _RecentContents(keeps_all=lanes is None)
+        self._examples: dict[tuple[int, str], Any] = {}
         self.store = indexer.store(urls)
         self.shard_layout = None if lanes is None else ShardLayout(np.diff(self._starts), **lanes)
         self.location = posixpath.dirname(self.store.describe(0))
@@ -127,10 +128,23 @@ class ShardSource(SampleSource):
         def values(sample: ShardSample, shard: int) -> list[Any]:
             return [f"{self._name(shard)}/{sample.key}" if name == "path" else sample.value(name) for name in names]
 
-        columns = zip(names, zip(*self._each(rows, values), strict=True), strict=True)
-        return {
-            name: column_of_values(column, name, lambda place: self.describe(rows[place])) for name, column in columns
-        }
+        fields = {}
+        for name, column in zip(names, zip(*self._each(rows, values), strict=True), strict=True):
+            if all(value is None for value in column):
+                fields[name] = null_column(len(rows), self._example(rows[:1], name), name)
+            else:
+                fields[name] = column_of_values(column, name, lambda place: self.describe(rows[place]))
+        return fields
+
+    def _example(self, row: np.ndarray, name: str) -> Any:
+        """A value of a field in the shard of one row, which shows the type of its nulls. `None` if all are null."""
+
+        def first_value(sample: ShardSample, shard: int) -> Any:
+            if (shard, name) not in self._examples:
+                self._examples[shard, name] = sample.first_value_in_shard(name)
+            return self._examples[shard, name]
+
+        return self._each(row, first_value)[0]
 
     def describe(self, row: int) -> str:
         shard = int(self._starts.searchsorted(row, "right")) - 1

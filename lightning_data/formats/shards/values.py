@@ -39,6 +39,11 @@ def column_of_values(values: Sequence[Any], name: str, describe: Callable[[int],
     return column
 
 
+def null_column(length: int, example: Any, name: str) -> np.ndarray | list[str]:
+    """What `column_of_values` makes of nulls that stand beside an `example` of their field."""
+    return column_of_values([example, *[None] * length], name, str)[1:]
+
+
 def _is_numeric(value: Any) -> bool:
     return isinstance(value, int | float | list | np.ndarray)
 

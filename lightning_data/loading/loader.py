@@ -139,6 +139,8 @@ class Loader(DataLoader[Any]):
                         raise delivery
                     position = position.following(steps)
                     yield delivery
+            except GeneratorExit:  # when Python exits, the name in the next clause is already gone
+                raise
             except WorkerStartError as error:
                 self._iterator = None
                 if not isinstance(self.num_workers, DefaultWorkers):

@@ -242,3 +242,12 @@ def test_without_workers_the_source_hears_of_each_batch_a_step_ahead(pinned):
     calls.clear()
     assert len(list(loader)) == 2
     assert calls == [("prefetch", [0, 1, 2]), ("prefetch", [3, 4, 5]), ("read", [0, 1, 2]), ("read", [3, 4, 5])]
+
+
+def test_a_pass_that_is_left_open_ends_quietly_when_python_has_cleared_the_modules(arrays, monkeypatch):
+    batches = ld.ArrayDataModule(arrays, num_workers=0).loader("train")
+    assembled = batches._assembled(batches.sampler.position)
+    next(assembled)
+    monkeypatch.setattr("lightning_data.loading.loader.WorkerStartError", None)
+    assembled.close()
+    assert next(assembled, None) is None

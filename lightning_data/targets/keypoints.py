@@ -9,6 +9,9 @@ import numpy as np
 
 from lightning_data.errors import DataError
 
+MAX_POINTS = 1000
+"""A pose in an annotation file may have this many points."""
+
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -74,10 +75,11 @@ class Tree(ABC):
 
     def read_text(self, path: str) -> str:
         """The content of a UTF-8 file, without its byte order mark."""
-        try:
-            return self.read([path])[0].decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise DataError(f"{self.describe(path)} is not UTF-8 text. Save it as UTF-8.") from None
+        (content,) = self.read([path])
+        if b"\0" not in content:  # which no name or path can hold
+            with suppress(UnicodeDecodeError):
+                return content.decode("utf-8-sig")
+        raise DataError(f"{self.describe(path)} is not UTF-8 text. Save it as UTF-8.")
 
     def walk(self, top: str = "") -> dict[str, Listing]:
         """The listings of `top` and of all folders below it, by their paths."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_data.errors import DataError
-from lightning_data.targets.keypoints import Keypoints
+from lightning_data.targets.keypoints import MAX_POINTS, Keypoints
 
 
 class PoseCategory(NamedTuple):
@@ -49,6 +49,8 @@ def read_keypoints(
                 "has one set of them. Give all categories the same list, with v = 0 for the points that one lacks."
             )
     count = len(category.names) if category.names else max(1, int(lengths[lengths > 0][0]) // 3)
+    if count > MAX_POINTS:
+        raise DataError(f"{file} has poses of {count:,} keypoints, and the limit is {MAX_POINTS:,}.")
     if len(wrong := np.flatnonzero((lengths != 0) & (lengths != 3 * count))):
         raise DataError(
             f'{describe(wrong[0])} has {lengths[wrong[0]]} numbers in "keypoints", but {count} points need '

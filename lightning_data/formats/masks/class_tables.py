@@ -31,9 +31,9 @@ _HEADINGS = {
     "colour": ("color", "colour", "rgb", "hex"),
 }
 _NUMBER = r"\d{1,9}"
-_GAP = r"[\s,;|]+"
+_GAP = r"[\s,;|]++"
 _RGB = rf"(?P<red>{_NUMBER}){_GAP}(?P<green>{_NUMBER}){_GAP}(?P<blue>{_NUMBER})"
-_VALUE = rf"(?P<value>{_NUMBER})(?:[.)]| -)?[\s,;|:=]+"
+_VALUE = rf"(?P<value>{_NUMBER})(?:[.)]| -)?[\s,;|:=]++"
 _NAME = r"(?P<name>.*?[^\s,;|:=])"
 _LINES = [
     re.compile(r"(?P<name>[^:]+):\s*(?P<colour>\d[^:,]*,[^:,]*,[^:,]*)(:.*)?"),  # CVAT's labelmap.txt

@@ -130,7 +130,7 @@ def _without_braces(pattern: str) -> Iterable[str]:
     shown = without_credentials(pattern)
     try:
         # Each range is held whole before the first name comes.
-        count = max((abs(int(last) - int(first)) + 1 for first, last in _RANGE.findall(pattern)), default=0)
+        count = 1 + sum(abs(int(last) - int(first)) for first, last in _RANGE.findall(pattern))
         if count <= MAX_SHARDS:
             count = sum(1 for _ in islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1))
     except (ValueError, RecursionError):

@@ -12,12 +12,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from lightning_data.errors import DataError
-from lightning_data.formats.tables.text_table import TEXT, Line, TextTable, are_filled, as_mask
+from lightning_data.formats.tables.text_table import TEXT, Line, TextTable, are_filled, as_mask, check_cell_count
 from lightning_data.spelling import composed
 
 DELIMITERS = ",;\t|"
 
-_MOST_CELLS = 500_000_000
 _CHUNK = 512  # lines that are Python objects at one time
 _LINE_END = "\r\n|\r|\n"
 
@@ -47,8 +46,7 @@ def read_delimited(content: bytes, name: str, delimiter: str, preamble: Sequence
         raise DataError(f"{name} has no rows below its header. Export it again.")
     row_width = len(first[0][1])
     width = max(len(header.cells), row_width)
-    if width * content.count(b"\n") > _MOST_CELLS:
-        raise DataError(f"{name} has more than {_MOST_CELLS:,} cells. Remove the columns that are not needed.")
+    check_cell_count(width * max(content.count(b"\n"), content.count(b"\r")), name)
 
     cells = _regular_cells(content, delimiter, start, width)
     columns, numbers = cells or _irregular_cells(first, lines, name, delimiter, width)

@@ -1,14 +1,13 @@
 """Reading any table into named columns: CSV, TSV, Excel, JSON Lines, Parquet or a DataFrame."""
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import Any
 
-from lightning_data.errors import DataError, warn
+from lightning_data.errors import DataError
 from lightning_data.formats.tables import typed
 from lightning_data.formats.tables.delimited import DELIMITERS, as_utf8, first_lines, read_delimited
 from lightning_data.formats.tables.text_table import Line, TextTable
+from lightning_data.formats.tables.workbook import sheet_as_csv
 
 _LINES_TRIED = 100
 
@@ -42,7 +41,7 @@ def open_table(content: bytes | Any, name: str) -> TextTable | bytes:
     if extension in ("jsonl", "ndjson"):
         return typed.read_json_lines(as_utf8(content, name), name)
     if extension in ("xlsx", "xlsm"):
-        content = _sheet_as_csv(content, name)
+        content = sheet_as_csv(content, name)
     elif extension in ("xls", "ods", "numbers") and b"\0" in content[:1024]:
         raise DataError(f'{name} is in a format that is not read. Save it as .xlsx, or as "CSV UTF-8".')
     return as_utf8(content, name)
@@ -59,30 +58,3 @@ def _regularity(head: Sequence[Line]) -> tuple[int, int]:
     if not widths or 2 * widths.count(widths[0]) <= len(head):
         return 0, 0
     return widths.count(widths[0]), widths[0]
-
-
-def _sheet_as_csv(content: bytes, name: str) -> bytes:
-    """The first visible sheet of an Excel workbook that holds anything, with the values that its formulas last had."""
-    import openpyxl
-
-    text = io.StringIO()
-    try:
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        for sheet in sheets:
-            sheet.reset_dimensions()  # which some programs write wrongly
-        sheets = [sheet for sheet in sheets if any(cell is not None for row in sheet.values for cell in row)]
-        if sheets:
-            csv.writer(text).writerows(map(_shown, row) for row in sheets[0].iter_rows())
-    except Exception as error:  # openpyxl raises almost any kind for a damaged file
-        raise DataError(f"{name} is not a whole Excel workbook ({error}). Save it again.") from None
-    if len(sheets) > 1:
-        warn(f'{name} has {len(sheets)} sheets, and only "{sheets[0].title}" is read. Save one sheet in a file alone.')
-    return text.getvalue().encode()
-
-
-def _shown(cell: Any) -> Any:
-    """A cell's value, with the leading zeros that a format such as ``00000`` shows."""
-    if type(cell.value) is int and set(cell.number_format) == {"0"}:
-        return str(cell.value).zfill(len(cell.number_format))
-    return cell.value

@@ -14,6 +14,9 @@ from lightning_data.errors import DataError, did_you_mean, listed
 
 TEXT = pa.large_string()
 
+MAX_CELLS = 500_000_000
+"""A file with more is refused."""
+
 
 class Line(NamedTuple):
     """One line of a file, cut into cells. Its `number` counts from 1."""
@@ -117,6 +120,12 @@ def stacked(tables: Sequence[TextTable]) -> TextTable:
         text_headings=frozenset().union(*typed) if typed else None,
         parts=tables,
     )
+
+
+def check_cell_count(count: int, name: str) -> None:
+    """Raise a `DataError` if a file has too many cells. It is called before they are read."""
+    if count > MAX_CELLS:
+        raise DataError(f"{name} has more than {MAX_CELLS:,} cells. Remove the columns that are not needed.")
 
 
 def as_mask(booleans: pa.Array) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Reading the tables whose columns have types: Parquet, JSON Lines and DataFrames."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,24 @@ import pyarrow.json
 import pyarrow.parquet
 
 from lightning_data.errors import DataError
-from lightning_data.formats.tables.text_table import TEXT, Line, TextTable, are_filled
+from lightning_data.formats.tables.text_table import TEXT, Line, TextTable, are_filled, check_cell_count
 from lightning_data.spelling import composed
+
+MAX_JSON_KEYS = 10_000
+"""The most different keys at the start of a JSON Lines file. Each becomes a column, with a cell for every line."""
+
+_JSON_START = 1 << 22  # bytes
+_JSON_KEY = re.compile(rb'"([^"]*)" ?:')
 
 
 def read_parquet(content: bytes, name: str) -> TextTable:
     """The table of a Parquet file."""
     try:
-        table = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
-    except (pa.ArrowException, OSError) as error:
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        check_cell_count(file.metadata.num_rows * file.metadata.num_columns, name)
+        table = file.read()
+        table.validate(full=True)  # or damaged text would fail wherever it is first used
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError(f"{name} is not a whole Parquet file ({error}). Export it again.") from None
     return _text_table(table, name)
 
@@ -30,6 +40,11 @@ def read_json_lines(content: bytes, name: str) -> TextTable:
         blocks = pyarrow.json.ReadOptions(use_threads=False, block_size=1 << 24)
         return pyarrow.json.read_json(pa.BufferReader(content), blocks, pyarrow.json.ParseOptions(schema))
 
+    if len(set(_JSON_KEY.findall(content[:_JSON_START]))) > MAX_JSON_KEYS:
+        raise DataError(
+            f"{name} has more than the limit of {MAX_JSON_KEYS:,} different keys. Give every line the same keys, as "
+            'in {"image": "1.jpg", "label": "cat"}.'
+        )
     try:
         table = read()
         dates = [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]

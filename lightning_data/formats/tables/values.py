@@ -30,7 +30,7 @@ def numbers(table: TextTable, column: int) -> np.ndarray:
         if is_faulty.any():
             row = int(is_faulty[places].argmax())
             cell = table.line(row).cell(column)
-            raise DataError(f'{table.where(row)}: "{cell}" in the column "{table.headings[column]}" {fault}.')
+            raise DataError(f'{table.where(row)}: "{cell:.80}" in the column "{table.headings[column]}" {fault}.')
     return _floats(cells)[places]
 
 

@@ -7,15 +7,13 @@ import yaml
 
 from lightning_data.errors import DataError
 from lightning_data.split_names import LABELLED_SPLITS, split_named
+from lightning_data.targets.keypoints import MAX_POINTS
 
 MAX_BYTES = 2**22
 """A larger YAML file is refused."""
 
 MAX_CLASS = 10**6
 """Classes are numbered below this."""
-
-MAX_POINTS = 1000
-"""A pose may have this many points."""
 
 _MAX_TEXT = 4096
 _KEYS = ("path", "train", "val", "test", "names", "nc", "kpt_shape", "kpt_names", "flip_idx")

@@ -1,5 +1,6 @@
 """The lines of YOLO's label files: boxes, polygons and poses."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -114,11 +115,10 @@ class Labels:
     def _add_polygon(self, numbers: list[float]) -> None:
         xs, ys = numbers[::2], numbers[1::2]
         corners = min(xs), min(ys), max(xs), max(ys)
-        area = abs(np.dot(xs, ys[1:] + ys[:1]) - np.dot(ys, xs[1:] + xs[:1])) / 2
-        if not (min(corners) >= _LOW and max(corners) <= _HIGH and area >= 0):  # a NaN shows in the area
+        if min(corners) < _LOW or max(corners) > _HIGH or math.isnan(sum(numbers)):
             _check_shares(numbers)
         self.corners.extend(corners)
-        self.areas.append(area)
+        self.areas.append(abs(np.dot(xs, ys[1:] + ys[:1]) - np.dot(ys, xs[1:] + xs[:1])) / 2)
         if self._rules.masks:
             self.polygons.extend(numbers)
             self.point_counts.append(len(xs))

@@ -32,12 +32,14 @@ class YoloSplit:
         labels: The label file of each, or "".
         orphans: The label files beside these that belong to no image.
         notes: For `Source.notes`.
+        lists: What messages call the text files that list the images, if any do.
     """
 
     images: Sequence[str]
     labels: Sequence[str]
     orphans: Sequence[str]
     notes: Mapping[str, int | str] = field(default_factory=dict)
+    lists: Sequence[str] = ()
 
 
 def find_files(tree: Tree, folder: str, description: Description) -> tuple[Tree, dict[str, YoloSplit]]:
@@ -55,7 +57,8 @@ def find_files(tree: Tree, folder: str, description: Description) -> tuple[Tree,
     for split, own in places.items():
         images = [path for place in own for path in _images_at(tree, folder, place)]
         if images:
-            files[split] = _with_labels(tree, images)
+            lists = [tree.describe(place) for place in own if not tree.is_folder(place)]
+            files[split] = replace(_with_labels(tree, images), lists=lists)
         elif split == "train":
             raise DataError(f"{tree.describe(own[0])}, the train split of {description.name}, has no images.")
         else:

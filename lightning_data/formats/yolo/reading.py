@@ -150,7 +150,7 @@ def _source(
         np.zeros((len(files.images), 2), np.int64),
         decoding=decoding,
         spot_check=False,
-        describe_record=lambda row: rules.description.name,
+        describe_record=lambda row: " or ".join(files.lists) or rules.description.name,
         advice="Correct the paths of its splits.",
     )
     objects = _objects(tree, files, labels, ids, source.image_sizes, rules)

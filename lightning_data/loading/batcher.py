@@ -53,7 +53,7 @@ class Batcher(ABC):
 
     @property
     def divisible(self) -> bool:
-        """Whether it is worth assembling several steps as one, from which `part_of` takes each one's payload."""
+        """Whether it is worth assembling several steps as one, whose payload `divide` then takes apart."""
         return False
 
     @property
@@ -78,8 +78,8 @@ class Batcher(ABC):
     def input(self, row: int) -> tuple[tuple[int | None, ...], str]:
         """The shape of the model's input for one row, with `None` for a length that varies, and its type's name."""
 
-    def part_of(self, payload: Any, part: slice) -> Any:
-        """What `assemble` would have returned for a part of its rows. Only a `divisible` batcher needs it."""
+    def divide(self, payload: Any, parts: Sequence[slice]) -> list[Any]:
+        """What `assemble` would have returned for each part of its rows. Only a `divisible` batcher needs it."""
         raise NotImplementedError
 
     def sample(self, batch: Any, place: int) -> Any:

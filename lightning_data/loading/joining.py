@@ -16,7 +16,7 @@ from lightning_data.loading.dataset import SplitDataset, WorkerBatch, as_step
 from lightning_data.sampling.schedule import Step
 
 _MOST_STEPS = 16
-_MOST_BYTES = 2**22  # more would leave the processor's cache before they are used
+_MOST_BYTES = 2**23  # with more, nothing is gained
 
 
 def assemble_joined(dataset: SplitDataset, steps: Iterable[Step | Sequence[int]]) -> Iterator[WorkerBatch]:
@@ -47,7 +47,5 @@ def _together(dataset: SplitDataset, group: list[Step | Sequence[int]]) -> Itera
     except DataError:  # it is raised, or skipped, in the batch that it belongs to
         return map(dataset.assemble, group)
     parts = [slice(*bounds) for bounds in pairwise(accumulate(map(len, steps), initial=0))]
-    return [
-        WorkerBatch(step, dataset.batcher.part_of(payload, part), {}, notices.collect())
-        for step, part in zip(steps, parts, strict=True)
-    ]
+    payloads = dataset.batcher.divide(payload, parts)
+    return [WorkerBatch(step, own, {}, notices.collect()) for step, own in zip(steps, payloads, strict=True)]

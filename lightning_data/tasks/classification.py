@@ -1,6 +1,6 @@
 """Images with a label each: a class, values, or nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -170,11 +170,13 @@ class ClassificationBatcher(PictureBatcher):
     def divisible(self) -> bool:
         return not self.wants_workers  # arrays that are only cropped and mirrored
 
-    def part_of(self, payload: _Payload, part: slice) -> _Payload:
+    def divide(self, payload: _Payload, parts: Sequence[slice]) -> list[_Payload]:
         views, augmented, _, _ = payload
         # Through NumPy each part gets a storage of its own size, so that saving or sending it takes no others along.
-        parts = [Images(torch.from_numpy(np.asarray(view.pixels)[part]), scaling=view.scaling) for view in views]
-        return parts, augmented[part], None, {}
+        arrays = [np.asarray(view.pixels) for view in views]
+        return [
+            ([Images(torch.from_numpy(array[part])) for array in arrays], augmented[part], None, {}) for part in parts
+        ]
 
     def read(self, rows: np.ndarray, step: Step) -> tuple[Pictures, np.ndarray | None]:
         """The pictures of some rows, and their labels if these come with them."""
@@ -240,12 +242,10 @@ class ClassificationBatcher(PictureBatcher):
                 )
             views = [views[0]._replace(labels=to.tensor(labels), num_classes=self.num_classes)]
         views = self.stack.finish(views, draws)
-        pixels = tuple(in_precision(view.pixels, to) for view in views)
-        own = {
-            **further,
-            "image": pixels if self.stack.has_views else pixels[0],
-            "augmented": (augmented | draws.augmented).view(np.uint8),
-        }
+        pixels = [in_precision(view.pixels, to) for view in views]
+        own = {**further, "image": tuple(pixels) if self.stack.has_views else pixels[0]}
+        if "augmented" in self.fields.names:
+            own["augmented"] = (augmented | draws.augmented).view(np.uint8)
         if views[0].labels is not None:
             own["label"] = in_precision(views[0].labels, to)
             if target.kind == "regression":  # one value for each row has no axis of its own

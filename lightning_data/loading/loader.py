@@ -60,7 +60,7 @@ class LoaderConfig:
     trainer_resumes: bool = False
 
 
-class _Stream(IterableDataset[WorkerBatch]):
+class _AssembledBatches(IterableDataset[WorkerBatch]):
     """Assembled batches, as a data set."""
 
     def __init__(self, batches: Iterator[WorkerBatch]) -> None:
@@ -159,7 +159,9 @@ class Loader(DataLoader[Any]):
         if not self.pin_memory:
             return batches
         # PyTorch knows which accelerators can pin memory, and warns where there is none.
-        return DataLoader(_Stream(batches), None, collate_fn=as_it_is, pin_memory=True, generator=self.generator)
+        return DataLoader(
+            _AssembledBatches(batches), None, collate_fn=as_it_is, pin_memory=True, generator=self.generator
+        )
 
     def _from_workers(self, position: Position) -> Iterator[Any]:
         """What the workers deliver from `position` on. It ends early if another pass takes the same workers over."""

@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         module = importlib.import_module(f"{__name__}.{_COMMANDS[command][0]}")
         with _plain_data_warnings():
-            return module.main(arguments) if command == "bench" else module.main(command, arguments)
+            return module.main(command, arguments)
     except (DataError, ValueError) as error:
         if os.environ.get("LIGHTNING_DATA_TRACEBACK"):
             raise

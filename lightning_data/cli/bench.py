@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from lightning_data.cli.targets import parse, parser_for, usual_split
+from lightning_data.cli.arguments import parse, parser_for, usual_split
+from lightning_data.split_names import SPLITS
 
 _GOOD_ENOUGH = 0.9  # of the best rate: fewer workers leave cores and memory to the model
 
-_STAGES = {
+_STAGES = {  # for each, what it covers, and the advice if it is the slowest
     "reading": ("", "Move the data to a local disk, or pass cache=True."),
     "decoding": ("", "cache=True decodes each image only once."),
     "transforming": ("the workers' ops, and making the batch", ""),
@@ -14,12 +15,12 @@ _STAGES = {
 }
 
 
-def main(argv: Sequence[str]) -> int:
+def main(command: str, argv: Sequence[str]) -> int:
     """Time the loader with each number of workers, and print the one to use."""
-    parser = parser_for("bench", "Measure the loader without a model: its rate, where its time goes, and what to set.")
+    parser = parser_for(command, "Measure the loader without a model: its rate, where its time goes, and what to set.")
     parser.add_argument("--workers", type=count, nargs="+", metavar="N", help="by default 0, 1, 2, 4, ... all cores")
     parser.add_argument("--seconds", type=duration, default=3.0, help="for each measurement (default: %(default)s)")
-    parser.add_argument("--split", choices=("train", "val", "test", "predict"), help="by default train")
+    parser.add_argument("--split", choices=SPLITS, help="by default train")
     given, data = parse(parser, argv)
 
     from lightning_data.explore import timing
@@ -28,8 +29,10 @@ def main(argv: Sequence[str]) -> int:
     split, cores = given.split or usual_split(data), usable_cores()
     loader = data.loader(split)
     dataset, schedule, present = loader.dataset, loader.sampler.schedule, loader.num_workers
-    served = len(schedule.indices) / len(schedule)
-    rows = schedule.global_batch_size * (schedule.substeps or 1) if schedule.drop_last else served
+    if schedule.drop_last:
+        rows: float = schedule.global_batch_size * (schedule.substeps or 1)
+    else:
+        rows = len(schedule.indices) / len(schedule)
     unit = data._batch_task.unit
     print(f"{type(data).__name__}, {split} split, batches of {schedule.global_batch_size}, {cores} cores\n")
 
@@ -47,13 +50,15 @@ def main(argv: Sequence[str]) -> int:
         share = seconds / sum(stages.values())
         print(f"  {name:<13}{share:>4.0%} {seconds * 1e6:>9,.1f} us a row  {_STAGES[name][0]}".rstrip())
     print(f"\nUse num_workers={enough_workers(rates)} on one device; this setup has {present}.")
-    if (advice := _STAGES[max(stages, key=stages.__getitem__)][1]) and vars(data).get("cache") is False:
+    slowest = max(stages, key=stages.__getitem__)
+    _, advice = _STAGES[slowest]
+    if advice and vars(data).get("cache") is False:
         print(advice)
     return 0
 
 
 def enough_workers(rates: Mapping[int, float]) -> int:
-    """The fewest that come close to the best rate."""
+    """The fewest workers whose rate comes close to the best."""
     return min(workers for workers, rate in rates.items() if rate >= _GOOD_ENOUGH * max(rates.values()))
 
 
@@ -65,7 +70,7 @@ def count(text: str) -> int:
 
 
 def duration(text: str) -> float:
-    """Positive seconds."""
+    """A number of seconds above 0. argparse names this function in its message."""
     if not 0 < float(text) < float("inf"):
         raise ValueError(text)
     return float(text)

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from lightning_data.cli.targets import parse, parse_any, parser_for, usual_split
+from lightning_data.cli.arguments import parse, parse_any, parser_for, usual_split
 from lightning_data.errors import check_choice, warn
 from lightning_data.files.storage import atomic
+from lightning_data.split_names import SPLITS
 
 
 def main(command: str, argv: Sequence[str]) -> int:
@@ -23,7 +24,7 @@ def _info(argv: Sequence[str]) -> int:
 def _show(argv: Sequence[str]) -> int:
     parser = parser_for("show", "Write a picture of a batch as the model gets it, with its classes, boxes or masks.")
     parser.add_argument("-o", "--output", type=Path, default="batch.png", help="the file (default: %(default)s)")
-    parser.add_argument("--split", choices=("train", "val", "test", "predict"), help="by default train")
+    parser.add_argument("--split", choices=SPLITS, help="by default train")
     parser.add_argument("--index", type=int, help="show this row's original beside its augmentations")
     parser.add_argument("--count", type=int, help="the most rows or augmentations")
     parser.add_argument("--epoch", type=int, default=0, help="from 0")

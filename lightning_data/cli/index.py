@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_data.cli.targets import parse, parser_for
+from lightning_data.cli.arguments import parse, parser_for
 from lightning_data.errors import printable_lines, warn
 
 
@@ -18,7 +18,7 @@ def main(command: str, argv: Sequence[str]) -> int:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=about)
     about = "a further field to store for every sample, such as json.label; may be repeated"
     parser.add_argument("--field", action="append", default=[], metavar="NAME", help=about)
-    given, data = parse(parser, argv)
+    given, data = parse(parser, argv, expects_shards=True)
 
     from lightning_data.datamodules.webdataset import WebDatasetDataModule
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from lightning_data.cli.checkpoints import Checkpoint
-from lightning_data.cli.targets import has_coco_file
 from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.options import DecodeOptions
 from lightning_data.datamodules.webdataset import WebDatasetDataModule
 from lightning_data.errors import DataError, warn
 from lightning_data.files.trees import open_tree
+from lightning_data.formats.coco.layouts import holds_coco
 from lightning_data.results.learnt import Learnt
 from lightning_data.results.new_images import CARRIED_OPTIONS, NewImages, image_paths
 from lightning_data.trainer.trained_classes import check_classes
@@ -34,8 +34,8 @@ class NewTable:
     typed: Collection[str]
 
     def __call__(self, cls: type[DataModule], **options: Any) -> DataModule:
-        for name in sorted(set(self.typed).intersection(_FOR_TRAINING_ROWS)):
-            raise ValueError(f"--data.{name} has no effect with -o and a table, whose every row is predicted on.")
+        if idle := set(self.typed).intersection(_FOR_TRAINING_ROWS):
+            raise ValueError(f"--data.{min(idle)} has no effect with -o and a table, whose every row is predicted on.")
         options = {name: value for name, value in options.items() if name not in _FOR_TRAINING_ROWS}
         options["dataset"] = {"predict": self.location}
         if options.get("classes") is None:
@@ -81,15 +81,15 @@ class NewData:
             if "download" in options and "download" not in self.typed:
                 options["download"] = False  # the folder may have been meant to hold images
             return cls(**options)
-        for name in sorted(set(self.typed) - CARRIED_OPTIONS - {"classes"}):
+        if idle := set(self.typed) - CARRIED_OPTIONS - {"classes"}:
             raise ValueError(
-                f"--data.{name} has no effect with -o and --data.data_dir, which predict on every image of the "
+                f"--data.{min(idle)} has no effect with -o and --data.data_dir, which predict on every image of the "
                 "folder. Leave out one of them."
             )
         like = self._without_data(cls, options)
         like.load_state_dict(self.checkpoint.data_state)
         learnt = self._learnt(like, cls, options)
-        if learnt.kind == "detection" and has_coco_file(open_tree(self.location, options.get("storage_options"))):
+        if learnt.kind == "detection" and holds_coco(open_tree(self.location, options.get("storage_options"))):
             warn(
                 "The new images are numbered from 1, and the annotation file among them is not read. For its image "
                 "ids, pass --data.test_annotations and --data.test_images in place of --data.data_dir."

@@ -45,7 +45,7 @@ class Parser(LightningArgumentParser):
 
 
 def _first_complaint(message: str) -> str:
-    """The way to the first value that was refused, and why it was."""
+    """The keys that lead to the first value that was refused, and the reason, in one line."""
     if _UNION not in message:
         return message
     places = []
@@ -71,7 +71,9 @@ def constructors_errors() -> Iterator[None]:
         error: BaseException = wrapper
         while error.__cause__ is not None and _is_from_jsonargparse(error):
             error = error.__cause__
-        raise ValueError(_first_complaint(str(wrapper))) if _is_from_jsonargparse(error) else error from None
+        if _is_from_jsonargparse(error):
+            raise ValueError(_first_complaint(str(wrapper))) from None
+        raise error from None
 
 
 def _is_from_jsonargparse(error: BaseException) -> bool:

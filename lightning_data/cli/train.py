@@ -23,7 +23,7 @@ from lightning_data.cli.checkpoints import Checkpoint
 from lightning_data.cli.configs import find_config, is_combined
 from lightning_data.cli.new_data import NewData, NewShards, NewTable
 from lightning_data.cli.parsing import Parser, constructors_errors
-from lightning_data.cli.targets import names_table
+from lightning_data.cli.recognising import names_table
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import warn
 from lightning_data.models.restoring import restoring
@@ -86,7 +86,7 @@ class _CLI(SavesOnlyTakenLinks, LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)  # without Lightning's warning that sys.argv is ignored: these are from it
         key = f"{self.config.subcommand}.ckpt_path"
-        if self.config.get(key) is None and _taken(args, "--ckpt_path")[0] not in (None, "null"):
+        if self.config.get(key) is None and _extract_flag(args, "--ckpt_path")[0] not in (None, "null"):
             warn("No checkpoint is loaded: a later --config sets ckpt_path to null. Put --ckpt_path after --config.")
         if self._job.has_model_options:  # Lightning would read them again, and cannot parse those that a script saved
             self._withheld[key] = self.config.pop(key)
@@ -156,21 +156,23 @@ def _job(command: str, argv: Sequence[str]) -> _Job:
     """Take our own flags out of the arguments, and give them a config."""
     writer, words = _with_writer(command, argv)
     words = _with_config_files(words)
-    checkpoint_path, _ = _taken(words, "--ckpt_path")
+    checkpoint_path, _ = _extract_flag(words, "--ckpt_path")
     has_config = not set(words).isdisjoint(_CONFIG_FLAGS)
     if checkpoint_path is None:
         if isinstance(writer, PredictionFile):
             raise ValueError("-o needs --ckpt_path, or the predictions would be those of an untrained model.")
-        return _Job(words if has_config else ["--config", str(find_config("digits")), *words], writer)
+        if not has_config:
+            words = ["--config", str(find_config("digits")), *words]
+        return _Job(words, writer)
 
     checkpoint, location = Checkpoint(checkpoint_path), None
     if isinstance(writer, PredictionFile):
-        location, words = _taken(words, "--data.data_dir", "--data.init_args.data_dir")
+        location, words = _extract_flag(words, "--data.data_dir", "--data.init_args.data_dir")
         if not any(word.startswith("--trainer.logger") for word in words):
             words.append("--trainer.logger=false")  # the file is all that this run leaves
     typed = {flag[1] for flag in map(_DATA_FLAG.match, words) if flag}
     new_data: NewData | NewTable | NewShards | None = None
-    table, _ = _taken(words, "--data.dataset", "--data.init_args.dataset")
+    table, _ = _extract_flag(words, "--data.dataset", "--data.init_args.dataset")
     if location is not None:
         new_data = NewData(location, checkpoint, typed)
     elif isinstance(writer, PredictionFile) and table is not None and names_table(table):
@@ -188,7 +190,10 @@ def _job(command: str, argv: Sequence[str]) -> _Job:
         config = checkpoint.config()
         if config is not None:
             lost = checkpoint.unsaved_options() - typed
-            for name in sorted(lost if new_data is None else lost & CARRIED_OPTIONS):
+            if new_data is not None:
+                lost &= CARRIED_OPTIONS
+            if lost:
+                name = min(lost)
                 raise ValueError(
                     f"{checkpoint_path} could not save the data's {name}. Pass --data.{name}, or --config."
                 )
@@ -201,8 +206,8 @@ def _job(command: str, argv: Sequence[str]) -> _Job:
 
 def _with_writer(command: str, argv: Sequence[str]) -> tuple[PredictionFile | EvaluationReport | None, list[str]]:
     """The callback that ``-o`` or ``--report`` asks for, and the other arguments."""
-    output, words = _taken(argv, "-o", "--output")
-    report, words = _taken(words, "--report")
+    output, words = _extract_flag(argv, "-o", "--output")
+    report, words = _extract_flag(words, "--report")
     if output is not None and command != "predict":
         raise ValueError(f"-o is for predict, not for {command}. validate and test take --report FILE.html.")
     if report is not None and command not in ("validate", "test"):
@@ -214,7 +219,7 @@ def _with_writer(command: str, argv: Sequence[str]) -> tuple[PredictionFile | Ev
     return None, words
 
 
-def _taken(argv: Sequence[str], *flags: str) -> tuple[str | None, list[str]]:
+def _extract_flag(argv: Sequence[str], *flags: str) -> tuple[str | None, list[str]]:
     """The last value of a flag, and the arguments without it."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument(*flags, dest="value")

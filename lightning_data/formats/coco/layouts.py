@@ -9,6 +9,7 @@ from lightning_data.files.trees import Tree, join
 from lightning_data.split_names import LABELLED_SPLITS, split_named
 
 _OFFICIAL = r"annotations/(?:{}|image_info)_(train|val|test)(\d{{4}})\.json"
+_FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
 _POSES = "person_keypoints"
 _OTHER_TASKS = ("captions_", "image_info_", "labels_", "panoptic_", "person_keypoints_", "stuff_")
 
@@ -62,6 +63,15 @@ def _only_one(tree: Tree, split: str, rivals: list[str]) -> str:
             f"Choose one with {split}_annotations=."
         )
     return rivals[0]
+
+
+def holds_coco(tree: Tree) -> bool:
+    """Whether there is an annotation file at the top or one folder down, as in every usual layout."""
+    for folder in "", *tree.listing().folders:
+        names = [name for name in tree.listing(folder).files if name.lower().endswith(".json")]
+        if any(lists_images(tree, join(folder, name)) for name in names[:_FILES_TRIED]):
+            return True
+    return False
 
 
 def lists_images(tree: Tree, path: str) -> bool:

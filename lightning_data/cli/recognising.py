@@ -1,6 +1,5 @@
-"""The argument that tells a command what to look at: a config, a folder, an archive or a table."""
+"""Which DataModule reads what a command is pointed at: a config, a folder, an archive, shards or a table."""
 
-import argparse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,87 +21,45 @@ _HUGGING_FACE = "lightning_data.HuggingFaceDataModule"
 _SHARDS = "lightning_data.WebDatasetDataModule"
 _SHARD_OPTIONS = {"lengths", "index", "lanes", "mixed_shards", "eval_lanes", "shard_cache", "shard_cache_bytes"}
 _TABLE_EXTENSIONS = ".csv", ".tsv", ".xlsx", ".jsonl", ".parquet"
-_FILES_TRIED = 3  # in a folder: some tools write a JSON file for every image
 
 
-def parser_for(command: str, description: str) -> argparse.ArgumentParser:
-    """A parser that takes a target."""
-    parser = argparse.ArgumentParser(
-        f"lightning-data {command}",
-        description=description,
-        epilog="Any option of the DataModule may follow, as in --data.val_split=0.2 or --data.on_error=skip. "
-        "Of data that has both boxes and masks, as VOC has, --data.task=segmentation chooses the masks.",
-        allow_abbrev=False,
-    )
-    about = (
-        "a folder, archive or URL of images, of images with masks, or of COCO, YOLO or VOC data; shards; a COCO "
-        "file; a data.yaml; a YAML config; a table of texts; or a shipped config's name"
-    )
-    parser.add_argument("target", nargs="?", help=about)
-    parser.add_argument("-c", "--config", help="a config, as fit takes it, in place of the target")
-    return parser
+def data_named(target: str, overrides: Sequence[str], expects_shards: bool) -> "DataModule | CombinedDataModule":
+    """The DataModule for a command's target.
 
+    Args:
+        target: A path, a URL, a pattern of shards, or the name of a shipped config.
+        overrides: Arguments such as ``--data.batch_size=8``.
+        expects_shards: Take the target for shards unless it is a config, a file of annotations or a table.
+    """
 
-def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argparse.Namespace, "DataModule"]:
-    """As `parse_any`, for a command that works on one data set."""
-    arguments, data = parse_any(parser, argv)
+    def build(class_path: str, argument: str) -> "DataModule | CombinedDataModule":
+        return build_data({"class_path": class_path, "init_args": {argument: target}}, overrides)
 
-    from lightning_data.datamodules.base import DataModule
-
-    if not isinstance(data, DataModule):
-        raise ValueError(f"{parser.prog} takes one data set, not a CombinedDataModule. Give it a config of one member.")
-    return arguments, data
-
-
-def parse_any(
-    parser: argparse.ArgumentParser, argv: Sequence[str]
-) -> tuple[argparse.Namespace, "DataModule | CombinedDataModule"]:
-    """The command's own arguments, and the data. Nothing heavy is imported unless the arguments are sound."""
-    overrides, own = [], []
-    words = iter(argv)
-    for word in words:
-        if not word.startswith("--data."):
-            own.append(word)
-        elif "=" in word:
-            overrides.append(word)
-        elif (value := next(words, None)) is not None:
-            overrides.append(f"{word}={value}")
-        else:
-            parser.error(f"{word} needs a value")
-    arguments = parser.parse_args(own)
-    if (arguments.target is None) == (arguments.config is None):
-        parser.error("name one folder, archive or config")
-    target = arguments.target = arguments.target or arguments.config
     path = Path(target).expanduser()
-    if not arguments.config and path.suffix.lower() == ".json" and _is_coco_file(path):
-        section = {"class_path": _COCO, "init_args": {"train_annotations": target}}
-        return arguments, build_data(section, overrides)
-    if not arguments.config and path.suffix.lower() in (".yaml", ".yml") and _is_yolo_file(target):
-        return arguments, build_data({"class_path": _YOLO, "init_args": {"data_dir": target}}, overrides)
-    if arguments.config or path.suffix.lower() in (".yaml", ".yml", ".json"):
-        return arguments, build_data(find_config(target), overrides)
+    suffix = path.suffix.lower()
+    if suffix == ".json" and _is_coco_file(path):
+        return build(_COCO, "train_annotations")
+    if suffix in (".yaml", ".yml") and _is_yolo_file(target):
+        return build(_YOLO, "data_dir")
+    if suffix in (".yaml", ".yml", ".json"):
+        return build_data(find_config(target), overrides)
     if names_table(target) and (path.is_file() or "://" in target):
-        return arguments, build_data({"class_path": _HUGGING_FACE, "init_args": {"dataset": target}}, overrides)
-    if _names_shards(target, overrides) or (parser.prog.endswith(" index") and target not in shipped()):
-        return arguments, build_data({"class_path": _SHARDS, "init_args": {"data_dir": target}}, overrides)
+        return build(_HUGGING_FACE, "dataset")
+    if _names_shards(target, overrides) or (expects_shards and target not in shipped()):
+        return build(_SHARDS, "data_dir")
     if path.exists() or "://" in target:
-        section = {"class_path": _class_for(target, overrides), "init_args": {"data_dir": target}}
+        class_path = _class_for(target, overrides)
         if _given_options(overrides).get("task") == "segmentation":  # it has chosen a class that has no other task
             overrides = [word for word in overrides if "task" not in _given_options([word])]
-        return arguments, build_data(section, overrides)
+        return build(class_path, "data_dir")
     if target not in shipped():
         raise ValueError(f'There is no folder, file or shipped config "{target}".{did_you_mean(target, shipped())}')
-    return arguments, build_data(target, overrides)
+    return build_data(target, overrides)
 
 
 def names_table(location: str) -> bool:
     """Whether a path or a URL has the extension of a table."""
     return location.lower().endswith(_TABLE_EXTENSIONS)
-
-
-def usual_split(data: "DataModule") -> str:
-    """The training split, else the first that there is."""
-    return data._corpus.first_split
 
 
 def _names_shards(target: str, overrides: Sequence[str]) -> bool:
@@ -120,6 +77,7 @@ def _names_shards(target: str, overrides: Sequence[str]) -> bool:
 def _class_for(location: str, overrides: Sequence[str]) -> str:
     """The DataModule for a folder, archive or URL: that of its annotations, unless the options ask for another."""
     from lightning_data.files.trees import open_tree
+    from lightning_data.formats.coco.layouts import holds_coco
     from lightning_data.formats.shards.recognising import holds_shards
     from lightning_data.formats.voc.layouts import holds_voc
     from lightning_data.formats.yolo.reading import holds_yolo
@@ -140,7 +98,7 @@ def _class_for(location: str, overrides: Sequence[str]) -> str:
         if options.keys() & {"images", "masks"}:
             return _MASK_FOLDER
         return _class_for_masks(tree) or _MASK_FOLDER
-    if has_coco_file(tree):
+    if holds_coco(tree):
         return _COCO
     if holds_yolo(tree):
         return _YOLO
@@ -194,15 +152,3 @@ def _is_coco_file(path: Path) -> bool:
     from lightning_data.formats.coco.layouts import lists_images
 
     return path.is_file() and lists_images(open_tree(path.parent, None), path.name)
-
-
-def has_coco_file(tree: "Tree") -> bool:
-    """Every layout has its annotations at the top, or one folder down."""
-    from lightning_data.files.trees import join
-    from lightning_data.formats.coco.layouts import lists_images
-
-    for folder in "", *tree.listing().folders:
-        names = [name for name in tree.listing(folder).files if name.lower().endswith(".json")]
-        if any(lists_images(tree, join(folder, name)) for name in names[:_FILES_TRIED]):
-            return True
-    return False

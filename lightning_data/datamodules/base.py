@@ -74,7 +74,7 @@ from lightning_data.trainer.trained_classes import check_classes, learnt_classes
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_USUAL_BATCH_SIZE = 32
+USUAL_BATCH_SIZE = 32
 
 
 class DataModule(CommonOptions, LightningDataModule):
@@ -99,7 +99,7 @@ class DataModule(CommonOptions, LightningDataModule):
     _trained_words: str | None = None
     """The vocabulary of a checkpoint that was loaded outside a fit."""
     _is_only_evaluated = False
-    """While a `CombinedDataModule` sets it up or loads its state: it is a member that is not trained on."""
+    """True while a `CombinedDataModule` that does not train on it sets it up or loads its state."""
 
     @takes(Options)
     def __init__(
@@ -219,7 +219,7 @@ class DataModule(CommonOptions, LightningDataModule):
         self._check()
         self._assumed_task()
         if self.global_batch_size is None and self.batch_size is None:
-            vars(self)["batch_size"] = _USUAL_BATCH_SIZE  # the Tuner reads and sets it
+            vars(self)["batch_size"] = USUAL_BATCH_SIZE  # the Tuner reads and sets it
         if self.val_split == 0:
             self._disable_validation()
         self._run.chosen_seed = self.seed
@@ -778,11 +778,11 @@ class DataModule(CommonOptions, LightningDataModule):
         hyperparameters.detach(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """The arrays and the ops are shared, since nothing changes them."""
+        """A copy that shares the arrays and the ops, since nothing changes them."""
         return copy.copy(self)
 
     def __iter__(self) -> NoReturn:
-        """Not a `TypeError`, whose message a Trainer from ``pytorch_lightning`` would replace."""
+        """Refuse to iterate. A Trainer from ``pytorch_lightning`` would replace the message of a `TypeError`."""
         raise ValueError(
             f'A DataModule is not a loader: iterate over loader("train"). If a Trainer did this: {OTHER_TRAINER}'
         )
@@ -801,7 +801,10 @@ DataModule.__doc__ = documented(DataModule.__doc__ or "", fields(Options))
 
 
 def _followed_by_our_setup(theirs: Callable[..., None]) -> Callable[..., None]:
-    """A ``setup`` seldom calls its parent's, since Lightning's does nothing. Without ours, no run would resume."""
+    """Wrap a subclass's ``setup`` so that ours runs after it.
+
+    A ``setup`` seldom calls its parent's, since Lightning's does nothing. Without ours, no run would resume.
+    """
 
     @wraps(theirs)
     def setup(self: DataModule, *args: Any, **options: Any) -> None:

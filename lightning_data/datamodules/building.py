@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lightning_data.datamodules.declaring import defaults
+from lightning_data import recipes
+from lightning_data.datamodules.declaring import defaults, is_default
 from lightning_data.datamodules.options import (
     CaptionOptions,
     DecodeOptions,
@@ -71,9 +72,9 @@ def segmentation(options: Options, usual: str = "segmentation", channels: int | 
     """The task of images with masks.
 
     Args:
-        options: The DataModule's.
+        options: The options of the DataModule.
         usual: Names the recipe that ``recipe=None`` stands for.
-        channels: Of the images, if the option of that name does not decide them.
+        channels: The number of channels, if the data decides it and the option of that name does not.
     """
     _warn_of_unused(options, "images with masks", DetectionOptions, CaptionOptions)
     if options.task not in (None, "segmentation"):
@@ -106,6 +107,11 @@ def text_classification(options: Options, counted: tuple[str, ...] = ("train",))
     usual = ("tokens", "label") if options.tokenizer is None else ("tokens", "attention_mask", "label")
     returns = usual if options.returns is None else options.returns
     return from_options(TextClassification, options, returns=returns, counted=counted, text_column=None)
+
+
+def photo_recipe(channels: int) -> Recipe:
+    """The usual recipe of photographs, in colour or in grey."""
+    return recipes.imagenet() if channels == 3 else recipes.imagenet(mean=GREY_MEAN, std=GREY_STD)
 
 
 def with_targets(
@@ -176,6 +182,5 @@ def _warn_of_unused(options: Options, kind: str, *groups: type) -> None:
     """Warn of each option of these groups that is given, though this kind of data has no use for it."""
     for group in groups:
         for name, default in defaults(group).items():
-            value = getattr(options, name)
-            if name != "storage_options" and not (type(value) is type(default) and value == default):
+            if name != "storage_options" and not is_default(getattr(options, name), default):
                 warn(f"{name} has no effect on this data, which is {kind}. Leave it out.")

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
-from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import DecodeOptions, DownloadOptions, PathLike
 from lightning_data.formats.folders.caltech import CLASSES, locate_caltech, read_caltech
 from lightning_data.recipes import Recipe
@@ -30,7 +30,7 @@ class Caltech256DataModule(DataModule, DownloadOptions, DecodeOptions):
         return list(CLASSES)
 
     def _usual_recipe(self) -> Recipe:
-        return photo_recipe(self.channels)
+        return building.photo_recipe(self.channels)
 
     def _download(self) -> None:
         locate_caltech(self.data_dir, self.download, self.mirror)

@@ -16,7 +16,7 @@ from lightning_data.sources.source import Source
 
 @datamodule
 class _CIFAR(DataModule, DownloadOptions):
-    """What the two have in common."""
+    """The base of the DataModules of CIFAR-10 and CIFAR-100."""
 
     data_dir: PathLike = field(
         default="data",

@@ -105,6 +105,11 @@ def defaults(group: Any) -> dict[str, Any]:
     return {declared.name: declared.default for declared in fields(group) if declared.default is not MISSING}
 
 
+def is_default(value: Any, default: Any) -> bool:
+    """Whether an option has its default. The types are compared first, since the value may be an array."""
+    return type(value) is type(default) and value == default
+
+
 def _with_hints(constructor: _Function) -> _Function:
     known = list(inspect.signature(constructor).parameters)[1:]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, get_args
 
-from lightning_data import recipes
+from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule, defaults, option
 from lightning_data.datamodules.options import CaptionOptions, ClassOptions, DecodeOptions, OptionGroup, PathLike
@@ -19,8 +19,6 @@ from lightning_data.formats.tables.rules import TableRules
 from lightning_data.recipes import Recipe
 from lightning_data.sources.source import Source
 from lightning_data.tasks.fields import field_names
-
-# ImageNet's statistics, weighted as the colours are in grey.
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -40,18 +38,13 @@ class FolderOptions(OptionGroup):
 
 
 def with_every_class(data: DataModule) -> DataModule:
-    """The data; or a copy with all classes named, if a split has one that training lacks."""
+    """The DataModule itself, or a copy that names all classes if a split has one that training lacks."""
     try:
         _ = data._corpus
     except UntrainedClass as error:
         data = copy.copy(data)
         data.classes = error.classes
     return data
-
-
-def photo_recipe(channels: int) -> Recipe:
-    """The usual recipe of photographs, in colour or in grey."""
-    return recipes.imagenet() if channels == 3 else recipes.imagenet(mean=recipes.GREY_MEAN, std=recipes.GREY_STD)
 
 
 @datamodule
@@ -81,7 +74,7 @@ class ImageFolderDataModule(DataModule, FolderOptions, TableOptions, ClassOption
                 raise ValueError(f"{name} is about a table. Pass that as labels_file, or leave {name} out.")
 
     def _usual_recipe(self) -> Recipe:
-        return photo_recipe(self.channels)
+        return building.photo_recipe(self.channels)
 
     def _audited(self) -> DataModule:
         try:
@@ -103,7 +96,7 @@ class ImageFolderDataModule(DataModule, FolderOptions, TableOptions, ClassOption
         )
 
     def _table_options(self) -> TableOptions:
-        """Without those whose names a subclass has taken for attributes of its own."""
+        """The options of the table. One whose name a subclass has taken for its own attribute has its default."""
         names = defaults(TableOptions).keys() & self._offered.affects.keys()
         return TableOptions(**{name: getattr(self, name) for name in names})
 

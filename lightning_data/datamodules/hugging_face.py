@@ -9,7 +9,6 @@ from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.callable_option import callable_option, plain_value
 from lightning_data.datamodules.declaring import CORPUS_DEPENDS_ON, datamodule, defaults, derived
-from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import (
     CaptionOptions,
     ClassOptions,
@@ -134,7 +133,7 @@ class HuggingFaceDataModule(  # type: ignore[misc]
         return None  # here ``classes`` names the labels, also those of objects
 
     def _usual_recipe(self) -> Recipe:
-        return photo_recipe(self.channels)
+        return building.photo_recipe(self.channels)
 
     def _download(self) -> None:
         _ = self._hub_dataset

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 
+from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import datamodule
-from lightning_data.datamodules.folder import FolderOptions, photo_recipe, with_every_class
+from lightning_data.datamodules.folder import FolderOptions, with_every_class
 from lightning_data.datamodules.options import ClassOptions, DecodeOptions, PathLike
 from lightning_data.files.trees import is_url, open_tree
 from lightning_data.formats.folders.imagenet import imagenet_folders, read_imagenet
@@ -33,7 +34,7 @@ class ImageNetDataModule(DataModule, FolderOptions, ClassOptions, DecodeOptions)
         return 375, 500, self.channels
 
     def _usual_recipe(self) -> Recipe:
-        return photo_recipe(self.channels)
+        return building.photo_recipe(self.channels)
 
     def _known_classes(self) -> Sequence[str] | None:
         """Where there is no data to show a subset, a model can still be built for the whole."""

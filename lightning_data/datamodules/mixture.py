@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lightning_data.datamodules import building
-from lightning_data.datamodules.base import DataModule
+from lightning_data.datamodules.base import USUAL_BATCH_SIZE, DataModule
 from lightning_data.datamodules.declaring import (
     COMPARED_BY_RANKS,
     COMPARED_ON_RESUME,
@@ -22,6 +22,7 @@ from lightning_data.datamodules.declaring import (
     datamodule,
     defaults,
     derived,
+    is_default,
 )
 from lightning_data.datamodules.nested import as_datamodule
 from lightning_data.datamodules.options import CommonOptions, Options
@@ -87,7 +88,7 @@ class MixtureDataModule(DataModule):
         vars(self)["weights"] = _checked_weights(self.weights, list(self._members))
         hyperparameters.update(self, "weights", self.weights)
         for name, default in defaults(CommonOptions).items():
-            if name not in (*_OF_THE_STREAM, "exclude") and not _is_default(getattr(self, name), default):
+            if name not in (*_OF_THE_STREAM, "exclude") and not is_default(getattr(self, name), default):
                 remedy = "A mixture draws by weights alone." if name in _BY_ROW else "Pass it to each member."
                 raise ValueError(f"{name} is not an option of a mixture. {remedy}")
         for name, member in self._members.items():
@@ -118,7 +119,7 @@ class MixtureDataModule(DataModule):
 
     @property
     def _derived(self) -> dict[str, Any]:
-        """What has been worked out. A member makes a new such dict when an option of it is set, and so does this."""
+        """The values of the `derived` properties. They are dropped as soon as an option of a member has been set."""
         if "_offered" in vars(self) and self._a_member_has_changed():
             vars(self)["_derived"] = {}
             vars(self).pop("val_dataloader", None)
@@ -181,7 +182,7 @@ class MixtureDataModule(DataModule):
         return [self.weights[name] for name in self._members] if isinstance(self.weights, Mapping) else self.weights
 
     def _owners(self) -> dict[str, DataModule]:
-        """Whatever has options, by what messages put in front of their names."""
+        """The mixture and each member, by the prefix that messages give to the names of its options."""
         return {"": self} | {f"member {name}'s ": member for name, member in self._members.items()}
 
     def _description(self, trainer: Any) -> dict[str, Any]:
@@ -200,6 +201,7 @@ class MixtureDataModule(DataModule):
 
     def setup(self, stage: str | None = None) -> None:
         """Find the members' data and split it. Loaders do so by themselves when it has not been done."""
+        # DataModule.setup runs after this, as it does after the setup of any subclass.
         for member in self._members.values():
             if type(member).setup is not DataModule.setup:  # a user's subclass may make its sources there
                 member.setup(stage=stage)
@@ -307,21 +309,19 @@ def _check_member(name: str, member: DataModule, mixture: MixtureDataModule) -> 
             )
     options, usual = member._shared_options, defaults(CommonOptions)
     for option in _BY_ROW:
-        if not _is_default(getattr(options, option), usual[option]):
+        if not is_default(getattr(options, option), usual[option]):
             raise ValueError(
                 f"Member {name} has {option}, but a mixture serves each member's rows in turn. Leave it out."
             )
     for option in _OF_THE_STREAM:
         value, own = getattr(options, option), getattr(mixture, option)
-        if option == "batch_size":  # which is 32 by now if it was not given
-            value, own = member.hparams.get(option), own or (None if mixture.global_batch_size else 32)
+        if option == "batch_size":
+            value = member.hparams.get(option)  # the attribute has been filled in if it was not given
+            if own is None and mixture.global_batch_size is None:
+                own = USUAL_BATCH_SIZE
         is_taken_over = option == "returns" and own is None
-        if not (is_taken_over or _is_default(value, usual[option]) or value == own):
+        if not (is_taken_over or is_default(value, usual[option]) or value == own):
             warn(f"{option}={value!r} of member {name} has no effect in a mixture. Pass it to the mixture.")
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    return type(value) is type(default) and value == default
 
 
 def _corpus_of(member: DataModule, needs_labels: bool) -> Corpus:

@@ -15,7 +15,7 @@ from lightning_data.sources.source import Source
 
 @datamodule
 class _IDX(DataModule, DownloadOptions):
-    """What the two have in common."""
+    """The base of the DataModules whose data is four IDX files."""
 
     data_dir: PathLike = field(
         default="data",

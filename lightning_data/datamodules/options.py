@@ -29,6 +29,12 @@ OnError = Literal["raise", "skip"]
 # Not a bare float: typing may swap `int | float` for a cached `float | int`, and a config's count would become a float.
 Amount = int | Annotated[float, "fraction"]
 
+# The least value of each common option that is a whole number or None.
+_LEAST_COUNTS = {
+    **dict.fromkeys(["batch_size", "global_batch_size", "eval_batch_size", "substeps", "image_size"], 1),
+    **dict.fromkeys(["num_workers", "seed", "subset_seed", "fold"], 0),
+    "num_folds": 2,
+}
 # What other libraries take for a kind of cache, and switches that were written as text.
 _CACHE_MODES = {"memory", "mem", "ram", "disk", "auto", "none", "true", "false", "yes", "no", "on", "off", "0", "1"}
 
@@ -183,11 +189,9 @@ class CommonOptions(OptionGroup):
 
     def _check(self) -> None:
         super()._check()
-        least = {"batch_size": 1, "global_batch_size": 1, "eval_batch_size": 1, "substeps": 1, "num_folds": 2}
-        least["image_size"] = 1
-        for name, bound in (least | dict.fromkeys(["num_workers", "seed", "subset_seed", "fold"], 0)).items():
+        for name, least in _LEAST_COUNTS.items():
             if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), bound)
+                check_count(name, getattr(self, name), least)
         check_count("split_seed", self.split_seed, 0)
         check_count("repeats", self.repeats, 1)
         for name in "split_seed", "subset_seed":

@@ -6,8 +6,11 @@ from contextlib import suppress
 from dataclasses import field, make_dataclass
 from typing import Any, ClassVar
 
-_ADDED_MEMBERS = ("class_weights", "coco_ground_truth", "dataset", "paths", "preprocess", "vocab_size")
-"""The methods and properties of every DataModule that came after the first release."""
+_ADDED_MEMBERS = (
+    *("class_weights", "dataset", "paths", "preprocess", "decode", "vocab_size", "samples", "to_coco"),
+    *("ground_truth", "coco_ground_truth", "original_boxes", "original_masks", "original_scores"),
+)
+"""The methods and properties that the base class has gained since the first release."""
 
 
 def free_field_names(cls: Any, added_options: Collection[str]) -> None:

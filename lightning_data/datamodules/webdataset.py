@@ -12,7 +12,6 @@ import numpy as np
 from lightning_data.datamodules import building
 from lightning_data.datamodules.base import DataModule
 from lightning_data.datamodules.declaring import TASK_DEPENDS_ON, datamodule, defaults, derived, option
-from lightning_data.datamodules.folder import photo_recipe
 from lightning_data.datamodules.options import CaptionOptions, ClassOptions, DecodeOptions, PathLike
 from lightning_data.errors import DataError, check_count, warn
 from lightning_data.explore.info import Info, summarise
@@ -145,7 +144,7 @@ class WebDatasetDataModule(DataModule, ShardOptions, DecodeOptions, CaptionOptio
         return super()._known_classes()
 
     def _usual_recipe(self) -> Recipe:
-        return photo_recipe(self.channels)
+        return building.photo_recipe(self.channels)
 
     def _make_task(self) -> Task:
         options = self._shared_options
@@ -154,8 +153,6 @@ class WebDatasetDataModule(DataModule, ShardOptions, DecodeOptions, CaptionOptio
         return building.classification(options, self._usual_recipe(), None)
 
     def _read_sources(self) -> Mapping[str, Source]:
-        task = self._batch_task
-        mixes = isinstance(task, PictureTask) and task.stack(training=True).mixes
         shards = self._shards()
         lanes = self._lanes(shards)
         return read_shards(
@@ -164,16 +161,24 @@ class WebDatasetDataModule(DataModule, ShardOptions, DecodeOptions, CaptionOptio
             self._indexer(),
             self.lengths,
             self._known_classes(),
-            needs_classes=self._counts_classes or mixes or lanes is None,
+            needs_classes=self._counts_classes or self._mixes_labels or lanes is None,
             lanes=lanes,
         )
+
+    @property
+    def _mixes_labels(self) -> bool:
+        """Whether training has an op such as MixUp, which needs the number of classes."""
+        task = self._batch_task
+        return isinstance(task, PictureTask) and task.stack(training=True).mixes
 
     def _lanes(self, shards: Mapping[str, Sequence[str]]) -> dict[str, Any] | None:
         """The arguments of the order of lanes; `None` if an option picks single rows, which local shards allow."""
         given = {name: getattr(self, name) for name in ("lanes", "mixed_shards", "eval_lanes")}
         picking = [name for name in _PICK_ROWS if getattr(self, name) is not None]
-        picking += ["balance_classes"] if self.balance_classes else []
-        picking += ["subset_method"] if self.subset_method == "per_class" else []
+        if self.balance_classes:
+            picking.append("balance_classes")
+        if self.subset_method == "per_class":
+            picking.append("subset_method")
         if not picking or any(is_url(url) for urls in shards.values() for url in urls):
             return given
         for name, value in given.items():
@@ -182,8 +187,9 @@ class WebDatasetDataModule(DataModule, ShardOptions, DecodeOptions, CaptionOptio
         return None
 
     def _set_option(self, name: str, value: Any) -> None:
+        mixed_labels = self._mixes_labels
         super()._set_option(name, value)
-        if name == "balance_classes":  # here it also decides how the sources are read
+        if name == "balance_classes" or self._mixes_labels != mixed_labels:  # here these decide how sources are read
             self._derived = {}
 
     def _shards(self) -> dict[str, list[str]]:
@@ -223,7 +229,7 @@ class WebDatasetDataModule(DataModule, ShardOptions, DecodeOptions, CaptionOptio
                 )
         return [shard.entry for shard in indexed]
 
-    # Where the lengths are stated and the classes are not, these are only counted for what needs them.
+    # If the lengths of shards are stated, none is read at set-up. A method that needs the classes counts them then.
 
     @derived(TASK_DEPENDS_ON)
     def _with_classes(self) -> "WebDatasetDataModule":

@@ -11,7 +11,7 @@ from lightning_data.transforms.base import Op
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 GREY_MEAN, GREY_STD = (0.459,), (0.226,)
-"""ImageNet's, for images that are not RGB."""
+"""ImageNet's statistics, weighted as the colours are in grey. They are used for images that are not RGB."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import copy
 import csv
 import pickle
+import signal
 import warnings
 from collections import Counter
 
@@ -13,6 +14,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch.nn.functional import cross_entropy
 
 import lightning_data as ld
@@ -484,3 +486,14 @@ def test_info_and_show_name_each_member():
 def test_wrong_calls_say_what_to_change(call, message):
     with pytest.raises((ValueError, ld.DataError), match=message):
         call()
+
+
+class Requeuing(LightningEnvironment):
+    auto_requeue, requeue_signal = True, signal.SIGINT
+
+
+@pytest.mark.parametrize(("few", "many"), [(True, True), (False, True), (True, False)])
+def test_any_member_can_turn_off_the_held_signals(few, many):
+    fit = trainer(max_steps=0, plugins=[Requeuing()])
+    fit.fit(Both(), pair({"hold_signals": few}, {"hold_signals": many}))
+    assert ("HeldSignals" in [type(callback).__name__ for callback in fit.callbacks]) == (few and many)

@@ -89,6 +89,12 @@ def test_fields_named_like_later_options_keep_their_places_and_change_no_batch(t
     assert data.preprocess(rows(1)[0][0]).shape == (3, 224, 224)
 
 
+@pytest.mark.parametrize("name", ["samples", "decode", "ground_truth", "to_coco", "original_masks"])
+def test_a_field_named_like_a_later_method_has_no_default(tmp_path, name):
+    own = dataclass(type("Own", (ld.ImageFolderDataModule,), {"__annotations__": {name: int, "folds": int}}))
+    assert getattr(own(tmp_path, 3, 5), name) == 3
+
+
 @pytest.mark.parametrize(("base", "train"), BASES)
 def test_class_attributes_properties_and_methods_named_like_later_options_stay(base, train):
     class Members(base):

@@ -227,6 +227,13 @@ def test_mixup_finds_the_number_of_classes(folder):
     torch.testing.assert_close(labels.sum(1), torch.ones(4))
 
 
+def test_mixup_that_is_set_later_finds_the_number_of_classes_too(folder):
+    data = module(folder, lengths=12)
+    data.batch()
+    data.train_transforms = [T.ToRange(0, 1), T.MixUp()]
+    assert data.batch()[1].shape == (4, 3)
+
+
 def test_options_that_pick_samples_work_on_local_shards(tmp_path):
     labels = [0] * 20 + [1] * 4
     for shard in range(3):

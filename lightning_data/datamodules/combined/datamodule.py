@@ -35,6 +35,7 @@ from lightning_data.trainer import hyperparameters, joining
 from lightning_data.trainer.devices import placement_of
 from lightning_data.trainer.mixed_imports import refuse_other_trainer
 from lightning_data.trainer.run import is_running
+from lightning_data.trainer.signals import hold_signals
 from lightning_data.trainer.trained_classes import remember_classes
 
 if TYPE_CHECKING:
@@ -105,8 +106,9 @@ class CombinedDataModule(LightningDataModule):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "trainer":
             refuse_other_trainer(value)
-            for _, _, member in self._distinct() if "_members" in vars(self) else ():
-                member.trainer = value
+            if "_members" in vars(self):  # Lightning's constructor sets the trainer before there are any
+                for _, _, member in self._distinct():
+                    member.trainer = value
         elif name in _READ_ONLY and type(self) is CombinedDataModule:
             raise AttributeError(
                 f"{name} cannot be set. Set the options of a member, or make a new CombinedDataModule."
@@ -301,6 +303,7 @@ class CombinedDataModule(LightningDataModule):
         return names | {"the distinct members": distinct, "epoch_of": self._epoch_of}
 
     def _begin_fit(self, trainer: Trainer) -> None:
+        hold_signals(trainer, all(member._shared_options.hold_signals for _, _, member in self._distinct()))
         warn_of_other_labels("train", self._each("train", lambda member: member.classes))
         warn_of_stray_holdouts(self._members["val"], self._members["train"])
         runs = [member._run for member in self._members["train"].values()]
@@ -312,7 +315,10 @@ class CombinedDataModule(LightningDataModule):
         remember_classes(trainer.lightning_module, self._trained[0]["classes"] if self._trained else [])
 
     def _resume(self, saved: Mapping[str, Any], world_size: int) -> None:
-        """Only one member sets the Trainer's counters, as the batch sizes of several may have changed differently."""
+        """Load each member's state, and let only one of them move the Trainer's counters.
+
+        The batch sizes of several may have changed differently, so they would not agree on the position.
+        """
         members, before = self._members["train"], saved["members"]["train"]
         leader, _ = self._epoch(world_size)
         state.warn_of_changes(saved, list(members), leader)

@@ -46,7 +46,8 @@ class Autoencoder(LightningModule):
         optimizer: Any = self.optimizers()
         for _, part in training_parts(self, batch):
             pixels = images_of(part, self.dims)
-            for images in pixels if pixels.ndim > len(self.dims) + 1 else [pixels]:
+            substeps = pixels if pixels.ndim > len(self.dims) + 1 else [pixels]
+            for images in substeps:
                 loss = self._errors(images).mean()
                 optimizer.zero_grad()
                 self.manual_backward(loss)

@@ -29,16 +29,14 @@ def images_of_any_size(batch: Any, dims: Sequence[int]) -> Tensor:
 
 def views_of(batch: Any, dims: Sequence[int]) -> Sequence[Tensor]:
     """The views of a batch's images, which may differ in size. Without `Views` there is one."""
-    for field in batch.values() if isinstance(batch, Mapping) else batch:
-        if (
-            isinstance(field, tuple | list)
-            and field
-            and all(getattr(view, "ndim", 0) == len(dims) + 1 for view in field)
-        ):
+    fields = batch.values() if isinstance(batch, Mapping) else batch
+    for field in fields:
+        is_sequence = isinstance(field, tuple | list) and len(field) > 0
+        if is_sequence and all(getattr(view, "ndim", 0) == len(dims) + 1 for view in field):
             return field
     return [images_of(batch, dims)]
 
 
 def as_floats(images: Tensor, dtype: Any) -> Tensor:
-    """Bytes, from a stack with no scaling op, become floats in 0..1."""
+    """The images as floats. uint8 images, from a stack with no scaling op, are scaled to 0..1."""
     return images.to(dtype) / 255 if images.dtype == torch.uint8 else images

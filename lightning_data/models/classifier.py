@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
-from lightning_data.errors import check_count
+from lightning_data.errors import check_count, warn
 from lightning_data.models.batches import as_floats, images_of_any_size, views_of
 from lightning_data.models.objectives import Supervised
 from lightning_data.models.optimizer import one_cycle_adamw
@@ -16,6 +16,8 @@ from lightning_data.models.restoring import Restorable, is_restoring
 from lightning_data.models.sets import log_at, training_parts
 from lightning_data.targets.target import LabelKind
 from lightning_data.weights import is_timm_model
+
+_USUAL_WIDTH = 16
 
 
 class Classifier(Supervised, Restorable):
@@ -42,7 +44,7 @@ class Classifier(Supervised, Restorable):
         dims: Sequence[int],
         backbone: str | None = None,
         pretrained: bool = False,
-        width: int = 16,
+        width: int = _USUAL_WIDTH,
         learning_rate: float = 5e-3,
         weight_decay: float = 0.05,
         task: LabelKind | None = None,
@@ -56,13 +58,17 @@ class Classifier(Supervised, Restorable):
         check_count("width", width)
         if pretrained and backbone is None:
             raise ValueError('pretrained=True needs a backbone, such as "resnet18.a1_in1k".')
+        if backbone is not None and width != _USUAL_WIDTH:
+            warn(f"width={width} has no effect beside a backbone. It is for the small network, so leave it out.")
         self.save_hyperparameters()
         self.dims, self.learning_rate, self.weight_decay = tuple(dims), learning_rate, weight_decay
         if backbone is not None:
             is_restored = is_restoring() and type(self) is Classifier  # a subclass may save only some weights
             self.network = _backbone(backbone, pretrained and not is_restored, self.dims, num_classes)
+        elif len(dims) == 3:
+            self.network = _cnn(self.dims, width, num_classes)
         else:
-            self.network = (_cnn if len(dims) == 3 else _mlp)(self.dims, width, num_classes)
+            self.network = _mlp(self.dims, width, num_classes)
         self._set_task(task, num_classes)
 
     def forward(self, images: Tensor) -> Tensor:

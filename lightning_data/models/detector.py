@@ -9,7 +9,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 
 from lightning_data.datamodules.base import DataModule
-from lightning_data.errors import check_choice, check_count
+from lightning_data.errors import check_choice, check_count, warn
 from lightning_data.models.detection_networks import architectures, build_network
 from lightning_data.models.sets import data_at, data_of_stage, log_at, training_parts
 from lightning_data.targets.objects import id_number
@@ -70,6 +70,7 @@ class Detector(LightningModule):
         self._num_keypoints = num_keypoints
         options = {"min_size": min_size, "max_size": max_size, "num_keypoints": num_keypoints}
         given = {name: value for name, value in options.items() if value is not None}
+        self._given_sizes = [name for name in ("min_size", "max_size") if name in given]
         # The network has a background of its own, as not every format has one.
         self.network = build_network(architecture, num_classes + 1, pretrained_backbone, **given)
         self._records: dict[int, dict[int, list[Record]]] = {}  # by dataloader_idx, and by the image's id in a batch
@@ -85,6 +86,8 @@ class Detector(LightningModule):
             raise ValueError('Give target_format="torchvision" to all data sets or to none: the others resize images.')
         if are_prepared.pop():
             self.network.transform.normalize, self.network.transform.resize = _same_image, _same_sample
+            for name in self._given_sizes:
+                warn(f'{name} has no effect: only with target_format="torchvision" does the network resize images.')
 
     def training_step(self, batch: Any) -> Tensor:
         """The sum of the network's losses. Crowds are left out."""

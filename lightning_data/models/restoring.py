@@ -30,7 +30,7 @@ class Restorable(LightningModule):
 
     @classmethod
     def load_from_checkpoint(cls, *args: Any, **options: Any) -> Self:
-        """Lightning's. The backbone's published weights are fetched only with ``strict=False``."""
+        """Load the model as Lightning does. Published weights are fetched only with ``strict=False``."""
         if options.get("strict") is False:
             return super().load_from_checkpoint(*args, **options)
         with restoring():

@@ -114,7 +114,7 @@ class Segmenter(Restorable):
         self._evaluate(batch, dataloader_idx)
 
     def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
-        """Likewise."""
+        """Add a batch to the split's confusion matrix."""
         self._evaluate(batch, dataloader_idx)
 
     def on_validation_start(self) -> None:

@@ -20,6 +20,11 @@ def test_any_shape_and_type_gives_logits(dims, dtype):
     assert Classifier(7, dims)(torch.ones(2, *dims, dtype=dtype)).shape == (2, 7)
 
 
+def test_a_width_beside_a_backbone_draws_a_warning():
+    with pytest.warns(ld.DataWarning, match="width=64 has no effect beside a backbone"):
+        Classifier(7, (1, 32, 32), "resnet10t", width=64)
+
+
 def test_a_timm_backbone_is_fitted_to_the_channels_and_classes():
     assert Classifier(7, (1, 32, 32), "resnet10t")(torch.ones(2, 1, 32, 32)).shape == (2, 7)
 

@@ -159,3 +159,10 @@ def test_a_huggingface_batch_equals_the_processors_and_detr_trains_on_it(samples
             )
     model.train()(**data.batch("train")).loss.backward()
     assert 0 < model.class_labels_classifier.weight.grad.abs().sum() < torch.inf
+
+
+def test_sizes_for_a_network_that_does_not_resize_draw_a_warning(folder):
+    data = small(folder, "padded")
+    model = Detector(data.num_classes, "fasterrcnn_resnet18_small", min_size=64)
+    with pytest.warns(ld.DataWarning, match="min_size has no effect"):
+        L.Trainer(accelerator="cpu", limit_val_batches=0, **QUIET).validate(model, data, verbose=False)

@@ -1,4 +1,4 @@
-"""Exact, reproducible and fast Lightning DataModules for images, detection and text.
+"""Exact, reproducible and fast Lightning DataModules for images and text.
 
 The public names are listed in ``__init__.pyi`` and load on first use, so that ``lightning-data --help`` does not
 wait for torch.

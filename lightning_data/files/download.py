@@ -81,7 +81,7 @@ class RemoteFile:
         return path
 
     def _try_each(self, urls: Sequence[str], path: Path) -> list[str]:
-        """Nothing once an address has served the file, else a line on what went wrong at each."""
+        """Download from the first address that works. If none does, return a line on what went wrong at each."""
         part = path.with_name(f".{self.name}.part")
         failures: list[str] = []
         for url in urls:
@@ -155,7 +155,7 @@ def _is_slow(seconds: float, received: int, length: int) -> bool:
 
 
 def _request(url: str) -> urllib.request.Request:
-    """A user and password move from the address to a header, so that no message shows them."""
+    """The request for a URL. Its user and password move to a header, so that no message shows them."""
     parts = urllib.parse.urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
     request = urllib.request.Request(parts._replace(netloc=host).geturl(), headers={"User-Agent": "lightning-data"})

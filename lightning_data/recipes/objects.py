@@ -80,7 +80,9 @@ def yolo(
         stacks[max(0, epochs - close_mosaic)] = [fit, jitter]
     if close_mosaic >= epochs and (mosaic or mixup):
         warn(f"yolo: close_mosaic={close_mosaic} leaves none of the {epochs} epoch(s) a mosaic or MixUp. Lower it.")
-    flips = [T.RandomHorizontalFlip(fliplr), *([T.RandomVerticalFlip(flipud)] if flipud else [])]
+    flips: list[Op] = [T.RandomHorizontalFlip(fliplr)]
+    if flipud:
+        flips.append(T.RandomVerticalFlip(flipud))
     return Recipe(
         train=[T.ByEpoch(stacks), *flips, T.RandomHSV(*hsv), T.ToRange(0, 1)],
         eval=[fit, T.PadToSquare(_YOLO_GREY), T.ToRange(0, 1)],

@@ -31,13 +31,15 @@ def simclr(
         std: The standard deviation of each channel, on the same scale.
     """
     jitter = T.ColorJitter(0.8 * strength, 0.8 * strength, 0.8 * strength, 0.2 * strength)
-    view = [
+    view: list[Op] = [
         T.RandomResizedCrop(image_size, interpolation="bicubic"),
         T.RandomHorizontalFlip(),
         T.RandomApply([jitter], p=0.8),
         T.RandomGrayscale(p=0.2),
-        *([T.RandomApply([T.GaussianBlur(image_size // 10 | 1)], p=0.5)] if blur else []),
     ]
+    if blur:
+        odd_tenth = image_size // 10 | 1
+        view.append(T.RandomApply([T.GaussianBlur(odd_tenth)], p=0.5))
     normalize = T.Normalize(mean, std)
     return Recipe(train=[T.Views(view, view), normalize], eval=[*middle_crop(image_size, crop_pct), normalize])
 

@@ -7,6 +7,7 @@ from typing import Any
 from lightning_data.datamodules.base import DataModule
 from lightning_data.errors import DataError
 from lightning_data.targets.labels import Values
+from lightning_data.targets.scores import usual_value_names
 from lightning_data.trainer.run import Run
 
 
@@ -65,8 +66,4 @@ class Learnt:
 
     def value_names(self, count: int) -> Sequence[str]:
         """A name for each of the `count` values of a regression."""
-        if self.names:
-            return self.names
-        if count == 1:
-            return ["value"]
-        return [f"value_{number}" for number in range(count)]
+        return self.names or usual_value_names(count)

@@ -17,9 +17,9 @@ class MaskWriter:
     """Writes a PNG file of labels for each row, and a list of the classes.
 
     Args:
-        folder: Is empty.
-        source: Has the images.
-        rows: (N,) all that will be written.
+        folder: The empty folder to write to.
+        source: The source of the images.
+        rows: (N,) the rows that will be written.
         classes: The name of each label.
     """
 

@@ -51,7 +51,8 @@ class NewImages(DataModule):
     """
 
     def __init__(self, data_dir: PathLike, like: DataModule, **options: Any) -> None:
-        for name in options.keys() - CARRIED_OPTIONS:
+        if unknown := options.keys() - CARRIED_OPTIONS:
+            name = min(unknown)
             raise TypeError(f"NewImages has no option {name}=: it serves every image, with the classes of like=.")
         self.data_dir = data_dir
         self._learnt = Learnt.of(like)
@@ -59,12 +60,8 @@ class NewImages(DataModule):
         carried = {name: value for name, value in vars(like._shared_options).items() if name in CARRIED_OPTIONS}
         if like._image_shape is not None:
             carried["channels"] = like._image_shape[2]
-        elif (
-            like._given_splits
-            and isinstance(like._batch_task, PictureTask)
-            and like._batch_task.channels(like._corpus) == 1
-        ):
-            carried["channels"] = 1  # rows in memory are served with the channels that they have
+        elif _has_grey_rows_in_memory(like):
+            carried["channels"] = 1
         if "batch_size" in options or "global_batch_size" in options:
             carried.update(batch_size=None, global_batch_size=None, eval_batch_size=None)
         super().__init__(**carried | options)
@@ -131,6 +128,14 @@ class NewImages(DataModule):
         )
         source.box_annotations = replace(objects, unusable=source.unusable)
         return source
+
+
+def _has_grey_rows_in_memory(data: DataModule) -> bool:
+    """Whether the data is grey although ``channels`` does not say so: rows in memory keep the channels they have."""
+    if not data._given_splits:
+        return False
+    task = data._batch_task
+    return isinstance(task, PictureTask) and task.channels(data._corpus) == 1
 
 
 def image_paths(tree: Tree) -> Strings:

@@ -54,10 +54,10 @@ class Collector:
     """Finds the rows of each batch that a Trainer evaluates, and joins what all ranks predict for them.
 
     Args:
-        trainer: Is about to evaluate or predict.
+        trainer: The Trainer that is about to evaluate or predict.
         loader: The Trainer's loaders for that.
         user: What messages call the callback.
-        fitted: What the model has learnt in an earlier fit. It counts unless the data has a fit or checkpoint too.
+        fitted: What the model has learnt in an earlier fit. The DataModule's own fit or checkpoint comes first.
     """
 
     def __init__(self, trainer: Trainer, loader: Any, user: str, fitted: Learnt | None = None) -> None:

@@ -27,7 +27,7 @@ _MOST_PAIRS = 25
 _MOST_IN_CAPTION = 4  # classes or values
 _SCORED_PARTS = {"bbox": ("", "Classes"), "segm": ("mask ", "Masks"), "keypoints": ("keypoint ", "Keypoints")}
 
-_Findings = tuple[dict[str, float], list[str]]  # the main figures, and the markup of each section
+_PageContent = tuple[dict[str, float], list[str]]  # the main figures, and the markup of each section
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def report_page(
     part = Part.of(data._corpus, split, data._corpus.split(split), data._batch_task)
     evaluation = _Evaluation(collector, part, rows[labelled], values[labelled])
     if masks is None:
-        figures, sections = _FINDINGS[collector.learnt.kind](evaluation)
+        figures, sections = _CONTENT_BY_KIND[collector.learnt.kind](evaluation)
     else:
         figures, sections = _segmentation(evaluation, masks)
 
@@ -91,7 +91,7 @@ def report_page(
     return markup.whole_page(f"{model} on the {split} split", summary, figures, sections)
 
 
-def _multiclass(evaluation: _Evaluation) -> _Findings:
+def _multiclass(evaluation: _Evaluation) -> _PageContent:
     names, truth = evaluation.names, evaluation.truth()
     predicted, confidence = evaluation.values[:, 0].astype(np.int64), evaluation.values[:, 1]
     scores = _class_scores(truth, predicted, len(names))
@@ -133,7 +133,7 @@ def _confusions(names: Sequence[str], matrix: coo_array, unit: str) -> list[str]
     return [*sections, markup.section("Confusion matrix", remark, body)]
 
 
-def _multilabel(evaluation: _Evaluation) -> _Findings:
+def _multilabel(evaluation: _Evaluation) -> _PageContent:
     names, probabilities = evaluation.names, evaluation.values
     truth, predicted = evaluation.truth() > THRESHOLD, probabilities > THRESHOLD
     if len(names) == 1:  # scikit-learn takes one column for the two classes 0 and 1
@@ -165,7 +165,7 @@ def _multilabel(evaluation: _Evaluation) -> _Findings:
     return figures, [_by_class(names, scores, "F1"), evaluation.worst("Worst rows", remark, badness, caption)]
 
 
-def _regression(evaluation: _Evaluation) -> _Findings:
+def _regression(evaluation: _Evaluation) -> _PageContent:
     predicted = evaluation.values.astype(np.float64)
     truth = evaluation.truth().astype(np.float64).reshape(len(predicted), -1)
     if truth.shape != predicted.shape:
@@ -203,7 +203,7 @@ def _value_scores(truth: np.ndarray, predicted: np.ndarray) -> list[float]:
     ]
 
 
-def _detection(evaluation: _Evaluation) -> _Findings:
+def _detection(evaluation: _Evaluation) -> _PageContent:
     """The scores of the boxes, and of masks and keypoints where both the data and the records have them."""
     objects, scorer = objects_of(evaluation.part.source), evaluation.collector.data._scorer
     truth = scorer.coco_ground_truth_of(objects.image_ids[evaluation.rows], evaluation.part.name)
@@ -226,7 +226,7 @@ def _detection(evaluation: _Evaluation) -> _Findings:
     return figures, sections
 
 
-def _segmentation(evaluation: _Evaluation, masks: MaskTally) -> _Findings:
+def _segmentation(evaluation: _Evaluation, masks: MaskTally) -> _PageContent:
     scores = PixelScores(masks.matrix)
     figures = {"mIoU": scores.mean_iou, "pixel accuracy": scores.accuracy}
     by_class = {"IoU": scores.iou, "precision": scores.precision, "recall": scores.recall, "pixels": scores.pixels}
@@ -257,4 +257,9 @@ def _some(items: Sequence[str]) -> str:
     return f"{shown} and {len(items) - _MOST_IN_CAPTION} more"
 
 
-_FINDINGS = {"multiclass": _multiclass, "multilabel": _multilabel, "regression": _regression, "detection": _detection}
+_CONTENT_BY_KIND = {
+    "multiclass": _multiclass,
+    "multilabel": _multilabel,
+    "regression": _regression,
+    "detection": _detection,
+}

@@ -28,8 +28,8 @@ class TableWriter:
     """Writes a line for each row: its path or number, what is predicted, and the probabilities.
 
     Args:
-        file: Is open for writing.
-        source: Has the rows.
+        file: The open file to write to.
+        source: The source of the rows.
         learnt: What the model's outputs stand for.
         width: How many outputs a row has.
         has_errors: Add a column that says why a row has no prediction.
@@ -80,8 +80,8 @@ class RecordWriter:
     """Writes COCO result records, one on each line, with the name of the file and of the category added.
 
     Args:
-        file: Is open for writing.
-        source: Has the images.
+        file: The open file to write to.
+        source: The source of the images.
         categories: The data's COCO categories.
     """
 

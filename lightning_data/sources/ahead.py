@@ -27,11 +27,13 @@ class ReadAhead:
             with suppress(DataError):  # by the time that the files are wanted, the server may be back
                 contents.extend(self._read(paths))
 
-        (thread := threading.Thread(target=fill, daemon=True)).start()
-        self._started = dict([*list(self._started.items())[-1:], ((os.getpid(), *paths), (thread, contents))])
+        thread = threading.Thread(target=fill, daemon=True)
+        thread.start()
+        latest = dict(list(self._started.items())[-1:])
+        self._started = latest | {(os.getpid(), *paths): (thread, contents)}
 
     def read(self, paths: Sequence[str]) -> list[bytes]:
-        """What the function gives, whether or not it was started."""
+        """The contents of some files, from the read that was started for them if there is one."""
         thread, contents = self._started.pop((os.getpid(), *paths), (None, []))  # a fork leaves threads behind
         if thread is not None:
             thread.join()

@@ -15,7 +15,7 @@ from lightning_data.targets.class_sets import ClassSets
 from lightning_data.targets.kept_classes import keep_classes
 from lightning_data.targets.labels import ClassLabels
 from lightning_data.targets.objects import Objects
-from lightning_data.targets.scores import Scores
+from lightning_data.targets.scores import Scores, usual_value_names
 from lightning_data.targets.target import UNLABELLED, LabelKind, Target
 
 
@@ -133,14 +133,14 @@ def _scores(source: Source, labels: np.ndarray) -> Scores:
             meanings = np.array([*map(float, source.classes), np.nan])
         except ValueError:
             raise DataError(f'task="regression" needs numbers, but the labels are {listed(source.classes)}.') from None
-        return Scores(meanings[labels].astype(np.float32), ["value"])
+        return Scores(meanings[labels].astype(np.float32), usual_value_names(1))
     if are_whole and (labels == UNLABELLED).all():
         labels = np.full(len(labels), np.nan)
     count = 1 if labels.ndim == 1 else labels.shape[1]
     if source.classes is not None and len(source.classes) == count:
         names = list(source.classes)
     else:
-        names = ["value"] if count == 1 else [f"value {number}" for number in range(count)]
+        names = usual_value_names(count)
     return Scores(labels.astype(np.float32), names)
 
 

@@ -16,7 +16,7 @@ from lightning_data.sources.source import Source
 from lightning_data.split_names import SPLITS
 
 REPORT_VERSION = 1
-"""Of the JSON format of an audit's report."""
+"""The version of the JSON format of an audit's report."""
 
 Names = list[str | int]
 """Paths, and numbers of source rows."""
@@ -75,8 +75,11 @@ def excluded_rows(
     if isinstance(exclude, Mapping):
         wanted = [(split, names) for split, names in exclude.items() if names]
     else:
-        numbers, paths = ([name for name in exclude if isinstance(name, kind)] for kind in (int, str))
-        wanted = [(split, paths) for split in sources] + ([("train", numbers)] if numbers else [])
+        paths: Names = [name for name in exclude if isinstance(name, str)]
+        numbers: Names = [name for name in exclude if isinstance(name, int)]
+        wanted = [(split, paths) for split in sources]
+        if numbers:
+            wanted.append(("train", numbers))
     rows = {split: np.zeros(0, np.int64) for split in served}
     unknown = {name for _, names in wanted for name in names if isinstance(name, str)}
     for split, names in wanted:

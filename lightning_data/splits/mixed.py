@@ -112,11 +112,11 @@ def _check_alike(corpora: Mapping[str, Corpus]) -> None:
         if corpus.label_kind != first.label_kind:
             kinds = (f"{own.label_kind or 'plain'} labels" for own in (first, corpus))
             raise DataError(f"{pair.format(*kinds)} Give both the same task=.")
-        names = (f"the classes {listed(own.classes)}" for own in (first, corpus))
         if corpus.label_kind == "regression" and list(corpus.classes) != list(first.classes):
             values = (f"the values {listed(own.classes)}" for own in (first, corpus))
             raise DataError(f"{pair.format(*values)} Give both the same, in one order.")
         if _is_nameless(corpus) != _is_nameless(first) and set(corpus.classes).isdisjoint(first.classes):
+            names = (f"the classes {listed(own.classes)}" for own in (first, corpus))
             raise DataError(f"{pair.format(*names)} Classes are merged by name, so name the numbers with classes=.")
 
 

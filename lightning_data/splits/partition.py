@@ -61,7 +61,7 @@ def _warn_of_idle_rules(whole: _Splits, rules: SplitRules) -> None:
 
 
 def _labelled_only(whole: _Splits) -> _Splits:
-    """Each split but the one for prediction without its unlabelled rows, if it has others."""
+    """The splits without their unlabelled rows, and without any split that is left empty. "predict" keeps all."""
     splits = {}
     for name, split in whole.items():
         if name != "predict":
@@ -239,7 +239,11 @@ def _subset(split: Split, amount: int | float, method: SubsetMethod, seed: int) 
 
 
 def _prediction_split(whole: _Splits, splits: _Splits, rules: SplitRules) -> _Splits:
-    """An evaluation split that has unlabelled rows, whole; else the test or validation split; else unlabelled rows."""
+    """The split to predict on, for data that names none.
+
+    It is the first of these that exists: a whole evaluation split that has unlabelled rows, the test split, the
+    validation split, and the whole training split if that has unlabelled rows.
+    """
     unlabelled = []
     if rules.needs_labels:
         unlabelled = [split for split in whole.values() if len(_labelled_rows(split)) < len(split.rows)]

@@ -80,9 +80,10 @@ def _labels(model: Target, targets: Sequence[Target], absent: float) -> np.ndarr
     shape = model.take(np.zeros(0, np.int64)).shape[1:]
     columns = []
     for target in targets:
-        column = (
-            target.take(np.arange(len(target))) if target.labelled().any() else np.full((len(target), *shape), absent)
-        )
+        if target.labelled().any():
+            column = target.take(np.arange(len(target)))
+        else:
+            column = np.full((len(target), *shape), absent)
         if column.shape[1:] != shape:
             raise DataError(
                 f"The members have labels of the shapes {shape} and {column.shape[1:]}. Give all one shape."

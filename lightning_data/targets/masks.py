@@ -21,6 +21,8 @@ _FINGERPRINTED_ROWS = 16
 class Masks(Target):
     """A mask for each row, for semantic segmentation. Masks are read when they are needed.
 
+    Only the constructor is public. The methods and attributes are the package's own, and may change.
+
     Args:
         read: Takes an array of rows, and gives each one's mask: the bytes of an image file or of a ``.npy`` file, a
             PIL image, or an array of H x W values or H x W x 3 colours. Workers get a copy of it.

@@ -56,7 +56,7 @@ def renumbered(target: Target, table: np.ndarray, classes: Sequence[str]) -> Tar
 
 @dataclass(frozen=True)
 class _RenumberedLabels(ClassLabels):
-    """Labels that come together with their images are renumbered too."""
+    """Class labels whose `like` also renumbers the labels that are read together with their images."""
 
     table: np.ndarray
 
@@ -66,7 +66,7 @@ class _RenumberedLabels(ClassLabels):
 
 @dataclass(frozen=True)
 class _RenumberedSets(ClassSets):
-    """Likewise for tags."""
+    """Sets of classes whose `like` also renumbers the tags that are read together with their images."""
 
     original: ClassSets
     table: np.ndarray

@@ -12,6 +12,11 @@ _MOST_BINS = 10
 _ROWS_PER_BIN = 10  # at least, on average, so that every fold can have rows of every bin
 
 
+def usual_value_names(count: int) -> list[str]:
+    """Names for the values of a regression whose data does not name them."""
+    return ["value"] if count == 1 else [f"value_{number}" for number in range(count)]
+
+
 @dataclass(frozen=True)
 class Scores(Target):
     """Numbers to regress. Where a row has several, the first decides splits and balancing.
@@ -82,5 +87,5 @@ class Scores(Target):
 
     @property
     def _table(self) -> np.ndarray:
-        """(N, k)"""
+        """The values as (N, k), also where k is 1."""
         return self.values.reshape(len(self), len(self.names))

@@ -74,7 +74,7 @@ def _own_config(data: LightningDataModule) -> Mapping[str, Any] | None:
 
 
 def _arguments(data: LightningDataModule, without: Collection[str]) -> dict[str, Any]:
-    """Those of a subclass's hand-written constructor, else the dataclass's fields."""
+    """The arguments of a subclass's hand-written constructor, else the values of the dataclass's fields."""
     frame, own = inspect.currentframe(), None
     while frame is not None:
         hand_written = frame.f_code.co_name == "__init__" and "__class__" in frame.f_locals

@@ -62,7 +62,7 @@ def is_loading(trainer: Trainer) -> bool:
 
 
 def _loaded_counters(trainer: Trainer) -> dict[str, Any] | None:
-    """A DataModule's hooks are given only its own part of a checkpoint."""
+    """The fit loop's state in the checkpoint that is being loaded. A DataModule's hooks get only its own part."""
     return trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop")
 
 

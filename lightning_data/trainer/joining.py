@@ -51,12 +51,9 @@ def warn_of_unscored_classes(trainer: Trainer, corpus: Corpus) -> None:
     """Warn if a Trainer is about to validate on held-out rows that lack some classes."""
     validates = "val" in _SPLITS_USED[trainer.state.fn] and trainer.limit_val_batches != 0
     has_targets = corpus.rules.needs_labels or corpus.label_kind is None  # boxes have no kind
-    if (
-        validates
-        and has_targets
-        and "val" in corpus.splits
-        and (lacking := corpus.splits["val"].notes.get(NOT_VALIDATED))
-    ):
+    if not (validates and has_targets and "val" in corpus.splits):
+        return
+    if lacking := corpus.splits["val"].notes.get(NOT_VALIDATED):
         warn(
             f"No validation row is of the classes {lacking}, so validation says nothing about them. Hold out more "
             "rows, or add images of those classes."

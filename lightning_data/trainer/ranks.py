@@ -18,7 +18,7 @@ def agree(trainer: Trainer, describe: Callable[[], Mapping[str, Any]], seed: int
     """Raise on every rank unless all describe their data alike. Every rank must call it.
 
     Args:
-        trainer: Is setting up.
+        trainer: The Trainer that is setting up its data.
         describe: Finds this rank's data, and gives a plain value for each thing that ranks must have in common.
         seed: This rank's seed.
 

@@ -36,8 +36,8 @@ class Run:
         inherited_seed: The seed that the fit began with, or that of the checkpoint.
         world_size: The number of data-parallel ranks.
         classes: The names of the labels that the model has learnt, if they are known.
-        label_kind: Likewise their kind.
-        trainer: Runs the fit, or has run it.
+        label_kind: The kind of those labels, as the option ``task`` names it.
+        trainer: The Trainer that runs the fit, or has run it.
         loaded: The state that was loaded outside a fit.
         categories: With boxes, the COCO id and name of each class that the model has learnt.
         words: With word ids, the vocabulary that the fit has counted.
@@ -125,7 +125,8 @@ class Run:
         if self.trainer is None:
             return dict(self.loaded)
         if self._served is None:
-            batch_size, settings, cycled = feed().rules.size(True).over(self.world_size), feed().settings, False
+            batch_size = feed().rules.size(True).over(self.world_size)
+            settings, cycled = feed().settings, False
         else:
             schedule, settings = self._served
             batch_size, cycled = schedule.global_batch_size, position.is_cycled(self.trainer, schedule)

@@ -10,7 +10,7 @@ from lightning_data.trainer import internals
 
 
 def censor_data_section(trainer: Trainer) -> None:
-    """For any LightningCLI. Its callback saves the config just after the DataModule has been set up."""
+    """Take the data's credentials out of the config that any LightningCLI saves just after the data's set-up."""
     cli = sys.modules.get("lightning.pytorch.cli")  # slow to import, and no Trainer has its callback otherwise
     for callback in internals.callbacks(trainer):
         if cli is not None and isinstance(callback, cli.SaveConfigCallback):

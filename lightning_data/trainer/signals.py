@@ -52,7 +52,10 @@ class HeldSignals(Callback):
         self._release(trainer)
 
     def on_validation_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        """A validation may outlast SLURM's notice. Only our loaders are sure to give all ranks as many batches."""
+        """Act on signals during a validation too, since it may outlast SLURM's notice.
+
+        That is only safe with our loaders, which give all ranks equally many batches.
+        """
         loaders = trainer.val_dataloaders
         each = loaders.values() if isinstance(loaders, dict) else [loaders]
         if self.requeue and self._handlers and all(isinstance(loader, Loader) for loader in each):

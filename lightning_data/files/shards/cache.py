@@ -189,7 +189,7 @@ def _held(path: Path, mode: str) -> Iterator[IO[bytes]]:
 
 
 def _remove_unless_held(path: Path) -> bool:
-    """Whether the file is gone."""
+    """Remove a file unless a process holds it, and say whether it is gone."""
     try:
         if sys.platform == "win32":
             path.unlink()

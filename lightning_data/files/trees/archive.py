@@ -58,7 +58,7 @@ class LocalArchive:
         return open(self.location, "rb")
 
     def spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes | OSError]:
-        """One at a time, so that the memory of a zip's packed member is reused for the next."""
+        """Read the spans one at a time, so that the memory of a zip's packed member is reused for the next."""
         try:
             with open(self.location, "rb", buffering=0) as file:
                 if _size_and_time(os.fstat(file.fileno())) != self.size_and_time:
@@ -71,7 +71,7 @@ class LocalArchive:
 
 
 class ArchiveTree(CataloguedTree):
-    """Nothing is ever unpacked to a disk. A single folder that wraps everything else is looked through."""
+    """The files in an archive, which is never unpacked. A single folder that wraps all the others is the root."""
 
     is_zip: bool
 

@@ -42,7 +42,7 @@ class FileCatalogue(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, entries: Iterable[Entry], location: str) -> "FileCatalogue":
-        """Of entries with one path the last counts, as when an archive is unpacked."""
+        """The catalogue of some entries. If a path is repeated the last counts, as when an archive is unpacked."""
         files: dict[bytes, bytearray] = defaultdict(bytearray, {b"": bytearray()})
         keys, values = array("Q"), array("Q")
         with saved.progress(location) as progress:
@@ -106,7 +106,9 @@ class CataloguedTree(Tree):
     def _locate(self, paths: Sequence[str]) -> list[list[int]]:
         """The stamps, the starts and the lengths of files that are about to be read."""
         found, values = self._find(paths)
-        for place in np.flatnonzero(~found | (values[:, 2] > MAX_FILE)).tolist():
+        is_unreadable = ~found | (values[:, 2] > MAX_FILE)
+        if is_unreadable.any():
+            place = int(is_unreadable.argmax())
             raise self.unreadable(paths[place], TOO_LARGE if found[place] else FileNotFoundError())
         return values.T.tolist()
 
@@ -120,7 +122,7 @@ def _plain(path: str) -> bytes:
 
 
 def _listings(files: dict[bytes, bytearray]) -> dict[bytes, Listing]:
-    """From the names of the files in each folder. A folder need not have had an entry of its own."""
+    """The listing of each folder, from the names of its files. A folder need not have an entry of its own."""
     folders: dict[bytes, set[str]] = defaultdict(set)
     for folder in files:
         while folder:

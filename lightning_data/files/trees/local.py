@@ -16,7 +16,7 @@ _Index = dict[bytes, tuple[int, Listing]]  # each folder's stamp and listing
 
 
 class LocalTree(Tree):
-    """Links are followed, except those that lead back to a folder above them."""
+    """The files in a folder on a disk. Links are followed, except those that lead back to a folder above them."""
 
     def __init__(self, root: str) -> None:
         self.location = root
@@ -25,7 +25,10 @@ class LocalTree(Tree):
         return self._scan(folder, lambda: None)[1]
 
     def walk(self, top: str = "") -> dict[str, Listing]:
-        """Adding, removing or renaming a file changes its folder's stamp, so only such folders are listed again."""
+        """The listings of `top` and of all folders below it, from a saved index where that still holds.
+
+        Adding, removing or renaming a file changes its folder's stamp, so only such folders are listed again.
+        """
         with saved.SavedIndex("folder", self.describe(top)).locked() as file, saved.progress(file.location) as progress:
             old: _Index = file.load(_Index) or {}
             new: _Index = {}

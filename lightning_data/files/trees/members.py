@@ -35,7 +35,7 @@ def is_zip(file: IO[bytes]) -> bool:
 
 
 def zip_entries(file: IO[bytes]) -> Iterator[Entry]:
-    """A member runs from its own header to the next one. Its stamp is its size above its CRC-32."""
+    """The members of a zip. Each runs from its header to the next, and its stamp packs its size and its CRC-32."""
     with zipfile.ZipFile(file) as archive:
         starts = np.array([member.header_offset for member in archive.filelist], np.int64)
         bounds = np.sort(np.append(starts, archive.start_dir))
@@ -74,7 +74,7 @@ def zip_content(member: bytes, stamp: int) -> bytes:
 
 
 def tar_entries(file: IO[bytes], version: int) -> Iterator[Entry]:
-    """A tar has no checksums of content, so every stamp changes with the archive's `version`."""
+    """The members of a tar. It has no checksums of content, so every stamp changes with the archive's `version`."""
     links = {}
     for member in _tar_members(file):
         if member.isdir():

@@ -41,7 +41,7 @@ def open_url(url: str, options: Mapping[str, Any]) -> Tree:
 
 
 class RemoteTree(CataloguedTree):
-    """It is listed when it is opened. After that only `read` makes requests."""
+    """The files under a URL. They are listed when the tree is opened, and after that only reading makes requests."""
 
     def __init__(self, client: Client, location: str) -> None:
         self.client, self.location, self.root = client, location, client.connection.root.rstrip("/")
@@ -59,7 +59,8 @@ class RemoteTree(CataloguedTree):
     def _entries(self) -> Iterator[Entry]:
         waiting = [""]
         while waiting:
-            folders, waiting[-_FOLDERS_AT_ONCE:] = waiting[-_FOLDERS_AT_ONCE:], []
+            folders = waiting[-_FOLDERS_AT_ONCE:]
+            del waiting[-_FOLDERS_AT_ONCE:]
             answers = self.client.call("ls", [{"path": self._full(folder), "detail": True} for folder in folders])
             for folder, infos in zip(folders, answers, strict=True):
                 if isinstance(infos, FileNotFoundError):  # how some stores list an empty folder

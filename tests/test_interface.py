@@ -46,6 +46,9 @@ def interface():
             if not member.startswith("_"):
                 method = getattr(cls, member)
                 found[f"lightning_data.{cls.__name__}.{member}"] = arguments(method) if callable(method) else []
+    del found["lightning_data.Objects"]  # its fields are the package's own: users call `of`
+    for method in ld.Objects.of, ld.ShardLayout.locate:
+        found[f"lightning_data.{method.__qualname__}"] = arguments(method)
     return found
 
 

@@ -79,13 +79,36 @@ def load(_: Any, array: Any, offset: Any) -> Generated:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Generated:
-    """``array.flat[offset : offset + LANES] = lanes``, for a float32 array."""
+    """``array.flat[offset : offset + LANES] = lanes``; rounded and clipped, if the array holds bytes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for part, place in enumerate(_places(context, builder, array, args[0], args[1])):
-            builder.store(builder.extract_value(args[2], part), place, align=1)
+            floats = builder.extract_value(args[2], part)
+            builder.store(_to_bytes(builder, floats) if array.dtype == types.uint8 else floats, place, align=1)
 
     return types.void(array, types.intp, _lanes), generate
+
+
+@intrinsic
+def stream(_: Any, array: Any, offset: Any, lanes: Any) -> Generated:
+    """Like `store`, but past the caches, for floats that begin on a cache line. `end_streams` must follow."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for part, place in enumerate(_places(context, builder, array, args[0], args[1])):
+            instruction = builder.store(builder.extract_value(args[2], part), place, align=4 * SIDE)
+            instruction.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+
+    return types.void(array, types.intp, _lanes), generate
+
+
+@intrinsic
+def end_streams(_: Any) -> Generated:
+    """Wait until other threads can see what has been streamed."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), generate
 
 
 @intrinsic
@@ -102,25 +125,43 @@ def prefetch(_: Any, array: Any, offset: Any) -> Generated:
     return types.void(array, types.intp), generate
 
 
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    """Some vectors end to end. Their number is a power of two."""
+    while len(vectors) > 1:
+        picks = list(range(2 * vectors[0].type.count))
+        vectors = [_shuffle(builder, *vectors[at : at + 2], picks) for at in range(0, len(vectors), 2)]
+    return vectors[0]
+
+
+def _transposed_blocks(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose each of the square blocks that lie side by side in some rows, by interleaving the rows in pairs."""
+    side, half = len(rows), len(rows) // 2
+    front = [lane - lane % side + lane % side // 2 + lane % 2 * SIDE for lane in range(SIDE)]
+    back = [lane + half for lane in front]
+    for _ in range(half.bit_length()):
+        rows = [_shuffle(builder, rows[n], rows[n + half], picks) for n in range(half) for picks in (front, back)]
+    return rows
+
+
 @intrinsic
-def transpose(_: Any, tile: Any, column: Any, out: Any, offset: Any, stride: Any) -> Generated:
-    """Write ``tile[:, column : column + SIDE].T`` as rows `stride` apart; rounded and clipped, if `out` holds bytes."""
+def transpose(_: Any, tile: Any, column: Any, out: Any, offset: Any, stride: Any) -> Generated | None:
+    """Write ``tile[:, column : column + SIDE].T`` as rows `stride` apart, to an array of the same dtype.
+
+    Shuffles are quick only within 128 bits, so blocks of that width are put in their places as they are loaded.
+    """
+    side = 128 // tile.dtype.bitwidth
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         index = args[1].type
-        starts = (builder.add(args[1], index(row * LANES)) for row in range(SIDE))
-        rows = [builder.load(vector_at(context, builder, tile, args[0], start, SIDE), align=1) for start in starts]
-        for bit in 1, 2, 4, 8:  # swap the off-diagonal blocks of each size
-            upper = [SIDE + lane - bit if lane & bit else lane for lane in range(SIDE)]
-            lower = [SIDE + lane if lane & bit else lane + bit for lane in range(SIDE)]
-            rows = [_shuffle(builder, rows[n & ~bit], rows[n | bit], lower if n & bit else upper) for n in range(SIDE)]
-        for n, row in enumerate(rows):
-            place = vector_at(
-                context, builder, out, args[2], builder.add(args[3], builder.mul(args[4], index(n))), SIDE
-            )
-            builder.store(_to_bytes(builder, row) if out.dtype == types.uint8 else row, place, align=1)
+        for left in range(0, SIDE, side):
+            starts = (builder.add(args[1], index(row * LANES + left)) for row in range(SIDE))
+            pieces = [builder.load(vector_at(context, builder, tile, args[0], at, side), align=1) for at in starts]
+            rows = [_joined(builder, pieces[row::side]) for row in range(side)]
+            for n, row in enumerate(_transposed_blocks(builder, rows), left):
+                at = builder.add(args[3], builder.mul(args[4], index(n)))
+                builder.store(row, vector_at(context, builder, out, args[2], at, SIDE), align=1)
 
-    return types.void(tile, types.intp, out, types.intp, types.intp), generate
+    return (types.void(tile, types.intp, out, types.intp, types.intp), generate) if tile.dtype == out.dtype else None
 
 
 @intrinsic(prefer_literal=True)

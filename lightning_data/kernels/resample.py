@@ -16,6 +16,7 @@ from lightning_data.kernels.lanes import LANES, SIDE, load, prefetch, splat, spl
 from lightning_data.kernels.parts import allocating, inlined, part
 
 _SLACK = 1e-6  # an edge this close to a pixel boundary lies on it
+_CACHE_LINE = 64  # bytes
 
 
 @inlined
@@ -28,6 +29,12 @@ def _filter(distance: float, radius: int) -> float:
     if distance < 1.0:
         return (1.5 * distance - 2.5) * distance * distance + 1.0
     return ((-0.5 * distance + 2.5) * distance - 4.0) * distance + 2.0
+
+
+@inlined
+def _kept(axis: np.ndarray, size: int) -> tuple[int, int]:
+    """The outputs of one axis before and after which there is only padding."""
+    return max(0, min(size, np.intp(axis[KEPT]))), max(0, min(size, np.intp(axis[KEPT + 1])))
 
 
 @allocating
@@ -44,7 +51,8 @@ def _weights(axis: np.ndarray, size: int, length: int, radius: int) -> tuple[np.
     firsts, weights, sums = empty(size, np.intp), zeros((size, taps), np.float32), zeros(size, np.float32)
     for output in range(size):
         firsts[output] = min(low, length - 1)
-    for output in range(max(0, np.intp(axis[KEPT])), min(size, np.intp(axis[KEPT + 1]))):
+    kept = _kept(axis, size)
+    for output in range(kept[0], kept[1]):
         centre = axis[START] + (output + 0.5) * axis[STEP]
         begin = math.floor(centre - reach + 0.5)
         first = max(0, min(max(begin, low), high - taps))
@@ -97,6 +105,23 @@ def _blend_rows(
             transpose(tile, column, band, (chunk + column) * SIDE, SIDE)
 
 
+@inlined
+def _fill(values: np.ndarray, value: float) -> None:
+    for at in range(len(values)):
+        values[at] = value
+
+
+@part
+def _pad(rows: tuple[int, int], columns: tuple[int, int], fill: np.ndarray, out: np.ndarray) -> None:
+    """Fill what is outside a range of rows and one of columns, rounding as `store` does."""
+    for channel in range(len(out)):
+        value = max(0, min(fill[channel] + np.float32(0.5), 255)) if out.itemsize == 1 else fill[channel]
+        for y in range(out.shape[1]):
+            left, right = columns if rows[0] <= y < rows[1] else (0, 0)
+            _fill(out[channel, y][:left], value)
+            _fill(out[channel, y][right:], value)
+
+
 @allocating
 def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray, out: np.ndarray) -> None:
     """Work on bands of SIDE output rows, one row to a lane, so that both passes run on whole vectors.
@@ -110,7 +135,10 @@ def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray
     chunks = ((right + taps - left) * channels + LANES - 1) // LANES
     band = zeros((chunks * LANES + SIDE, SIDE), np.float32)  # with spare rows for the lanes beyond the last channel
     tile, padding = zeros((SIDE, LANES), np.float32), zeros((2, LANES), np.float32)
-    for band_top in range(0, height, SIDE):
+    done = empty((SIDE, LANES), out.dtype)  # bytes are quicker to transpose than floats
+    rows, columns = _kept(axes[0], height), _kept(axes[1], width)
+    _pad(rows, columns, fill, out)
+    for band_top in range(rows[0], rows[1], SIDE):
         top = min(band_top, height - SIDE)
         _blend_rows(picture, left * channels, row_firsts[top:], row_weights[top:], tile, band)
         for first_channel in range(0, channels, 3):
@@ -118,16 +146,22 @@ def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray
             for lane in range(group * SIDE):
                 padding[0, lane] = fill[first_channel + lane // SIDE]
                 padding[1, lane] = padding[0, lane] * row_sums[top + lane % SIDE]
-            for tile_left in range(0, width, SIDE):
+            share, filled = np.float32(0), load(padding, 0)  # what the fill adds to a column whose weights sum to this
+            for tile_left in range(columns[0], columns[1], SIDE):
                 x = min(tile_left, width - SIDE)
                 for column in range(x, x + SIDE):
                     at = ((firsts[column] - left) * channels + first_channel) * SIDE
-                    total = load(padding, 0) - load(padding, LANES) * splat(sums, column)
-                    for tap in range(taps):
+                    if sums[column] != share:
+                        share, filled = sums[column], load(padding, 0) - load(padding, LANES) * splat(sums, column)
+                    total = filled + splat(weights, column * taps) * load(band, at)
+                    for tap in range(1, taps):
                         total = total + splat(weights, column * taps + tap) * load(band, at + tap * channels * SIDE)
-                    store(tile, (column - x) * LANES, total)
+                    store(done, (column - x) * LANES, total)
                 for channel in range(group):
-                    transpose(tile, channel * SIDE, out, ((first_channel + channel) * height + top) * width + x, width)
+                    at = ((first_channel + channel) * height + top) * width + x
+                    transpose(done, channel * SIDE, out, at, width)
+                    for ahead in range(0, SIDE * SIDE, _CACHE_LINE):  # this tile's share of the next band's memory
+                        prefetch(out, at + SIDE * width + (SIDE - 1) * x + ahead)
 
 
 @inlined
@@ -148,9 +182,7 @@ def _copy(picture: np.ndarray, following: int, axes: np.ndarray, fill: np.ndarra
     left, right, x_origin, x_step = _copied(axes[1], width, picture.shape[1])
     if bottom - top < height or right - left < width:
         for channel in range(channels):
-            plane, value = flat(out[channel]), fill[channel]
-            for at in range(len(plane)):
-                plane[at] = value
+            _fill(flat(out[channel]), fill[channel])
     if right - left < SIDE or channels == 2 or channels > 3:
         for channel in range(channels):
             for y in range(top, bottom):

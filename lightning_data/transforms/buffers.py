@@ -24,6 +24,20 @@ def empty(shape: tuple[int, ...], dtype: npt.DTypeLike) -> torch.Tensor:
     return torch.from_numpy(view)
 
 
+def zeros(size: int, dtype: npt.DTypeLike) -> np.ndarray:
+    """A large flat array of zeros, in recycled memory."""
+    words = empty((-(-size * np.dtype(dtype).itemsize // 4),), np.int32).numpy()
+    fill(words, 0)
+    return words.view(dtype)[:size]
+
+
+def fill(array: np.ndarray, row: npt.ArrayLike) -> None:
+    """``array[:] = row``, written past the caches. The array is contiguous, and its items have 4 or 8 bytes."""
+    from lightning_data.kernels.streams import repeat
+
+    repeat(np.array(row, array.dtype, ndmin=1).view(np.float32), array.reshape(-1).view(np.float32))
+
+
 def _block(size: int) -> np.ndarray:
     for _ in range(len(_idle)):
         try:

@@ -15,6 +15,9 @@ from lightning_data.transforms.base import PixelOp, Transform
 from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images, Scaling
 
+_BYTES = Scaling((255.0,))
+_MORE_THAN_A_CACHE = 1 << 21  # floats
+
 
 class Scale(Transform):
     """An op that gives floats in stated units, whatever units they were in before."""
@@ -36,15 +39,26 @@ class Scale(Transform):
 
         pixels = images.pixels
         assert isinstance(pixels, Tensor)
-        before = Scaling((255.0,)) if pixels.dtype == torch.uint8 else images.scaling
+        before = _BYTES if pixels.dtype == torch.uint8 else images.scaling
         gain, offset = _conversion(before, self.scaling, pixels.shape[1], type(self).__name__)
-        if pixels.dtype == torch.uint8 and pixels.is_cpu:
-            scaled, flat = buffers.empty(pixels.shape, np.float32), (*pixels.shape[:2], -1)
-            scale(pixels.contiguous().numpy().reshape(flat), gain, offset, scaled.numpy().reshape(flat))
-        else:
+        if pixels.dtype != torch.uint8 or not pixels.is_cpu:
             gains, offsets = to_device(np.stack([gain, offset]), pixels.device)
             scaled = (pixels * gains[:, None, None]).add_(offsets[:, None, None])
+        elif pixels.numel() > _MORE_THAN_A_CACHE:
+            scaled = self.within(pixels, np.full((len(pixels), 2), pixels.shape[2:]))
+        else:
+            scaled, flat = buffers.empty(pixels.shape, np.float32), (*pixels.shape[:2], -1)
+            scale(pixels.contiguous().numpy().reshape(flat), gain, offset, scaled.numpy().reshape(flat))
         return images._replace(pixels=scaled, scaling=self.scaling)
+
+    def within(self, pixels: Tensor, sizes: np.ndarray) -> Tensor:
+        """Scale (N, C, H, W) bytes on the CPU. What is below or to the right of images of (N, 2) `sizes` becomes 0."""
+        from lightning_data.kernels.streams import scale_within
+
+        gain, offset = _conversion(_BYTES, self.scaling, pixels.shape[1], type(self).__name__)
+        scaled = buffers.empty(pixels.shape, np.float32)
+        scale_within(pixels.contiguous().numpy(), np.ascontiguousarray(sizes, np.int64), gain, offset, scaled.numpy())
+        return scaled
 
 
 @lru_cache(maxsize=64)

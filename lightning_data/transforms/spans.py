@@ -105,9 +105,11 @@ class Spans:
             yield (slice(top, bottom), slice(left, right)), patch[:height, :width]
 
     def paint(self, planes: Iterable[np.ndarray]) -> None:
-        """Paint each mask on its own (H, W) plane of zeros."""
-        for plane, (where, patch) in zip(planes, self.patches(), strict=True):
-            plane[where] = patch
+        """Paint each mask on its own contiguous (H, W) plane of zeros, in uint8 or float32."""
+        from lightning_data.kernels.paint import paint
+
+        for plane, (start, stop) in zip(planes, pairwise(self.offsets.tolist()), strict=True):
+            paint(self.column[start:stop], self.top[start:stop], self.bottom[start:stop], plane)
 
     def bitmaps(self, height: int, width: int) -> np.ndarray:
         """(M, height, width) uint8: 1 on the object, else 0."""

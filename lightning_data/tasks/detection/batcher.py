@@ -18,6 +18,7 @@ from lightning_data.targets.keypoints import Keypoints
 from lightning_data.targets.objects import Objects
 from lightning_data.tasks.detection.companions import Companions
 from lightning_data.tasks.detection.layouts.base import TargetFormat, Targets
+from lightning_data.tasks.padding import finished
 from lightning_data.tasks.pictures import PictureBatcher, in_precision
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.images import Images, Scaling
@@ -132,8 +133,8 @@ class DetectionBatcher(PictureBatcher):
     def finish(self, payload: Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
         packed, scaling, targets = payload
 
-        def scale(pixels: Tensor) -> Tensor:
-            return in_precision(self.stack.finish([Images(pixels, scaling=scaling)], step.draws())[0].pixels, to)
+        def scale(pixels: Tensor, sizes: np.ndarray) -> Tensor:
+            return in_precision(finished(self.stack, pixels, scaling, sizes, step.draws()), to)
 
         if step.substeps is None:
             return self.format.batch(packed, scale, targets, to)

@@ -18,6 +18,7 @@ from lightning_data.sources.items import ItemSource
 from lightning_data.sources.source import Source
 from lightning_data.targets.masks import Masks
 from lightning_data.tasks.fields import Fields
+from lightning_data.tasks.padding import finished
 from lightning_data.tasks.pictures import PictureBatcher, in_precision, read_seeded
 from lightning_data.tasks.segmentation.placement import CANVAS, placements
 from lightning_data.tasks.task import ModelInput
@@ -120,12 +121,7 @@ class SegmentationBatcher(PictureBatcher):
         return _Payload(pixels, view.scaling, sizes, masks, originals, placement)
 
     def finish(self, payload: _Payload, rows: np.ndarray, step: Step, to: Destination) -> Any:
-        pixels = self.stack.finish([Images(payload.pixels, scaling=payload.scaling)], step.draws())[0].pixels
-        assert isinstance(pixels, Tensor)
-        if (payload.sizes != pixels.shape[2:]).any():  # padding is 0 in the model's units
-            for image, (height, width) in zip(pixels, payload.sizes.tolist(), strict=True):
-                image[:, height:].zero_()
-                image[:, :height, width:].zero_()
+        pixels = finished(self.stack, payload.pixels, payload.scaling, payload.sizes, step.draws())
         own = {"image": in_precision(pixels, to), "original_mask": None, "placement": payload.placement}
         if payload.masks is not None:
             own["mask"] = _as_int64(payload.masks)

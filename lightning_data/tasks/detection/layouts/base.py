@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils._pytree import tree_map
@@ -17,8 +16,8 @@ from lightning_data.transforms import buffers
 from lightning_data.transforms.boxes import Boxes
 from lightning_data.transforms.spans import Spans
 
-Scale = Callable[[Tensor], Tensor]
-"""Runs the stack's scaling op on (N, C, H, W) pixels."""
+Scale = Callable[[Tensor, np.ndarray], Tensor]
+"""Runs the stack's scaling op on (N, C, H, W) pixels, and gives 0 outside the images of (N, 2) sizes."""
 
 STRIDE = 32
 """Models with a feature pyramid need sides that are multiples of this."""
@@ -76,8 +75,7 @@ class Targets:
         assert self.masks is not None
         shapes = np.column_stack([self.counts, frames])
         ends = np.cumsum(shapes.prod(1))
-        block = buffers.empty((int(ends[-1]),), dtype).numpy()
-        block.view(np.uint8).fill(0)
+        block = buffers.zeros(int(ends[-1]), dtype)
         per_image = [part.reshape(shape) for part, shape in zip(np.split(block, ends[:-1]), shapes, strict=True)]
         self.masks.paint(chain.from_iterable(per_image))
         return [to.tensor(masks) for masks in per_image]
@@ -190,7 +188,7 @@ def canvas_size(sizes: Any, multiple: int = 1) -> list[int]:
 
 
 def on_canvas(images: Tensor | list[Tensor], height: int, width: int) -> Tensor:
-    """(N, C, height, width) with each image at the top left. The padding is left as it is, for `clear_padding`."""
+    """(N, C, height, width) with each image at the top left. The padding is left as it is, until scaling."""
     if isinstance(images, Tensor) and images.shape[2:] == (height, width) and images.is_contiguous():
         return images
     canvas = buffers.empty((len(images), len(images[0]), height, width), images[0].numpy().dtype)
@@ -202,20 +200,3 @@ def on_canvas(images: Tensor | list[Tensor], height: int, width: int) -> Tensor:
 def padded_to(planes: Tensor, height: int, width: int) -> Tensor:
     """(..., height, width), with zeros below and to the right."""
     return pad(planes, (0, width - planes.shape[-1], 0, height - planes.shape[-2]))
-
-
-def clear_padding(canvas: Tensor, sizes: np.ndarray) -> Tensor:
-    """Set (N, ..., H, W) to 0 outside each image of `sizes` (N, 2), in place."""
-    for image, (height, width) in zip(canvas, sizes.tolist(), strict=True):
-        image[..., height:, :] = 0
-        image[..., :height, width:] = 0
-    return canvas
-
-
-def padding_mask(canvas: Tensor, sizes: np.ndarray) -> Tensor:
-    """(N, H, W) int64: 1 on each image, and 0 on its padding."""
-    shape = (len(canvas), *canvas.shape[2:])
-    mask = buffers.empty(shape, np.int64) if canvas.is_cpu else canvas.new_empty(shape, dtype=torch.int64)
-    for image, (height, width) in zip(mask, sizes.tolist(), strict=True):
-        image[:height, :width] = 1
-    return clear_padding(mask, sizes)

@@ -17,11 +17,10 @@ from lightning_data.tasks.detection.layouts.base import (
     Targets,
     as_array,
     canvas_size,
-    clear_padding,
     on_canvas,
     padded_to,
-    padding_mask,
 )
+from lightning_data.tasks.padding import padding_mask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +41,7 @@ class HuggingFaceFormat(TargetFormat):
         per_image = {"image_id": targets.image_ids[:, None], "size": targets.sizes, "orig_size": targets.original_sizes}
         labels = targets.dicts(per_box, per_image, to)
         batch = {
-            "pixel_values": clear_padding(scale(packed), targets.sizes),
+            "pixel_values": scale(packed, targets.sizes),
             "pixel_mask": padding_mask(packed, targets.sizes),
             "labels": labels,
         }

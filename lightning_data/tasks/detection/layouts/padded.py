@@ -16,10 +16,9 @@ from lightning_data.tasks.detection.layouts.base import (
     TargetFormat,
     Targets,
     as_array,
-    clear_padding,
     on_canvas,
-    padding_mask,
 )
+from lightning_data.tasks.padding import padding_mask
 from lightning_data.transforms import resizes
 from lightning_data.transforms.base import Geometric, Transform
 from lightning_data.transforms.crops import RandomSizeCrop
@@ -74,7 +73,7 @@ class PaddedFormat(TargetFormat):
         sizes = per_image(targets.sizes)
         canvas = packed if rows == len(packed) else pad(packed, (0, 0, 0, 0, 0, 0, 0, rows - len(packed)))
         return {
-            "inputs": clear_padding(scale(canvas), sizes),
+            "inputs": scale(canvas, sizes),
             "padding_mask": padding_mask(canvas, sizes),
             "batch_mask": to.tensor(per_image(np.ones(len(packed), np.int64))),
             "label": {

@@ -36,7 +36,8 @@ class TorchvisionFormat(TargetFormat):
         if targets.masks is not None:
             for target, planes in zip(dicts, targets.mask_planes(targets.sizes, np.uint8, to), strict=True):
                 target["masks"] = planes
-        return [scale(part.view(shape))[0] for part, shape in zip(parts, shapes, strict=True)], dicts
+        images = zip(parts, shapes, targets.sizes[:, None], strict=True)
+        return [scale(part.view(shape), size)[0] for part, shape, size in images], dicts
 
     def collate(self, samples: Sequence[tuple[Tensor, dict[str, Tensor]]]) -> Batch:
         return [image for image, _ in samples], [target for _, target in samples]

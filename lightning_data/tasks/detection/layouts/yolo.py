@@ -17,7 +17,6 @@ from lightning_data.tasks.detection.layouts.base import (
     Targets,
     as_array,
     canvas_size,
-    clear_padding,
     on_canvas,
     padded_to,
 )
@@ -55,7 +54,7 @@ class YoloFormat(TargetFormat):
             "orig_size": targets.original_sizes,
         }
         tensors = {name: to.tensor(column) for name, column in columns.items()}
-        return {"img": clear_padding(scale(packed), targets.sizes), **tensors}
+        return {"img": scale(packed, targets.sizes), **tensors}
 
     def row(self, batch: dict[str, Any], place: int) -> dict[str, Tensor]:
         own = batch["batch_idx"] == place

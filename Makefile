@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST := .venv-lowest
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-lowest bench gpu
+.PHONY: demo test test-lowest bench gpu notebooks
 
 demo: .venv/.installed  ## Train and test a classifier on scikit-learn's digits.
 	$(BIN)/lightning-data fit
@@ -23,6 +23,9 @@ bench: .venv/.installed-dev  ## Measure every workload beside its peers, and wri
 
 gpu:  ## Run the tests and measurements that need a GPU. It installs nothing, so that it works without a network.
 	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu $(if $(OUTPUT),--output "$(OUTPUT)")
+
+notebooks: .venv/.installed-dev  ## Run the notebooks, and store their pictures and text.
+	$(BIN)/python notebooks/refresh.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -55,7 +55,7 @@ def _with_a_palette(png: str) -> str:
     """A base64 PNG file in 256 colours, which makes it several times smaller."""
     picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
     file = io.BytesIO()
-    picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(file, "png", optimize=True)
+    picture.quantize(256).save(file, "png", optimize=True)
     return base64.b64encode(file.getvalue()).decode()
 
 

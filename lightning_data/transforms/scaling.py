@@ -16,7 +16,6 @@ from lightning_data.transforms.device import to_device
 from lightning_data.transforms.images import Images, Scaling
 
 _BYTES = Scaling((255.0,))
-_MORE_THAN_A_CACHE = 1 << 21  # floats
 
 
 class Scale(Transform):
@@ -41,14 +40,12 @@ class Scale(Transform):
         assert isinstance(pixels, Tensor)
         before = _BYTES if pixels.dtype == torch.uint8 else images.scaling
         gain, offset = _conversion(before, self.scaling, pixels.shape[1], type(self).__name__)
-        if pixels.dtype != torch.uint8 or not pixels.is_cpu:
-            gains, offsets = to_device(np.stack([gain, offset]), pixels.device)
-            scaled = (pixels * gains[:, None, None]).add_(offsets[:, None, None])
-        elif pixels.numel() > _MORE_THAN_A_CACHE:
-            scaled = self.within(pixels, np.full((len(pixels), 2), pixels.shape[2:]))
-        else:
+        if pixels.dtype == torch.uint8 and pixels.is_cpu:
             scaled, flat = buffers.empty(pixels.shape, np.float32), (*pixels.shape[:2], -1)
             scale(pixels.contiguous().numpy().reshape(flat), gain, offset, scaled.numpy().reshape(flat))
+        else:
+            gains, offsets = to_device(np.stack([gain, offset]), pixels.device)
+            scaled = (pixels * gains[:, None, None]).add_(offsets[:, None, None])
         return images._replace(pixels=scaled, scaling=self.scaling)
 
     def within(self, pixels: Tensor, sizes: np.ndarray) -> Tensor:

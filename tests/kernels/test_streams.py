@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from lightning_data.kernels.scale import scale
 from lightning_data.kernels.streams import scale_within
 from lightning_data.transforms import buffers
 
@@ -18,6 +19,18 @@ def guarded(shape, dtype, start):
         return (whole[:start] == GUARD).all() and (whole[start + size :] == GUARD).all()
 
     return whole[start : start + size].reshape(shape), is_intact
+
+
+@pytest.mark.parametrize("length", [1, 15, 47, 48, 49, 63, 64, 131, 1024])
+def test_scaling_equals_a_product_and_a_sum(length):
+    rng = np.random.default_rng(length)
+    gain, offset = rng.normal(size=(2, 3)).astype(np.float32)
+    pixels = rng.integers(0, 256, (2, 3, length), np.uint8)
+    for start in range(16):
+        out, is_intact = guarded(pixels.shape, np.float32, start)
+        scale(pixels, gain, offset, out)
+        assert out.tobytes() == (pixels * gain[:, None] + offset[:, None]).tobytes()
+        assert is_intact()
 
 
 @pytest.mark.parametrize("width", [1, 5, 47, 48, 49, 131])

@@ -65,8 +65,8 @@ def with_torchvision(job: Job) -> Batches:
 
 def with_timm(job: Job) -> Batches:
     """timm's collate function and prefetcher: bytes are copied on a side stream, and normalised on the device."""
-    from timm.data import ToNumpy, fast_collate
-    from timm.data.loader import PrefetchLoader
+    from timm.data import ToNumpy
+    from timm.data.loader import PrefetchLoader, fast_collate
 
     loader = plain_loader(
         _dataset(job, [ToNumpy()]), job, collate_fn=fast_collate, pin_memory=job.device.type == "cuda"

@@ -9,7 +9,7 @@ from torchvision.transforms import functional as F
 
 from benchmarks.baselines import MEAN, STD
 from benchmarks.gpu import __main__ as command
-from benchmarks.gpu import experiments, feeding
+from benchmarks.gpu import experiments, feeding, loaders
 from benchmarks.gpu.parts import Part
 
 CPU = torch.device("cpu")
@@ -64,7 +64,7 @@ def test_a_loader_that_fails_costs_only_its_own_line(tmp_path):
     def broken(job):
         raise OSError("No space left on device")
 
-    table = feeding.Table(False, {"broken": broken, **feeding.TABLES["resident"].others}, seconds=0)
+    table = feeding.Table(False, {"broken": broken, "timm": loaders.with_timm}, seconds=0)
     markdown, all_ran = feeding.compare(table, lambda images, labels: None, feeding.job_for(False, CPU, tmp_path))
     assert not all_ran
     assert ["failed" in line for line in markdown.splitlines()[2:]] == [False, False, True, False]

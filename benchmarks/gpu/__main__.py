@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -85,4 +86,5 @@ def _heading(device: str) -> str:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the running part is stopped too
     main()

@@ -49,7 +49,7 @@ class CifarFiles:
         folders: What its Python and its binary archive unpack to.
         splits: The files of each split, in order. In the binary version they end in ``.bin``.
         classes: The class names for each key of labels, in the order in which these precede a binary record's pixels.
-        in_torchvision: Its class there, which knows its address.
+        in_torchvision: The name of its class in ``torchvision.datasets``, which knows its address.
     """
 
     name: str
@@ -76,7 +76,7 @@ class CifarFiles:
 
     def read(self, place: Path, label_key: str) -> dict[str, ArraySource]:
         """The splits in what `locate` gave."""
-        files = _members(place) if place.is_file() else _contents(list(self._in(place).values()))
+        files = _members(place) if place.is_file() else _contents(list(self._files_in(place).values()))
         batches = {}
         for name, content in files:
             stem = name.removesuffix(".bin")
@@ -90,13 +90,13 @@ class CifarFiles:
     def _find(self, data_dir: Path) -> Path | None:
         """A folder that has every file, else an archive."""
         archives = [data_dir / f"{self.name}-{version}.tar.gz" for version in ("python", "binary")]
-        complete = (folder for folder in self._folders(data_dir) if len(self._in(folder)) == len(self._names))
+        complete = (folder for folder in self._folders(data_dir) if len(self._files_in(folder)) == len(self._names))
         return next(complete, None) or next((path for path in (*archives, data_dir) if path.is_file()), None)
 
     def _missing(self, data_dir: Path) -> list[Path]:
-        """What a folder lacks that has only some of the files."""
-        folder = next((folder for folder in self._folders(data_dir) if self._in(folder)), None)
-        return [] if folder is None else [folder / name for name in self._names if name not in self._in(folder)]
+        """The paths of the files that are missing from a folder that has only some of them."""
+        folder = next((folder for folder in self._folders(data_dir) if self._files_in(folder)), None)
+        return [] if folder is None else [folder / name for name in self._names if name not in self._files_in(folder)]
 
     def _unpack(self, archive: Path) -> None:
         """Put an archive's files where torchvision does. Until all are there, `locate` gives the archive."""
@@ -112,8 +112,10 @@ class CifarFiles:
     def _folders(self, data_dir: Path) -> list[Path]:
         return [*(data_dir / folder for folder in self.folders), data_dir]
 
-    def _in(self, folder: Path) -> dict[str, Path]:
-        return {name: path for name in self._names for end in (".bin", "") if (path := folder / (name + end)).is_file()}
+    def _files_in(self, folder: Path) -> dict[str, Path]:
+        """The path of each of the files that a folder has. The Python version wins over the binary one."""
+        paths = [(name, folder / (name + ending)) for name in self._names for ending in (".bin", "")]
+        return {name: path for name, path in paths if path.is_file()}
 
     def _batch(self, content: bytes, name: str, label_key: str) -> tuple[np.ndarray, np.ndarray]:
         """(N, 3072) planar pixels and (N,) labels."""

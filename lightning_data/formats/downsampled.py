@@ -108,7 +108,7 @@ class _PngChunks(Dataset[np.ndarray | DataError]):
         return -(-len(self.reader.source) // _CHUNK)
 
     def __getitem__(self, chunk: int) -> np.ndarray | DataError:
-        """An error is returned, as PyTorch would bury its message in a traceback."""
+        """The images of a chunk. An error is returned and not raised, since PyTorch would bury its message."""
         rows = np.arange(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(self.reader.source)))
         try:
             return np.stack([self._pixels(*pair) for pair in zip(self.reader.read(rows), rows.tolist(), strict=True)])
@@ -137,7 +137,7 @@ class Batches(SplitFiles):
         folders = [place for place in named if place.is_dir()]
         zips = [place for place in named if place.suffix == ".zip" and place.with_suffix("") not in folders]
         loose = [place for place in entries if _BATCH_FILE[split].fullmatch(place.name)]
-        self.places = folders + zips or loose
+        self.places = (folders + zips) or loose
 
     def chunks(self, workers: int) -> Iterator[Chunk]:
         found: dict[int, tuple[Tree, str]] = {}

@@ -116,7 +116,7 @@ def _by_name(path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def _in_one_pass(path: Path) -> Iterator[tuple[str, bytes]]:
-    """A tar from front to back, as a gzip file cannot be entered anywhere else."""
+    """The name and content of each review in a tar. It is read from front to back, since gzip cannot seek."""
     try:
         with tarfile.open(path) as archive:
             for member in archive:

@@ -61,5 +61,6 @@ def _write(chunks: Iterable[Chunk], file: BinaryIO) -> np.ndarray:
         np.lib.format.write_array_header_1_0(file, header)
         file.seek(0, 2)
         file.write(np.ascontiguousarray(images).data)
-        labels += [] if own_labels is None else [own_labels]
+        if own_labels is not None:
+            labels.append(own_labels)
     return np.concatenate(labels)

@@ -1,8 +1,9 @@
 """What a reference model learns and reports, for each kind of label."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import torch
 from lightning.pytorch import LightningModule
@@ -18,13 +19,16 @@ from lightning_data.targets.target import LabelKind
 _STAGES = "val", "test"
 
 
-class Multiclass(nn.Module):
-    """One class for each row: cross-entropy, and accuracy. The other objectives override what differs.
+class Objective(nn.Module, ABC):
+    """The loss, the predictions and the score for one kind of label.
 
     Each method that takes `views` takes the model's (N, outputs) for every view of the same rows.
+
+    Attributes:
+        score: The name under which the score is logged.
     """
 
-    score = "accuracy"
+    score: ClassVar[str]
 
     def __init__(self, outputs: int) -> None:
         super().__init__()
@@ -38,17 +42,13 @@ class Multiclass(nn.Module):
         """What the model returns for the network's (N, outputs): the logits themselves, or values in their units."""
         return outputs
 
+    @abstractmethod
     def losses(self, views: Sequence[Tensor], labels: Tensor) -> Tensor:
         """(N,) the loss of each row's averaged prediction."""
-        logits = views[0]
-        if len(views) > 1:
-            logits = torch.stack([view.log_softmax(1) for view in views]).logsumexp(0) - math.log(len(views))
-        labels = labels.reshape(logits.shape if labels.is_floating_point() else -1)
-        return functional.cross_entropy(logits, labels, reduction="none")
 
+    @abstractmethod
     def predictions(self, views: Sequence[Tensor]) -> Tensor:
         """(N, outputs) probabilities or values, averaged over the views."""
-        return torch.stack([view.softmax(1) for view in views]).mean(0)
 
     def evaluate(self, stage: str, views: Sequence[Tensor], labels: Tensor, dataloader_idx: int = 0) -> dict[str, Any]:
         """Add a batch to the metrics of its stage and set, and return them by name."""
@@ -61,11 +61,31 @@ class Multiclass(nn.Module):
     def _scorer(self) -> Metric:
         return MeanMetric(nan_strategy="disable")
 
+    @abstractmethod
+    def _scored(self, predictions: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        """The arguments with which a batch updates the metric of `_scorer`."""
+
+
+class Multiclass(Objective):
+    """One class for each row: cross-entropy, and accuracy."""
+
+    score = "accuracy"
+
+    def losses(self, views: Sequence[Tensor], labels: Tensor) -> Tensor:
+        logits = views[0]
+        if len(views) > 1:
+            logits = torch.stack([view.log_softmax(1) for view in views]).logsumexp(0) - math.log(len(views))
+        labels = labels.reshape(logits.shape if labels.is_floating_point() else -1)
+        return functional.cross_entropy(logits, labels, reduction="none")
+
+    def predictions(self, views: Sequence[Tensor]) -> Tensor:
+        return torch.stack([view.softmax(1) for view in views]).mean(0)
+
     def _scored(self, predictions: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         return ((predictions.argmax(1) == labels).float(),)
 
 
-class Multilabel(Multiclass):
+class Multilabel(Objective):
     """Any number of classes for each row: binary cross-entropy, and the micro-averaged F1 at a threshold of 0.5."""
 
     score = "f1"
@@ -85,7 +105,7 @@ class Multilabel(Multiclass):
         return (predictions > 0.5).long(), labels.long()
 
 
-class Regression(Multiclass):
+class Regression(Objective):
     """Values for each row: the mean squared error, and the mean absolute error, both in the labels' own units.
 
     The network predicts standardised values, so that it learns as fast at any scale.
@@ -121,7 +141,11 @@ class Regression(Multiclass):
         return ((predictions - labels.reshape(predictions.shape)).abs().mean(1).float(),)
 
 
-_OBJECTIVES = {"multiclass": Multiclass, "multilabel": Multilabel, "regression": Regression}
+_OBJECTIVES: dict[str, Callable[[int], Objective]] = {
+    "multiclass": Multiclass,
+    "multilabel": Multilabel,
+    "regression": Regression,
+}
 
 
 class Supervised(LightningModule):
@@ -132,7 +156,7 @@ class Supervised(LightningModule):
     """
 
     task: LabelKind | None
-    objective: Multiclass
+    objective: Objective
     _has_seen_labels = False
 
     def _set_task(self, task: LabelKind | None, outputs: int) -> None:

@@ -38,7 +38,7 @@ def data_at(model: LightningModule, dataloader_idx: int) -> DataModule | None:
     return data if isinstance(data, DataModule) else None
 
 
-def suffix_at(model: LightningModule, dataloader_idx: int) -> str:
+def _suffix_at(model: LightningModule, dataloader_idx: int) -> str:
     """What ends the names of a set's metrics, as ``"/clean"`` does in ``"val_loss/clean"``. A lone set has nothing."""
     data, trainer = _datamodule(model), _trainer(model)
     if isinstance(data, CombinedDataModule):
@@ -65,7 +65,7 @@ def metric_at(metrics: nn.ModuleDict, name: str, dataloader_idx: int) -> Any:
 
 def log_at(model: LightningModule, values: Mapping[str, Any], dataloader_idx: int, **options: Any) -> None:
     """Log values or metrics of one set, under its name."""
-    suffix = suffix_at(model, dataloader_idx)
+    suffix = _suffix_at(model, dataloader_idx)
     for name, value in values.items():
         attribute = name + suffix if isinstance(value, Metric) else None  # Lightning looks for metrics only once
         model.log(name + suffix, value, add_dataloader_idx=False, metric_attribute=attribute, **options)

@@ -17,7 +17,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _SEPARATORS = (" ", "|", "\n")
 
 
-def spreadsheet_text(text: str) -> str:
+def _spreadsheet_text(text: str) -> str:
     """The text, behind an apostrophe if a spreadsheet would take it for a formula."""
     if text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS):
         return f"'{text}"
@@ -42,11 +42,11 @@ class TableWriter:
         self._lines = csv.writer(file)
         self._paths = source.checked_columns.get("path")
         self._kind = learnt.kind
-        self._names = [spreadsheet_text(name) for name in learnt.names]
+        self._names = [_spreadsheet_text(name) for name in learnt.names]
         self._separator = next((mark for mark in _SEPARATORS if mark not in "".join(learnt.names)), _SEPARATORS[-1])
         self._no_error = [""] if has_errors else []
         if learnt.kind == "regression":
-            self._headings = [spreadsheet_text(name) for name in learnt.value_names(width)]
+            self._headings = [_spreadsheet_text(name) for name in learnt.value_names(width)]
         else:
             self._headings = ["prediction", *(f"p_{name}" for name in learnt.names)]
         first = "row" if self._paths is None else "path"
@@ -60,13 +60,13 @@ class TableWriter:
 
     def write_skipped(self, row: int, reason: str) -> None:
         """Add the line of an unreadable row."""
-        self._lines.writerow([self._name_of(row), *[""] * len(self._headings), spreadsheet_text(reason)])
+        self._lines.writerow([self._name_of(row), *[""] * len(self._headings), _spreadsheet_text(reason)])
 
     def finish(self) -> None:
         """A table has no ending."""
 
     def _name_of(self, row: int) -> str:
-        return str(row) if self._paths is None else spreadsheet_text(str(self._paths[row]))
+        return str(row) if self._paths is None else _spreadsheet_text(str(self._paths[row]))
 
     def _prediction(self, values: np.ndarray) -> list[str]:
         if self._kind == "multiclass":

@@ -27,11 +27,11 @@ def relabelled(sources: Mapping[str, Source], kind: LabelKind, classes: Sequence
         kind: The option ``task``.
         classes: The names that the user has given.
     """
-    if kind == "multilabel":
+    if kind == "multilabel" and not classes:
         tag_lists = [tags for tags in map(_tag_lists, sources.values()) if tags is not None]
-        classes = classes or sorted({str(tag) for tags in tag_lists for tag in chain.from_iterable(tags)}) or None
-    copies = {id(source): source for source in sources.values()}
-    copies = {key: _relabelled(source, kind, classes) for key, source in copies.items()}
+        classes = sorted({str(tag) for tags in tag_lists for tag in chain.from_iterable(tags)}) or None
+    distinct = {id(source): source for source in sources.values()}
+    copies = {key: _relabelled(source, kind, classes) for key, source in distinct.items()}
     if kind == "multilabel":
         _widen([source for source in copies.values() if isinstance(source.row_targets, ClassSets)], classes)
     return {split: copies[id(source)] for split, source in sources.items()}

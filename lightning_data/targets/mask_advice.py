@@ -15,7 +15,7 @@ _DARK = 64  # values below this look like labels, not like greys that were chose
 _NEARLY_WHITE = 224
 
 
-def found_in(values: np.ndarray, as_colours: bool) -> str:
+def _in_words(values: np.ndarray, as_colours: bool) -> str:
     """Some distinct values for a message, as in ``the values 0, 255``."""
     noun = "colour" if as_colours else "value"
     words = [str(tuple(value.to_bytes(3))) if as_colours else str(value) for value in values[:_MOST_SHOWN].tolist()]
@@ -57,7 +57,7 @@ def advice(masks: Sequence[StoredMask], classes: Sequence[str] | None) -> str:
     as_colours = any(mask.coloured or greys_contradict_indices(mask) for mask in masks) or have_own_palettes(masks)
     values = values_of(masks, as_colours)
     values = values[values >= 0] if as_colours else values
-    found = f"The masks that were read have {found_in(values, as_colours)}."
+    found = f"The masks that were read have {_in_words(values, as_colours)}."
     is_lossy = any(mask.lossy for mask in masks)
     if not as_colours and (are_soft(values) or (is_lossy and values.max() >= _NEARLY_WHITE)):
         return f'{found} If they show one class with soft edges, pass label_map={{"0-127": 0, "128-255": 1}}.'
@@ -84,7 +84,7 @@ def unknown_values(name: str, mask: StoredMask, meaning: LabelMap) -> str:
     """The message for a mask that has values without a label."""
     strays = mask.present[meaning.lookup(mask) == UNKNOWN]
     as_colours = mask.coloured or (meaning.of_colours and mask.colours_of(strays).min() >= 0)
-    found = found_in(mask.colours_of(strays) if as_colours else strays, as_colours)
+    found = _in_words(mask.colours_of(strays) if as_colours else strays, as_colours)
     return (
         f"{name} has {found}, which {'is' if len(strays) == 1 else 'are'} none of the {len(meaning.classes)} classes. "
         'Correct the mask, or pass a label_map that gives every value a class or "ignore".'

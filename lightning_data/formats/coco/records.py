@@ -301,7 +301,7 @@ def _order(own: Id) -> tuple[int, str]:
 
 
 class _Places(dict[Id, int]):
-    """The place of each id in a list of records. 7 and "7" are one id."""
+    """The place of each id in a list of records, or `_UNKNOWN`. 7 and "7" are one id."""
 
     def __init__(self, records: Sequence[_Image | _Category]) -> None:
         super().__init__((id_number(record.id), place) for place, record in enumerate(records))

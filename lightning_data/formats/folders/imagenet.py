@@ -85,7 +85,7 @@ def _find(tree: Tree, images: FolderImages) -> tuple[str, Mapping[str, str]]:
 
 
 def _solution(tree: Tree, path: str) -> dict[str, str]:
-    """A prediction string has a class and a box for each object, and an image's objects are all of one class."""
+    """The WordNet id of each image in Kaggle's file. That names a class for each object, the same within an image."""
     rows = csv.DictReader(io.StringIO(tree.read([path])[0].decode("utf-8-sig"), newline=""))
     return {row["ImageId"]: row["PredictionString"].split()[0] for row in rows}
 
@@ -100,7 +100,7 @@ def _packed_devkit(tree: Tree, path: str) -> dict[str, str]:
 
 
 def _devkit(meta: bytes, truth: bytes) -> dict[str, str]:
-    """Line n of `truth` has the devkit's own number for the class of image n, and `meta` has its WordNet id."""
+    """The WordNet id of each image. Line n of `truth` has the number of image n's class, and `meta` has its id."""
     from scipy.io import loadmat
 
     synsets = loadmat(io.BytesIO(meta), squeeze_me=True)["synsets"]

@@ -99,7 +99,7 @@ class FolderImages:
         return replace(self, names=list(places), codes=np.array(codes, np.int64))
 
     def only(self, classes: Collection[str], note: str) -> "FolderImages":
-        """Without the rows of other classes, which are counted under `note`."""
+        """The rows of some classes, and those that have none. The others are counted under `note`."""
         wanted = np.array([name in classes for name in self.names] + [True])
         kept = self.where(wanted[self.codes], note)
         places = np.append(np.cumsum(wanted[:-1]) - 1, UNLABELLED)
@@ -122,11 +122,11 @@ class FolderImages:
         return kept.noting(note, len(keep) - len(paths))
 
     def noting(self, note: str, value: int | str) -> "FolderImages":
-        """With one more note of what was left out."""
+        """The same rows, with one more note of what was left out."""
         return replace(self, notes={**self.notes, note: value})
 
     def doubting(self, doubt: str) -> "FolderImages":
-        """With one more sentence for the audit, which has no absolute path."""
+        """The same rows, with one more sentence for the audit. It must hold no absolute path."""
         return replace(self, doubts=(*self.doubts, doubt))
 
     def _in_natural_order(self) -> "FolderImages":

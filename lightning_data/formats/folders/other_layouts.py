@@ -95,7 +95,7 @@ def _as_option(path: str) -> str:
 
 
 def _contradicting_table(tree: Tree, listings: Mapping[str, Listing], images: FolderImages) -> str | None:
-    """The same where there are several folders, which may be mere parts of the data."""
+    """The end of a sentence on a table whose classes differ within a folder, so that folders are mere parts."""
     for path in _opened(tables_beside(listings, images.top), _TEXT_TABLES):
         if _disagrees(_head(tree, path), images):
             return f'{path} gives the images of one folder different classes. Pass labels_file="{path}" to use those.'
@@ -128,7 +128,7 @@ def annotated_layout(listings: Mapping[str, Listing], top: str) -> str | None:
 
 
 def _flat_layout(files: Sequence[str], wants_labels: bool) -> str | None:
-    """The same for a folder in which the annotations lie among the images."""
+    """The end of a sentence that says what a folder is, if annotations lie among its images."""
     if has_masks_among(files):
         return _MASKS
     first = next(filter(is_image, files), None)

@@ -12,7 +12,7 @@ from lightning_data.split_names import SPLITS, split_named
 _SUFFIX = re.compile(r"[ _-]?(images|set|data)$", re.IGNORECASE)
 
 
-def split_of(name: str) -> str | None:
+def _split_of(name: str) -> str | None:
     """The split that a folder's name stands for, as in ``Train`` or ``test_images``."""
     return split_named(_SUFFIX.sub("", name))
 
@@ -21,7 +21,7 @@ def split_folders(tree: Tree, root: str, names: Collection[str]) -> dict[str, st
     """The path of each split's folder, among the folders `names` of `root`."""
     found: dict[str, str] = {}
     for name in names:
-        split = split_of(name)
+        split = _split_of(name)
         if split is None:
             continue
         if split in found:
@@ -58,7 +58,7 @@ def find_images(
                 f"{tree.location} has the folders {listed(list(tops.values()))} beside {listed(others)}, so they could "
                 "be splits or classes. Move the class folders into train/, or name all classes in classes=."
             )
-        tops = {}  # trains, among buses and trams
+        tops = {}  # a lone "train" is a class, as "bus" and "tram" are
     if not tops:
         _check_no_splits_below(tree, listings, () if has_table else others, classes)
         return {"train": FolderImages.below("", listings, rule)}
@@ -70,7 +70,7 @@ def find_images(
         first = first.noting("images in no split's folder", outside)
     if other_files := _files_outside(listings, tops.values()) - outside:
         first = first.noting("other files in no split's folder", other_files)
-    if empty := [name for name in listings[""].folders if split_of(name) and not counts[name]]:
+    if empty := [name for name in listings[""].folders if _split_of(name) and not counts[name]]:
         warn(f"{tree.location} has no images in {listed(empty)}, so that is not used as a split. Fill or remove it.")
         first = first.noting("split folders without images", listed(empty))
     return found | {split: first}
@@ -100,7 +100,7 @@ def _check_no_splits_below(
 ) -> None:
     for folder in folders:
         below = listings[folder].folders
-        splits = [name for name in below if split_of(name)]
+        splits = [name for name in below if _split_of(name)]
         wraps_one_split = splits == below and len(folders) == len(splits) == 1
         if folder not in classes and (len(splits) > 1 or wraps_one_split):
             if layout := annotated_layout(listings, ""):

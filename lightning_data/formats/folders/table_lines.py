@@ -67,7 +67,7 @@ class SplitLines:
         return first
 
     def repeats(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows whose image an earlier row names; and before them, those earlier rows."""
+        """For each line that names an image again, the row of the image's first line, and its own row."""
         first = self.first_rows[self.places]
         return first[first != self.rows], self.rows[first != self.rows]
 

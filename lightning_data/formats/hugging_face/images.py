@@ -18,7 +18,7 @@ _ABSOLUTE = r"^([/~]|\w+:/)"
 
 
 class ArrowImageSource(Source):
-    """Hands over the files' bytes as they are stored. ``datasets`` decodes nothing.
+    """The images in one column of a split, as the bytes of their files. ``datasets`` decodes nothing.
 
     Args:
         table: The split.
@@ -162,4 +162,6 @@ def _part(table: Table, name: str, part: str) -> pa.ChunkedArray | None:
     if pa.types.is_struct(kind):  # `flatten` copies nothing
         found = dict(zip((field.name for field in kind), stored.flatten(), strict=True)).get(part)
         return None if found is None or pa.types.is_null(found.type) else found
-    return stored if (is_text(kind) if part == "path" else kind in (pa.binary(), pa.large_binary())) else None
+    if part == "path":
+        return stored if is_text(kind) else None
+    return stored if kind in (pa.binary(), pa.large_binary()) else None

@@ -150,6 +150,6 @@ def _from_name(
 
 
 def _from_parquet(paths: list[str | os.PathLike], storage_options: _StorageOptions) -> datasets.Dataset:
-    """Unlike ``load_dataset("parquet")``, this reports no download to Hugging Face."""
+    """The rows of Parquet files. Unlike ``load_dataset("parquet")``, this reports no download to Hugging Face."""
     options = dict(storage_options) if storage_options and any(map(is_url, paths)) else None
     return datasets.Dataset.from_parquet([os.path.expanduser(path) for path in paths], storage_options=options)

@@ -66,7 +66,7 @@ class Table:
         return table
 
     def in_order(self, stored: pa.ChunkedArray) -> pa.Array:
-        """From a value for each stored row to one for each of ours."""
+        """The values of the split's rows in their order, from a value for each stored row."""
         return stored.take(self.places).combine_chunks()
 
     def columns(self, used: Collection[str], split_column: str | None) -> dict[str, Any]:

@@ -103,7 +103,7 @@ def _splits(tree: Tree, listings: Mapping[str, Listing], pairing: Pairing) -> di
     if "val" in lists and "val" not in splits:  # the lists divide the folder for training
         loose = [*splits.pop("train", ()), *loose]
     if loose and "train" in splits and "val" not in splits and "test" not in splits:
-        splits["train"] = sorted([*splits["train"], *loose])  # trains, among buses and trams
+        splits["train"] = sorted([*splits["train"], *loose])  # a lone "train" may show trains, beside "bus"
     elif loose and "train" in splits:
         paths = pairing.left_out["pictures in no split's folder"] = [pair.image or pair.mask for pair in loose]
         warn(f"Leaving out {len(paths):,} pictures of {tree.location} that are in no split, such as {paths[0]}.")

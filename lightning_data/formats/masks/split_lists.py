@@ -58,7 +58,7 @@ def _lines(tree: Tree, path: str) -> list[str]:
 
 
 def _named(written: str, by_stem: Mapping[str, list[Pair]]) -> list[Pair]:
-    """The pairs whose image has a name. Its folders count only where several have it."""
+    """The pairs whose image a line names. The line's folders count only if several images have that name."""
     bare = written.rpartition(".")[0] if is_image(written) else written
     if any(map(is_image, written.split()[:-1])):  # the path of a mask follows
         return []

@@ -74,32 +74,32 @@ def is_shard(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def common_folder(urls: Sequence[str]) -> str:
+def _common_folder(urls: Sequence[str]) -> str:
     """The deepest folder that all shards are in, with a slash at its end and without credentials."""
     prefix = os.path.commonprefix(list(map(without_credentials, urls)))  # noqa: RUF071 (they may be URLs)
     return prefix[: prefix.rfind("/") + 1]
 
 
 def name_below(folder: str, url: str) -> str:
-    """The path of a shard below a `common_folder`."""
+    """The path of a shard below a `_common_folder`."""
     return without_credentials(url).removeprefix(folder)
 
 
 def short_names(urls: Sequence[str]) -> Iterator[str]:
     """The path of each shard below the folder that all are in."""
-    folder = common_folder(urls)
+    folder = _common_folder(urls)
     return (name_below(folder, url) for url in urls)
 
 
 def naming_folders(splits: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """The common folder of each split, or that of all shards if one name would else stand for two of them."""
-    folders = {split: common_folder(urls) for split, urls in splits.items()}
+    folders = {split: _common_folder(urls) for split, urls in splits.items()}
     if len(set(folders.values())) == 1:
         return folders
     url_of: dict[str, str] = {}
     for split, urls in splits.items():
         if any(url_of.setdefault(name_below(folders[split], url), url) != url for url in urls):
-            return dict.fromkeys(splits, common_folder([url for own in splits.values() for url in own]))
+            return dict.fromkeys(splits, _common_folder([url for own in splits.values() for url in own]))
     return folders
 
 
@@ -147,7 +147,7 @@ def _is_glob(location: str) -> bool:
 
 
 def _is_folder(location: str, options: _Options) -> bool:
-    """A URL is only looked at if it is not named like a shard, so that a long list costs no requests."""
+    """Whether a location is a folder. No request is made for a URL that is named like a shard."""
     if is_url(location):
         return not is_shard(without_credentials(location)) and not _is_remote_file(location, options)
     if ":/" in location[2:] and not location.startswith("file://"):  # it is not shown, as it may hold a password
@@ -196,7 +196,7 @@ def _in_folder(location: str, tree: Tree) -> dict[str, str]:
 
 
 def _by_split(urls: Sequence[str], within: Mapping[str, str]) -> dict[str, list[str]]:
-    """Shards whose names say nothing are for training, unless others are named for that."""
+    """The shards of each split, by their names. Those that name none are for training, unless others name that."""
     splits: dict[str | None, list[str]] = {}
     for url, name in zip(urls, short_names(urls), strict=True):
         splits.setdefault(_split_of(within.get(url, name)), []).append(url)

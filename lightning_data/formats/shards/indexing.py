@@ -106,12 +106,12 @@ class Indexer:
             if due and refusal is not None and is_url(folder):
                 raise DataError(f"{refusal} Run `{_command(columns)}` once, which fetches every shard.")
             if due:
-                chosen = [[values[place] for place in due] for values in (urls, names, stamps)]
-                replaced = set(chosen[1])
+                due_urls, due_names, due_stamps = ([own[place] for place in due] for own in (urls, names, stamps))
+                replaced = set(due_names)
                 kept = [entry for name, entry in known.items() if name not in replaced]
                 wanted = set(columns).union(*(known[name].greatest for name in replaced & known.keys()))
                 old = zip(kept, index.columns(kept), strict=True) if index else ()
-                index = _saved(saved, chain(old, self._scanned(chosen[0], chosen[1], chosen[2], sorted(wanted))))
+                index = _saved(saved, chain(old, self._scanned(due_urls, due_names, due_stamps, sorted(wanted))))
         assert index is not None
         return [IndexedShard(index.entries[name], index) for name in names]
 

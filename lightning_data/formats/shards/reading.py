@@ -24,7 +24,7 @@ def read_shards(
     """A source for each split. No shard is opened unless its length is unknown, or the classes are needed and unknown.
 
     Args:
-        splits: The shards of each.
+        splits: The shards of each split.
         rules: Which fields are what.
         indexer: Counts shards, or has their index.
         lengths: The option of that name.

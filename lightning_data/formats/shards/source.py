@@ -37,7 +37,7 @@ class SampleRules:
     Attributes:
         image: The option ``image_column``.
         label: The field of the label, or `None` if labels are not used.
-        labels_are_classes: Else the labels are values or tags, which the index must have.
+        labels_are_classes: False if the labels are values or tags, which the index must then have.
         columns: The fields that options need of every sample.
         skip: Serve the whole samples before a shard's fault.
     """
@@ -60,7 +60,7 @@ class ShardSource(SampleSource):
     Args:
         urls: The shards.
         folder: ``path`` names each shard by its path below this.
-        lengths: Of each.
+        lengths: The number of samples in each shard.
         rules: Which fields are what.
         indexer: Opens the shards, and gives their index when it is needed.
         indexed: The shards' entries in an index, where their lengths come from one.

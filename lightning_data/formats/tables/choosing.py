@@ -66,7 +66,7 @@ def read_image_table(content: bytes | Any, name: str, index: ImageIndex, rules: 
 def choose_label_columns(
     table: TextTable, images: int, rules: TableRules, class_folders: Collection[str], wants_labels: bool
 ) -> list[int]:
-    """The columns of labels: those that `rules` names, else those that fit. None if the data can do without."""
+    """The columns of labels: those that `rules` names, else those that fit. Empty if the data can do without."""
     if rules.label_columns:
         return [table.column_named(heading, "label_column") for heading in rules.label_columns]
     others = other_columns(table, images)
@@ -212,7 +212,10 @@ def _without_row_numbers(columns: list[int], first_line: Line) -> list[int]:
 
 
 def _header(preamble: Sequence[Line], images: int) -> Line:
-    """The last line before the rows, unless an earlier one heads a column "label": those after it lack their images."""
+    """The header: the last line before the rows, or an earlier one that heads a column "label".
+
+    The lines after such an earlier one are rows whose images are missing.
+    """
     for line in reversed(preamble):
         others = (cell for column, cell in enumerate(line.cells) if column != images)
         if line.cell(images) and any(map(is_label_heading, others)):

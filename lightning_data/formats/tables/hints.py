@@ -64,7 +64,7 @@ def _on_separator(names: Sequence[str]) -> str | None:
 
 
 def _joins_tags(classes: Sequence[str], separator: str) -> bool:
-    """Names hold spaces and commas too, so with those the parts must recur as tags do."""
+    """Whether a separator seems to join tags. A space or a comma may be part of a name, so the parts must recur."""
     parts = [{part.strip() for part in name.split(separator)} - {""} for name in classes]
     joined = [own for own in parts if len(own) > 1]
     if not joined or separator in "|;":

@@ -113,7 +113,7 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 
 def _tidied(cells: pa.Array) -> pa.Array:
-    """Without spaces around them, and with composed accents."""
+    """The cells without spaces around them, and with composed accents."""
     is_accented = pc.invert(pc.string_is_ascii(cells))
     accented = (composed(cell) for cell in cells.filter(is_accented).to_pylist())
     return pc.utf8_trim_whitespace(pc.replace_with_mask(cells, is_accented, pa.array(accented, TEXT)))

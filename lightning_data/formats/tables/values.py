@@ -62,10 +62,8 @@ def typed_column(table: TextTable, column: int, has_gaps: bool = False) -> np.nd
     return values.astype(np.float32)[places]
 
 
-def source_column(values: np.ndarray | pa.Array, rows: np.ndarray | None = None) -> np.ndarray | Strings:
-    """A `typed_column`, or some rows of it, as a source holds it. The row -1 gives NaN, or ``""``."""
-    if rows is None:
-        rows = np.arange(len(values))
+def source_column(values: np.ndarray | pa.Array, rows: np.ndarray) -> np.ndarray | Strings:
+    """Some rows of a `typed_column`, as a source holds them. The row -1 gives NaN, or ``""``."""
     is_absent = rows < 0
     if isinstance(values, np.ndarray):
         if not is_absent.any():

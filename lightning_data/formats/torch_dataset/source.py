@@ -41,7 +41,7 @@ def read_torch_datasets(
 
 
 class TorchDatasetSource(ItemSource):
-    """Items are ``(image, label)``, or images alone. A few are read at once, to learn what the others are like.
+    """A data set of ``(image, label)``, or of images alone. A few items are read at once, to learn what all are like.
 
     Attributes:
         fixed_decoding: One channel if the first few images are all grey PIL images, else three.
@@ -79,9 +79,8 @@ class TorchDatasetSource(ItemSource):
         if all(label is None for label in self._probed_labels):
             return None
         found = listed_labels(self.dataset)
-        if found is None or not all(
-            map(np.array_equal, [found[row] for row in self._probed_rows], self._probed_labels)
-        ):
+        probed = zip(self._probed_rows, self._probed_labels, strict=True)
+        if found is None or not all(np.array_equal(found[row], label) for row, label in probed):
             found = [item_parts(self.dataset, row)[1] for row in tqdm(range(len(self)), "Reading labels", delay=2)]
         labels = [np.asarray(label) for label in found]
         if len({label.shape for label in labels}) > 1 or any(label.dtype == object for label in labels):

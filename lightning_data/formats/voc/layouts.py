@@ -93,7 +93,7 @@ class VocFiles:
         """The path of the image that has an XML file's name, else its ``filename``; or "". The nearest is taken."""
         name = composed(file_name.replace("\\", "/").rpartition("/")[2])
         own = composed(stem(annotation))
-        for key in own, stem(own) if is_image(own) else own, stem(name) if is_image(name) else name:
+        for key in own, _without_image_extension(own), _without_image_extension(name):
             if paths := self.images.get(key):
                 return max(paths, key=lambda path: _nearness(annotation, name, path))
         return ""
@@ -139,6 +139,10 @@ class VocFiles:
         for path in self.annotations:
             found[split_of_folder(posixpath.dirname(path).removeprefix(self.root)) or "train"].append(path)
         return {split: found[split] for split in LABELLED_SPLITS if split in found}
+
+
+def _without_image_extension(name: str) -> str:
+    return stem(name) if is_image(name) else name
 
 
 def _nearness(annotation: str, file_name: str, image: str) -> tuple[int, int, bool]:

@@ -16,6 +16,8 @@ import lightning_data as ld
 from lightning_data import models, recipes, transforms
 
 RELEASED = Path(__file__).with_name("interface.json")
+INTERNAL = {"lightning_data.Objects", "lightning_data.Source.doubts", "lightning_data.Source.row_targets"}
+"""Not promised, though they have no underscore. Users make `Objects` with `Objects.of`, not with its constructor."""
 
 
 def arguments(function):
@@ -46,10 +48,9 @@ def interface():
             if not member.startswith("_"):
                 method = getattr(cls, member)
                 found[f"lightning_data.{cls.__name__}.{member}"] = arguments(method) if callable(method) else []
-    del found["lightning_data.Objects"]  # its fields are the package's own: users call `of`
     for method in ld.Objects.of, ld.ShardLayout.locate:
         found[f"lightning_data.{method.__qualname__}"] = arguments(method)
-    return found
+    return {name: entry for name, entry in found.items() if name not in INTERNAL}
 
 
 def test_no_released_name_argument_or_default_is_gone():

@@ -32,7 +32,6 @@ class Source(ABC):
             errors, and keeps it in its split when rows are added.
         classes: The name of each class number.
         notes: What `DataModule.info` should tell, such as how many rows were left out and why.
-        doubts: Sentences on why the data may not be read as it was meant, which `DataModule.audit` reports.
         box_annotations: The boxes on the images, from `Objects.of`. A source that has them is served for detection.
         mask_annotations: The class of each pixel, as `Masks`. A source that has them is served for segmentation.
         holds_text: `read` gives a string for each row, in place of an image. Such a source is served as token ids.
@@ -41,12 +40,14 @@ class Source(ABC):
     """
 
     classes: Sequence[str] | None = None
-    doubts: Sequence[str] = ()
     box_annotations: Objects | None = None
     mask_annotations: Masks | None = None
     holds_text: bool = False
     draws_randomly: bool = False
     shard_layout: ShardLayout | None = None
+
+    doubts: Sequence[str] = ()
+    """For the package's own formats: sentences for the audit on why the data may not be read as it was meant."""
 
     # Properties, so that ``self.columns["label"] = ...`` does not fill a dict that all sources share.
     @cached_property
@@ -109,7 +110,7 @@ class Source(ABC):
 
     @cached_property
     def row_targets(self) -> Target:
-        """What each row is to be learnt as: its mask, its objects, its class, its values, or nothing."""
+        """For the package's own use: each row's mask, objects, class or values, as one `Target`."""
         if isinstance(self.mask_annotations, Masks):
             if len(self.mask_annotations) != len(self):
                 raise DataError(f"{type(self).__name__} has {len(self.mask_annotations)} masks, but {len(self)} rows.")

@@ -42,7 +42,8 @@ def saved(frame, extension):
 
 
 def columns_of(table):
-    return {name: source_column(typed_column(table, number)) for number, name in enumerate(table.headings)}
+    rows = np.arange(len(table))
+    return {name: source_column(typed_column(table, number), rows) for number, name in enumerate(table.headings)}
 
 
 @pytest.mark.parametrize("form", ["csv", "tsv", "txt", "xlsx", "parquet", "jsonl", "pandas", "arrow"])

@@ -10,7 +10,7 @@ import torch
 
 _ALIGNMENT = 64
 _SMALL = 1 << 16  # below this, the allocator recycles well enough
-_idle: deque[np.ndarray] = deque(maxlen=6)
+_idle: deque[np.ndarray] = deque(maxlen=10)
 
 
 def empty(shape: tuple[int, ...], dtype: npt.DTypeLike) -> torch.Tensor:
@@ -44,9 +44,10 @@ def _block(size: int) -> np.ndarray:
             block = _idle.pop()  # the latest is the likeliest to be in the processor's cache
         except IndexError:  # another thread took it
             break
-        if size <= len(block) <= 3 * size:
+        if size <= len(block) <= 4 * size:
             return block
         _idle.appendleft(block)
+    size = 1 << (size - 1).bit_length()  # so that it fits later batches of other shapes; untouched pages cost nothing
     fresh = np.empty(size + _ALIGNMENT, np.uint8)
     start = -fresh.ctypes.data % _ALIGNMENT
     return fresh[start : start + size]

@@ -64,3 +64,13 @@ def test_zeros_are_zeros_in_recycled_memory():
     zeros = buffers.zeros(100_001, np.uint8)
     assert zeros.shape == (100_001,)
     assert not zeros.any()
+
+
+def test_memory_is_recycled_for_another_shape_but_not_while_a_view_is_kept():
+    buffers._idle.clear()
+    kept = buffers.zeros(300_000, np.uint8)[:10]
+    address = kept.ctypes.data
+    other = buffers.zeros(400_000, np.uint8)
+    assert other.ctypes.data != address
+    del kept
+    assert buffers.zeros(400_000, np.uint8).ctypes.data == address

@@ -57,6 +57,10 @@ def _audit(argv: Sequence[str]) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print every finding as JSON, which exclude= can read")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write one page with the pictures")
+    about = "also rank images across splits that may be cropped, shifted, mirrored or recoloured copies"
+    parser.add_argument("--similar", action="store_true", help=about)
+    about = "with --similar, exclude one row of each pair that has at least this score, such as 0.9"
+    parser.add_argument("--threshold", type=float, metavar="SCORE", help=about)
     about = "a kind of finding that does not fail the audit, such as rare_classes; may be repeated"
     parser.add_argument("--allow", action="append", default=[], metavar="KIND", help=about)
     given, data = parse(parser, argv)
@@ -65,7 +69,7 @@ def _audit(argv: Sequence[str]) -> int:
 
     for kind in given.allow:
         check_choice("--allow", kind, list(KINDS))
-    report = data.audit()
+    report = data.audit(similar=given.similar, threshold=given.threshold)
     print(report.to_json() if given.json else report)
     if given.html is not None:
         name = str(given.target).rstrip("/").rpartition("/")[2]  # a URL may begin with credentials

@@ -621,14 +621,22 @@ class DataModule(CommonOptions, LightningDataModule):
         parts = parts_of(self._corpus, self._corpus.splits, self._batch_task)
         return measure(parts, self._corpus.classes, self._threads, skip=self._shared_options.on_error == "skip")
 
-    def audit(self) -> Report:
+    def audit(self, *, similar: bool = False, threshold: float | None = None) -> Report:
         """Read every row, and report what is wrong: unreadable files, copies, leaks between splits, and more.
 
         Pass the report as ``exclude=`` to leave the bad rows out. No file is changed.
+
+        Args:
+            similar: Also rank the pairs of images across splits of which one may be a cropped, shifted, mirrored or
+                recoloured copy of the other. It takes minutes on a CPU at CIFAR's size, and uses a GPU if there is one.
+            threshold: Of each pair with at least this score, exclude the row of the earlier split, such as the
+                training row. Scores go up to 1. By default no such pair is excluded.
         """
         from lightning_data.explore.audit import audit
+        from lightning_data.explore.similar.search import Search
 
-        return audit(self._audited()._corpus, self._batch_task, self._threads)
+        search = Search.asked(similar, threshold)
+        return audit(self._audited()._corpus, self._batch_task, self._threads, search)
 
     def _audited(self) -> "DataModule":
         """This data, or a copy with options under which set-up does not refuse what an audit should report."""

@@ -8,13 +8,16 @@ from itertools import compress
 import numpy as np
 
 from lightning_data.errors import DataError
-from lightning_data.explore.findings import Copies, Finding, Item, ScarceClass
+from lightning_data.explore.findings import Copies, Finding, Item, ScarceClass, SimilarPair
 from lightning_data.explore.instances import flaws_by_kind, mirror_doubts, without_keypoints
 from lightning_data.explore.label_masks import check_masks
 from lightning_data.explore.likeness import SIGNATURE, alike, signature
 from lightning_data.explore.matching import groups_of_copies
 from lightning_data.explore.parts import Part, in_chunks, parts_of
 from lightning_data.explore.report import Report
+from lightning_data.explore.scope import scope
+from lightning_data.explore.similar.search import Match, Search
+from lightning_data.explore.similar.thumbnails import SIDE, thumbnail
 from lightning_data.explore.statistics import class_counts
 from lightning_data.explore.tiles import Tile, original
 from lightning_data.splits.corpus import Corpus
@@ -27,11 +30,13 @@ _RARE_SHARE = 0.1
 _PRECEDENCE = "train", "predict", "val", "test"  # a copy gives way to one in a later split
 
 
-def audit(corpus: Corpus, task: Task, threads: int) -> Report:
-    """Read every row once, and suspected copies again."""
+def audit(corpus: Corpus, task: Task, threads: int, search: Search | None = None) -> Report:
+    """Read every row once, and suspected copies again. With `search`, also rank similar images across splits."""
     parts, classes = parts_of(corpus, _audited_splits(corpus), task), corpus.classes
+    if search is not None:
+        search.check(parts)
     doubts = dict.fromkeys(doubt for source in corpus.sources.values() for doubt in source.doubts)
-    rows = _Rows(parts, classes, threads)
+    rows = _Rows(parts, classes, threads, with_thumbnails=search is not None)
     readable = np.ones(len(rows.row), bool)
     readable[[*rows.errors, *rows.unusable_masks]] = False
     blank, tiny = rows.signatures["blank"], _tiny(rows.signatures["size"].min(1))
@@ -40,6 +45,11 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
     excluded = blank | tiny
     for group in groups:
         excluded[np.setdiff1d(group, rows.keeper(group))] = True
+    matches = []
+    if search is not None:
+        matches = rows.similar(np.flatnonzero(readable & ~excluded), search)
+        if search.threshold is not None:
+            excluded[[match.first for match in matches if match.score >= search.threshold]] = True
     excluded = ~readable | (excluded & (rows.split != "predict"))  # every row that can be read gets its prediction
 
     def item(place: int) -> Item:
@@ -56,6 +66,9 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
     flawed = _flawed_objects(parts, item, threads)
     gravest_first = sorted(rows.mask_flaws, key=lambda place: readable[place])
     flawed["masks"] += [Finding(rows.mask_flaws[place], (item(place),)) for place in gravest_first]
+    looked_for, not_looked_for = scope(
+        parts, search, has_labels=bool((rows.labels != UNLABELLED).any()), counted=counts
+    )
     return Report(
         sizes={part.name: len(part.rows) for part in parts},
         unreadable=[Finding(reason, (item(place),)) for place, reason in rows.errors.items()],
@@ -72,6 +85,9 @@ def audit(corpus: Corpus, task: Task, threads: int) -> Report:
         exclusions=rows.names(excluded),
         _picture=partial(_picture, {part.name: part for part in parts}, classes),
         layout=[Finding(doubt, ()) for doubt in doubts],
+        similar=[_similar_pair(match, item) for match in matches],
+        looked_for=looked_for,
+        not_looked_for=not_looked_for,
     )
 
 
@@ -93,19 +109,21 @@ class _Rows:
         row: (N,) the source row.
         labels: (N,) the class number.
         signatures: (N,) zeros for an unreadable row.
+        thumbnails: (N, 3, SIDE, SIDE) for the search for similar images, or `None` without it.
         errors: Why, by place.
         mask_flaws: What is wrong with label masks, by place.
         unusable_masks: The places of those that do not load, or have only ignored pixels.
         masks_by_class: For each part with label masks, (classes,) how many of them have each class.
     """
 
-    def __init__(self, parts: Sequence[Part], classes: Sequence[str], threads: int) -> None:
+    def __init__(self, parts: Sequence[Part], classes: Sequence[str], threads: int, with_thumbnails: bool) -> None:
         self.parts, self.classes, self.threads = parts, classes, threads
         self.part = np.repeat(np.arange(len(parts)), [len(part.rows) for part in parts])
         self.split = np.array([part.name for part in parts])[self.part]
         self.row = np.concatenate([part.rows for part in parts])
         self.labels = np.full(len(self.row), UNLABELLED)
         self.signatures = np.zeros(len(self.row), SIGNATURE)
+        self.thumbnails = np.zeros((len(self.row), 3, SIDE, SIDE), np.uint8) if with_thumbnails else None
         self.errors: dict[int, str] = {}
         self.mask_flaws: dict[int, str] = {}
         self.unusable_masks: list[int] = []
@@ -136,8 +154,10 @@ class _Rows:
         for place, content in zip(places.tolist(), part.contents(self.row[places]), strict=True):
             if isinstance(content, DataError):
                 errors[place] = part.relative(str(content), int(self.row[place]))
-            else:
-                self.signatures[place] = signature(content)
+                continue
+            self.signatures[place] = signature(content)
+            if self.thumbnails is not None and not isinstance(content, str):
+                self.thumbnails[place] = thumbnail(content)
         return errors
 
     def copies(self, places: np.ndarray) -> list[np.ndarray]:
@@ -152,6 +172,13 @@ class _Rows:
 
         groups = groups_of_copies(self.signatures["digest"][places], self.signatures["hash"][places], verify)
         return [places[group] for group in groups]
+
+    def similar(self, places: np.ndarray, search: Search) -> list[Match]:
+        """The similar images among some places. The first of a match is the one that would give way."""
+        assert self.thumbnails is not None
+        precedence = np.array([_PRECEDENCE.index(part.name) for part in self.parts])
+        matches = search.matches(self.thumbnails[places], precedence[self.part[places]])
+        return [match._replace(first=int(places[match.first]), second=int(places[match.second])) for match in matches]
 
     def are_equal(self, group: np.ndarray) -> bool:
         """Whether some rows are equal in every pixel or letter."""
@@ -213,6 +240,14 @@ def _copies(items: tuple[Item, ...], exact: bool) -> Copies:
     splits = " and ".join(dict.fromkeys(item.split for item in items))
     kept_first = tuple(sorted(items, key=lambda item: item.excluded))
     return Copies(f"{len(items):,} {'exact' if exact else 'near'} copies in {splits}", kept_first, exact)
+
+
+def _similar_pair(match: Match, item: Callable[[int], Item]) -> SimilarPair:
+    earlier, later = item(match.first), item(match.second)
+    reason = f"score {match.score:.3f} between {later.split} and {earlier.split}"
+    if match.mirrored:
+        reason += ", mirrored"
+    return SimilarPair(reason, (later, earlier), match.score, match.mirrored)
 
 
 def _missing_classes(

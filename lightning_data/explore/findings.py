@@ -6,6 +6,7 @@ KINDS = {
     "layout": "Labels or files that are not read",
     "unreadable": "Unreadable files",
     "leaks": "Copies across splits",
+    "similar": "Similar images across splits",
     "conflicts": "Copies with different labels",
     "duplicates": "Copies within a split",
     "missing_classes": "Missing classes",
@@ -72,6 +73,21 @@ class Copies(Finding):
     """
 
     exact: bool
+
+
+@dataclass(frozen=True)
+class SimilarPair(Finding):
+    """Two rows in different splits, of which one may be a changed copy of the other.
+
+    The row of the split that is evaluated later comes first.
+
+    Attributes:
+        score: How well their details agree once they are aligned. Equal pictures score 1.
+        mirrored: They agree when one is mirrored.
+    """
+
+    score: float
+    mirrored: bool
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ STYLE = """
 .ld-audit h2 { font-size: 17px; margin: 1.5em 0 .5em; }
 .ld-audit nav a { display: inline-block; margin: 0 6px 6px 0; padding: 2px 11px; border-radius: 99px;
   background: #8882; color: inherit; text-decoration: none; }
+.ld-audit .scope { font-size: 13px; opacity: .8; }
 .ld-audit .sections { display: flex; flex-wrap: wrap; column-gap: 28px; }
 .ld-audit #unreadable + .findings figure { width: 350px; }
 .ld-audit #unreadable + .findings .picture { display: none; }
@@ -56,8 +57,17 @@ def page(title: str, body: str) -> str:
     )
 
 
-def fragment(verdict: str, found: Mapping[str, Sequence[Finding]], picture: Callable[[Item], Tile], most: int) -> str:
-    """The verdict, then up to `most` findings of each kind, with the `picture` of each of their rows."""
+def fragment(
+    verdict: str,
+    scope: Mapping[str, Sequence[str]],
+    found: Mapping[str, Sequence[Finding]],
+    picture: Callable[[Item], Tile],
+    most: int,
+) -> str:
+    """The verdict, what was and was not looked for, and up to `most` findings of each kind with their pictures."""
+    notes = [
+        f'<p class="scope"><b>{heading}:</b> {html("; ".join(phrases))}.</p>' for heading, phrases in scope.items()
+    ]
     links, sections = [], []
     for kind, findings in found.items():
         cards = "".join(_card(finding, picture) for finding in findings[:most])
@@ -65,7 +75,7 @@ def fragment(verdict: str, found: Mapping[str, Sequence[Finding]], picture: Call
         body = f'<div class="findings">{cards}</div>{_more(findings, most)}'
         sections.append(f'<section><h2 id="{kind}">{KINDS[kind]}</h2>{body}</section>')
     return (
-        f'<div class="ld-audit {NO_MATH}"><style>{STYLE}</style><p>{html(verdict)}</p>'
+        f'<div class="ld-audit {NO_MATH}"><style>{STYLE}</style><p>{html(verdict)}</p>{"".join(notes)}'
         f'<nav>{"".join(links)}</nav><div class="sections">{"".join(sections)}</div></div>'
     )
 

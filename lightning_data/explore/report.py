@@ -1,12 +1,13 @@
 """What an audit has found."""
 
 import json
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lightning_data.errors import check_choice, check_count, printable
-from lightning_data.explore.findings import KINDS, Copies, Finding, Item, ScarceClass
+from lightning_data.explore.findings import KINDS, Copies, Finding, Item, ScarceClass, SimilarPair
 from lightning_data.explore.page import fragment, page
 from lightning_data.explore.tiles import Tile
 from lightning_data.splits.exclusions import REPORT_VERSION
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 
 _PRINTED = 5  # findings of a kind, and rows of a finding
+_WIDTH = 120  # letters
 _COLUMNS = 6
 _MOST_ON_PAGE, _MOST_IN_NOTEBOOK = 100, 8  # findings of a kind
 
@@ -28,6 +30,8 @@ class Report:
         sizes: The rows that were read in each split.
         unreadable: Rows that cannot be read or decoded.
         leaks: Groups of copies that lie in more than one split.
+        similar: With ``similar=True``, pairs of images in different splits of which one may be a cropped, shifted,
+            mirrored or recoloured copy of the other. The likeliest comes first.
         conflicts: Groups of copies that have more than one label. One may be a leak as well.
         duplicates: Groups of copies with one label, within one split.
         missing_classes: Classes that a labelled split lacks, apart from mere parents of other classes.
@@ -42,6 +46,8 @@ class Report:
             outside the image or far outside their box.
         layout: Signs that the data is not read as it was meant, such as a table of labels that is not used.
         exclusions: For each of the data set's own splits, the paths or source rows to leave out.
+        looked_for: What the audit has looked for, in words, by the attribute that holds such findings.
+        not_looked_for: What it has not looked for, in words, by a short name.
     """
 
     sizes: Mapping[str, int]
@@ -59,6 +65,9 @@ class Report:
     layout: Sequence[Finding] = ()
     masks: Sequence[Finding] = ()
     keypoints: Sequence[Finding] = ()
+    similar: Sequence[SimilarPair] = ()
+    looked_for: Mapping[str, str] = field(default_factory=dict)
+    not_looked_for: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def findings(self) -> dict[str, Sequence[Finding]]:
@@ -92,7 +101,8 @@ class Report:
         """Every finding. ``exclude=`` also takes a ``.json`` file that holds this."""
         findings = {kind: [asdict(finding) for finding in getattr(self, kind)] for kind in KINDS}
         head = {"version": REPORT_VERSION, "ok": self.ok, "sizes": self.sizes}
-        return json.dumps({**head, **findings, "exclusions": self.exclusions}, indent=2)
+        scope = {"looked_for": self.looked_for, "not_looked_for": self.not_looked_for}
+        return json.dumps({**head, **scope, **findings, "exclusions": self.exclusions}, indent=2)
 
     def to_html(self, title: str = "Audit") -> str:
         """One page that holds its pictures, and needs no script or network."""
@@ -106,6 +116,10 @@ class Report:
         found, excluded = (sum(map(len, by_name.values())) for by_name in (self.findings, self.exclusions))
         return f"{found:,} finding{'s' * (found > 1)} in {rows} rows. Excluding by this report leaves out {excluded:,}."
 
+    @property
+    def _scope(self) -> dict[str, list[str]]:
+        return {"Looked for": list(self.looked_for.values()), "Not looked for": list(self.not_looked_for.values())}
+
     def __repr__(self) -> str:
         lines = [self._verdict]
         for kind, findings in self.findings.items():
@@ -115,13 +129,15 @@ class Report:
                 lines += [f"    {i.fate:<9} {i.name}  ({', '.join(i.facts)})" for i in finding.items[:_PRINTED]]
                 lines += _more(finding.items, "    ")
             lines += _more(findings, "  ")
+        for heading, phrases in self._scope.items():
+            lines += ["", *textwrap.wrap(f"{heading}: {'; '.join(phrases)}.", _WIDTH, subsequent_indent="  ")]
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
         return self._fragment(_MOST_IN_NOTEBOOK)
 
     def _fragment(self, most: int) -> str:
-        return fragment(self._verdict, self.findings, self._picture, most)
+        return fragment(self._verdict, self._scope, self.findings, self._picture, most)
 
 
 def _more(printed: Sequence[Any], indent: str) -> list[str]:

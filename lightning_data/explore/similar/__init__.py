@@ -1,0 +1,1 @@
+"""The search for copies that were cropped, shifted, mirrored or recoloured."""

@@ -129,8 +129,9 @@ class Report:
                 lines += [f"    {i.fate:<9} {i.name}  ({', '.join(i.facts)})" for i in finding.items[:_PRINTED]]
                 lines += _more(finding.items, "    ")
             lines += _more(findings, "  ")
+        lines.append("")
         for heading, phrases in self._scope.items():
-            lines += ["", *textwrap.wrap(f"{heading}: {'; '.join(phrases)}.", _WIDTH, subsequent_indent="  ")]
+            lines += textwrap.wrap(f"{heading}: {'; '.join(phrases)}.", _WIDTH, subsequent_indent="  ")
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:

@@ -22,12 +22,12 @@ def scope(
     is_text = parts[0].reader is None
     targets = [part.source.row_targets for part in parts]
     objects = [target for target in targets if isinstance(target, Objects)]
-    copies = "equal but for case and spacing" if is_text else "equal, resized or recompressed"
+    copies = "texts equal but for case and spacing" if is_text else "exact, resized or recompressed copies"
     done = {
         "layout": "labels or files that are not read",
         "unreadable": "unreadable rows",
         "blank": "texts without words" if is_text else "blank images",
-        "duplicates": f"copies within a split that are {copies}",
+        "duplicates": f"{copies} within a split",
     }
     undone = {}
 
@@ -37,8 +37,11 @@ def scope(
         else:
             undone[kind] = f"{what} ({why_not})"
 
-    note("leaks", f"copies across splits that are {copies}", len(parts) > 1, "there is only one split")
-    note("conflicts", "copies with different labels", has_labels, "the rows have no labels to compare")
+    if len(parts) > 1:
+        done["leaks"] = f"{copies} across splits"
+    else:
+        undone["leaks"] = "copies across splits (there is only one)"
+    note("conflicts", "copies with different labels", has_labels, "no labels to compare")
     if counted:
         done["missing_classes"] = "missing classes"
         note("rare_classes", "rare classes", "train" in counted, "no training row has a class")
@@ -53,10 +56,11 @@ def scope(
         undone["other_copies"] = "texts that were edited, shortened or reworded"
     else:
         done["tiny"] = "tiny images"
-        note("similar", _similar(search), search is not None, "pass similar=True, or --similar")
+        if len(parts) > 1:
+            note("similar", _similar(search), search is not None, "pass similar=True, or --similar")
         undone["similar_within_a_split"] = "cropped, shifted, mirrored or recoloured copies within a split"
         undone["other_copies"] = "turned copies, small crops, and other photographs of the same subject"
-    undone["wrong_labels"] = "labels that are wrong for their row"
+    undone["wrong_labels"] = "wrong labels"
     return done, undone
 
 

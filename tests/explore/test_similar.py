@@ -74,6 +74,12 @@ def test_crops_of_photographs_of_any_size_come_first(samples, rows):
     assert sorted(pairs(report)[:10]) == [(("test", row), ("train", row)) for row in range(10)]
 
 
+def test_a_crop_that_was_enlarged_by_the_nearest_neighbour_scores_as_a_copy(rows):
+    image = scene(0, (32, 32))
+    copy = image.crop((2, 3, 29, 30)).resize((32, 32), Image.Resampling.NEAREST)
+    assert unlabelled(rows, train=[image], test=[copy]).audit(similar=True).similar[0].score > 0.99
+
+
 def test_any_two_splits_are_compared_and_either_may_hold_the_crop(rows):
     grey = np.asarray(cropped(scene(1)).convert("L"))[..., None].repeat(3, 2)
     splits = {"train": [cropped(scene(0)), scene(1), scene(7)], "val": [grey, scene(2)]}

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from lightning_data.explore.similar.filters import blurred, detail, gain, grey, view
 
-_BLUR = 0.5  # pixels
+_BLUR = 0.45  # pixels
 _COUNTED = 0.7  # of the detail. The rest may be padding, a caption or a burnt-out highlight
 _DAMPING = 0.003  # of a mix of channels, which are nearly equal in most pictures
 

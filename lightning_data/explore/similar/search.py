@@ -18,7 +18,7 @@ from lightning_data.explore.similar.descriptors import CROPS, LENGTH, Describer
 from lightning_data.explore.similar.filters import grey
 from lightning_data.explore.similar.shortlist import shortlist
 
-_LEAST_SCORE = 0.7  # that is reported, unless the threshold is lower
+_LEAST_SCORE = 0.8  # that is reported, unless the threshold is lower
 _MOST_ROWS = 2_000_000
 _MOST_PAIRS = {"cpu": 2 * 10**10, "cuda": 10**12}
 _BLOCK = {"cpu": 128, "cuda": 4096}  # images that are described, or pairs that are aligned, at once

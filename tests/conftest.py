@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 SAMPLES = Path(os.environ.get("LIGHTNING_DATA_SAMPLES", Path(__file__).resolve().parents[2] / "shared" / "data"))
@@ -62,6 +63,8 @@ def _isolated(tmp_path_factory, monkeypatch):
     """Keep tests from the user's cache, and from each other's `seed_everything`."""
     monkeypatch.setenv("LIGHTNING_DATA_CACHE", str(tmp_path_factory.mktemp("cache")))
     os.environ.pop("PL_GLOBAL_SEED", None)
+    # Lightning patches this while it calls a dataloader hook, and leaves it patched if the hook raises.
+    monkeypatch.setattr(DataLoader, "__setattr__", DataLoader.__setattr__)
 
 
 @pytest.fixture

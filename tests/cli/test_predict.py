@@ -286,7 +286,7 @@ class Oracle(Detector):
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 1.0)
 
-    def _detect(self, samples):
+    def _detect(self, samples, data):
         found = [
             {
                 "boxes": torch.tensor([*(one.xyxy + np.array([1, 0, 1, 0])).tolist(), [1.0, 2.0, 4.0, 6.0]]),
@@ -296,7 +296,7 @@ class Oracle(Detector):
             for one in samples
         ]
         columns = ([one[name] for one in found] for name in ("boxes", "scores", "labels"))
-        return self._data.to_coco([one.image_id for one in samples], *columns, box_format="xyxy")
+        return data.to_coco([one.image_id for one in samples], *columns, box_format="xyxy")
 
 
 def fit_oracle(*arguments):

@@ -60,9 +60,12 @@ class ColorJitter(Editing):
     def draw(self, draws: Draws, height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
         if not self._ranges:
             return []
-        amounts = np.array([draws.uniform(low, high) for low, high in self._ranges.values()])
-        order = np.argsort([draws.seeds() for _ in self._ranges], axis=0)
-        return list(zip(np.array(list(self._ranges))[order], np.take_along_axis(amounts, order, 0), strict=True))
+        edits, ranges = np.array(list(self._ranges)), np.array(list(self._ranges.values()), float)
+        lows, highs = ranges[:, :1], ranges[:, 1:]
+        fractions = draws.fractions(2 * len(edits))
+        amounts = fractions[: len(edits)] * (highs - lows) + lows
+        order = fractions[len(edits) :].argsort(0)
+        return list(zip(edits[order], amounts[order, np.arange(len(draws))], strict=True))
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,10 @@ def shards_of(root: Path, length: int = 72) -> list[str]:
     return sorted(map(str, folder.iterdir()))
 
 
-def photos(folder: Path) -> Path:
-    """A folder of 64 JPEGs of 12 megapixels at quality 90, by enlarging 16 samples."""
+def photos(folder: Path, samples: int = 16) -> Path:
+    """A folder of 64 JPEGs of 12 megapixels at quality 90, by enlarging some samples."""
     files = []
-    for number, original in enumerate(sorted((SAMPLES / "imagenet").glob("*/*.JPEG"))[:16]):
+    for number, original in enumerate(sorted((SAMPLES / "imagenet").glob("*/*.JPEG"))[:samples]):
         with Image.open(original) as image:
             size = (4000, 3000) if image.width >= image.height else (3000, 4000)
             files.append(folder / f"photo{number}.jpg")

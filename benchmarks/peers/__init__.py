@@ -14,6 +14,11 @@ _CHECKOUT = Path(__file__).resolve().parents[2]
 _ENVIRONMENTS = Path(os.environ.get("LIGHTNING_DATA_PEERS", _CHECKOUT / ".peers"))
 
 
+def folder_of(peer: str) -> Path:
+    """Where the peer's environment is, if it is installed."""
+    return _ENVIRONMENTS / peer
+
+
 def is_installed(peer: str) -> bool:
     """Whether the peer's environment exists."""
     return (_ENVIRONMENTS / peer / "bin" / "python").exists()

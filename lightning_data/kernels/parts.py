@@ -84,11 +84,7 @@ def _linked(name: str, choose: Callable[..., Function], *, allocates: bool = Fal
         flags.error_model, flags.nrt, flags.forceinline = "numpy", allocates, inline
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _Unoptimised(target.codegen(), name)
-        result = compiler.compile_extra(typing, target, choose(kinds), kinds, None, flags, {}, library, Pipeline)
-        if not inline:
-            # Inside a caller's loop, LLVM tests for overlapping arrays once for all turns, and then runs scalar code.
-            library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")
-        return result
+        return compiler.compile_extra(typing, target, choose(kinds), kinds, None, flags, {}, library, Pipeline)
 
     def typed(_: Any, *kinds: types.Type) -> tuple[Any, Function]:
         result = compiled(kinds)
@@ -97,8 +93,16 @@ def _linked(name: str, choose: Callable[..., Function], *, allocates: bool = Fal
             if allocates and not context.enable_nrt:
                 raise TypeError(f"A part that calls {name} must be `allocating` too, or its arrays are never freed.")
             context.add_linking_libs([result.library])
+            callee = context.declare_function(builder.module, result.fndesc)
             arguments = cgutils.unpack_tuple(builder, args[0])
-            return context.call_internal(builder, result.fndesc, result.signature, arguments)
+            # Inside a caller's loop, LLVM would test for overlapping arrays once for all turns, and run scalar code.
+            attributes = () if inline else ("noinline",)
+            status, value = context.call_conv.call_function(
+                builder, callee, signature.return_type, kinds, arguments, attributes
+            )
+            with cgutils.if_unlikely(builder, status.is_error):
+                context.call_conv.return_status_propagate(builder, status)
+            return value
 
         return result.signature.return_type(types.StarArgTuple.from_types(kinds)), call
 

@@ -20,7 +20,7 @@ from lightning_data.sources.source import Source, checksum
 
 
 class CachingReader(PictureReader):
-    """Gives the same pixels for a row whether it is stored already, is stored now, or cannot be.
+    """A reader with a cache. A row has the same pixels whether it is stored already, is stored now, or cannot be.
 
     A source may have ``stamps(rows)``, a uint64 for each row that changes when its file does, and then a stored row
     is not read. Any other source is read, and its bytes are hashed. With a ``location``, a source keeps its cache when
@@ -72,10 +72,10 @@ class CachingReader(PictureReader):
         return pictures
 
     def prefetch(self, rows: np.ndarray) -> None:
-        """Not passed on: stored rows must not be read."""
+        """Do nothing: the files of rows that are in the cache must not be fetched."""
 
     def _with_sizes(self, stamps: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The size in a row's annotations chooses its orientation, so it belongs in the stamp."""
+        """The stamps with each row's annotated size mixed in, since that size chooses its orientation."""
         sizes = self.source.row_targets.sizes()
         if sizes is None:
             return stamps

@@ -66,7 +66,7 @@ class BaselineJpeg:
         self._scan = end
 
     def pixels(self, window: tuple[slice, slice], factor: int, decoding: Decoding) -> np.ndarray:
-        """Those of the window. Pillow is the judge of a file that turns out to be irregular or cut off."""
+        """The pixels of the window. A file that turns out to be irregular or cut off is left to Pillow."""
         from lightning_data.kernels.jpeg import SPARE_PIXELS, decode
 
         height, width, channels = -(-self.size[0] // factor), -(-self.size[1] // factor), decoding.channels

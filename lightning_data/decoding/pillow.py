@@ -44,7 +44,7 @@ class PillowImage:
         self._unread: Image.Image | None = image
 
     def pixels(self, window: tuple[slice, slice], factor: int, decoding: Decoding) -> np.ndarray:
-        """All of the first frame, whatever the window."""
+        """All pixels of the first frame, whatever the window."""
         mode, (height, width) = "L" if decoding.channels == 1 else "RGB", self.size
         with self._blamed():
             image, self._unread = self._unread or self._open(), None  # so that its memory is freed on return
@@ -110,7 +110,7 @@ class PillowImage:
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
-        """Pillow's decoders raise almost any kind of exception for a damaged file."""
+        """Turn any exception into a `DataError` that names the file. Pillow's decoders raise almost any kind."""
         try:
             yield
         except (DataWarning, MemoryError):

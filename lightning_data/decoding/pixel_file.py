@@ -34,7 +34,7 @@ Stored = tuple[np.ndarray, tuple[int, int]]
 
 
 class PixelFile:
-    """Pixels by row. If the file cannot be used, or no longer grow, that is one warning and rows are not found.
+    """A file of decoded pixels by row. If it cannot be used or cannot grow, it warns once and finds no new rows.
 
     Args:
         path: The file, which need not exist.
@@ -164,7 +164,7 @@ class PixelFile:
             yield file
 
     def _lock(self) -> FileLock:
-        """A new one each time, as a lock must not be shared with a forked worker. A kill releases it."""
+        """A new lock on the file, since a forked worker must not share one. It is released if its process is killed."""
         return FileLock(self.path.with_suffix(".lock"), timeout=120, poll_interval=0.0005)
 
     @contextmanager
@@ -200,5 +200,5 @@ def _sampled(memory: mmap.mmap | memoryview, starts: np.ndarray, lengths: np.nda
 
 
 def _is_whole(entries: np.ndarray) -> np.ndarray:
-    """False for a blank entry, and for one that is read while it is being written."""
+    """(N,) whether each entry is complete. A blank one is not, nor is one that is still being written."""
     return entries[:, _CHECK] == _check(entries)

@@ -49,7 +49,7 @@ class PictureReader:
         self.source.prefetch(rows)
 
     def _check_alike(self, pictures: list[Any], rows: np.ndarray) -> None:
-        """Files are decoded to `Decoding.channels`, but arrays are served as they are, so they have to agree."""
+        """Refuse pictures that cannot share a batch. Unlike files, arrays are not converted to `Decoding.channels`."""
         kinds = [(picture.shape[2], getattr(picture, "dtype", _BYTES)) for picture in pictures]
         if len(set(kinds)) <= 1:
             return

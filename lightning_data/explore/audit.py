@@ -231,7 +231,7 @@ def _flawed_objects(parts: Sequence[Part], item: Callable[[int], Item], threads:
 
 
 def _tiny(sides: np.ndarray) -> np.ndarray:
-    """From each image's short side, which is 0 where there is no image."""
+    """(N,) whether each image is tiny, from its short side. That is 0 where there is no image."""
     usual = np.median(sides[sides > 0]) if sides.any() else 0
     return (sides > 0) & (sides < min(_TINY_SIDE, usual / 2))
 

@@ -95,7 +95,7 @@ def _far_outside(points: np.ndarray, xyxy: np.ndarray, share: float) -> np.ndarr
 
 
 def _by_place(faults: Mapping[str, np.ndarray], rows: np.ndarray) -> Flaws:
-    """From the source row of each occurrence of each fault."""
+    """The place and the reasons of each faulty row, from the source row of each occurrence of each fault."""
     reasons = defaultdict(list)
     for what, found in faults.items():
         for row, count in Counter(found.tolist()).items():

@@ -78,7 +78,7 @@ class Part:
             yield _decoded(items.popleft())
 
     def content(self, row: int) -> Content | DataError:
-        """One row."""
+        """The content of one row, as `contents` gives it."""
         return next(self.contents(np.array([row])))
 
 

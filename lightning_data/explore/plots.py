@@ -119,7 +119,7 @@ def _keypoints(statistics: Measurements, axes: Axes) -> None:
 
 
 def _mask_areas(title: str, areas: np.ndarray, axes: Axes) -> None:
-    """On a logarithmic axis, where an empty mask counts as one pixel."""
+    """Draw a histogram of the masks' areas on a logarithmic axis. An empty mask counts as one pixel."""
     areas = areas.clip(1)
     axes.hist(areas, bins=np.geomspace(areas.min() / 2, areas.max() * 2, 31).tolist(), color=_COLOURS["train"])
     axes.set(xscale="log", xlabel="pixels", ylabel="masks")

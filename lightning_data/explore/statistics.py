@@ -129,7 +129,7 @@ def loss_weights(part: Part, classes: int, threads: int, skip: bool) -> np.ndarr
 
 
 def class_counts(parts: Sequence[Part], classes: int) -> dict[str, np.ndarray]:
-    """(classes,) for each part that has labels."""
+    """(classes,) how often each class occurs, for each part that has labels."""
     counts = {part.name: part.source.count_classes(part.rows) for part in parts}
     return {name: np.pad(count, (0, classes - len(count))) for name, count in counts.items() if count.any()}
 
@@ -150,7 +150,7 @@ def _tally(part: Part, skip: bool, rows: np.ndarray) -> _Tally:
 
 
 def _sums(image: np.ndarray) -> np.ndarray:
-    """(2, C) on a scale of 0..255."""
+    """(2, C) the sum and the sum of squares of each channel, on a scale of 0..255."""
     pixels, sums = image.reshape(-1, image.shape[2]), np.zeros((2, image.shape[2]))
     for start in range(0, len(pixels), _BLOCK):
         block = pixels[start : start + _BLOCK].T.astype(np.float64, order="C")

@@ -17,12 +17,12 @@ def html(text: str) -> str:
 
 
 def as_text(title: str, lines: Lines) -> str:
-    """Aligned in two columns."""
+    """A summary as text, aligned in two columns."""
     return "\n".join([title, *(f"  {heading:<11}{printable(text)}" for heading, text in lines)])
 
 
 def as_html(title: str, lines: Lines) -> str:
-    """As a table."""
+    """A summary as an HTML table."""
     cell = 'style="text-align: left; padding: 0.1em 0.6em"'
     rows = "".join(f"<tr><th {cell}>{html(heading)}</th><td {cell}>{html(text)}</td></tr>" for heading, text in lines)
     return f'<table class="{NO_MATH}"><tr><th colspan="2" {cell}>{html(title)}</th></tr>{rows}</table>'

@@ -19,7 +19,7 @@ _FIXED_POINT = np.float32(1 << 22)  # sums of integers can be vectorised, and su
 
 @inlined
 def _clipped(value: float, high: float) -> float:
-    """Also turns NaN into 0, so that the result is safe as an index."""
+    """A value clipped to its range. NaN becomes 0, so that the result is safe as an index."""
     value = value if value > 0 else float32(0)
     return value if value < high else high
 

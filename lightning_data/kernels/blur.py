@@ -16,7 +16,7 @@ _REACH = 6  # deviations, beyond which a weight is lost in rounding to float32
 
 @allocating
 def _weights(sigma: float, radius: int) -> np.ndarray:
-    """From the centre outwards."""
+    """A Gaussian's weights from its centre outwards. Both sides together add up to 1."""
     weights = empty(1 + (np.intp(_REACH * sigma) if 0 < _REACH * sigma < radius else radius), np.float32)
     total = -1.0  # the centre is there only once
     for distance in range(len(weights)):

@@ -84,7 +84,10 @@ def _transposed(rows: list[Integers]) -> list[Integers]:
 
 
 def _means(size: int, row: Callable[[int], Integers]) -> list[Integers]:
-    """Two rows to a vector. Four would take fewer steps, but products of 512 bits slow some processors' clocks."""
+    """The samples of a block that is reduced to `size` x `size`, two rows to a vector.
+
+    Four rows would take fewer steps, but products of 512 bits slow some processors' clocks.
+    """
     aliases, places = _ALIASES[size], [(y, x) for y in range(2) for x in range(size)]
     waves = [[round(_wave(n, at, size) * (1 << _BITS)) for at in range(size)] for n in range(size)]
     folded = [_rounded(_sum(map(row, frequencies)), _BITS - 2) for frequencies in [(0,), *aliases[1:]]]

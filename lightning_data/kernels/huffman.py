@@ -35,7 +35,7 @@ def _top(bits: int, count: int) -> Any:
 
 @inlined
 def _entry(symbol: int, length: int, extra: int, is_dc: bool) -> int:
-    """For a symbol whose code has `length` bits, and the bits that follow it and give the value."""
+    """The table entry for a symbol whose code has `length` bits. The `extra` bits after it give the value."""
     run, size = symbol >> 4, symbol & 15
     value = (extra if 2 * extra >= 1 << size else extra + 1 - (1 << size)) & 0xFFFF
     advance = run + 1 if size or run == 15 or is_dc else _END_OF_BLOCK

@@ -176,7 +176,11 @@ def _copied(axis: np.ndarray, size: int, length: int) -> tuple[int, int, int, in
 
 @part
 def _copy(picture: np.ndarray, following: int, axes: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
-    """`following` is how far from `picture` one lies that comes soon. Small ones would keep the processor waiting."""
+    """Crop, pad and flip a picture into `out`, without resampling.
+
+    `following` is the offset of a picture that is needed soon. It is prefetched, or small pictures would keep the
+    processor waiting for memory.
+    """
     channels, height, width = out.shape
     top, bottom, y_origin, y_step = _copied(axes[0], height, picture.shape[0])
     left, right, x_origin, x_step = _copied(axes[1], width, picture.shape[1])

@@ -218,7 +218,7 @@ class Loader(DataLoader[Any]):
 
     @property
     def _is_accelerate_prepared(self) -> bool:
-        """Accelerate's ``prepare`` asks this first, and hands back a loader that says yes."""
+        """Whether the loader is prepared. Accelerate's ``prepare`` asks this first, and then returns it as it is."""
         return prepare_if_asked(self, sys._getframe(1))
 
     def set_epoch(self, epoch: int) -> None:

@@ -55,7 +55,7 @@ class MixedFeed(Feed):
 
     @cached_property
     def settings(self) -> Settings:
-        """Beside the usual ones, the shares, since weights of 7 and 3 are those of 0.7 and 0.3."""
+        """The usual settings and the members' shares. Weights would not do: 7 and 3 mean the same as 0.7 and 0.3."""
         settings = dict(super().settings)
         settings["weights"] = Setting(None if self.member_weights is None else self.shares.round(9).tolist(), "order")
         return settings

@@ -78,7 +78,7 @@ def restore(state: Mapping[str, Any], schedule: Schedule, settings: Settings) ->
 
 
 def _warn_of_changes(before: Mapping[str, Any], now: Settings) -> None:
-    """A setting that the state lacks, as one from an earlier release may, counts as unchanged."""
+    """Warn of the settings that differ. One that the state lacks, as an older state may, counts as unchanged."""
     changed = {name: setting for name, setting in now.items() if before.get(name, setting.value) != setting.value}
     explained = {setting.affects for setting in changed.values() if setting.change is None}
     if "rows" in changed:

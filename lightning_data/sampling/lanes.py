@@ -35,7 +35,7 @@ class _Line(NamedTuple):
 
 
 class Lanes(Order):
-    """Position p of a round is row ``p // lanes`` of the lane whose turn is ``p % lanes``.
+    """The order of rows in shards. Position p of a round is row ``p // lanes`` of the lane whose turn is ``p % lanes``.
 
     Args:
         lengths: (S,) how many of the served rows each shard has. Places count them shard after shard.
@@ -60,7 +60,7 @@ class Lanes(Order):
         return positions[np.argsort(self._lane_of_turn[positions % self._lanes], kind="stable")]
 
     def originals(self, positions: np.ndarray, repeats: int, width: int) -> np.ndarray:
-        """Each lane repeats its own rows."""
+        """As `Order.originals`, but each lane repeats its own rows."""
         offsets, turns = np.divmod(positions, self._lanes)
         return super().originals(offsets, repeats, width) * self._lanes + turns
 

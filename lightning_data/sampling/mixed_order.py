@@ -23,7 +23,7 @@ def apportioned(weights: Sequence[float], total: int) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class MixedOrder(Order):
-    """Each member goes through its rows pass after pass, and each round takes the next of them.
+    """The order of a mixture. Each member goes through its rows again and again, and a round takes the next ones.
 
     Attributes:
         sizes: The rows of each member. Their places are end to end.

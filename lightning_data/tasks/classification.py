@@ -262,7 +262,7 @@ class ClassificationBatcher(PictureBatcher):
 
 
 def _first_of_each_shape(images: list[Any]) -> dict[str, int]:
-    """For images that could not be stacked. A foreign callable's own list of batches has no such fault."""
+    """The place of the first image of each shape, for a message. Items that are not (C, H, W) are passed over."""
     shapes: dict[str, int] = {}
     for place, image in enumerate(images):
         if isinstance(image, Tensor) and image.ndim == 3:

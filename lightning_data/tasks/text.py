@@ -73,7 +73,7 @@ class ReadTokens(NamedTuple):
 
     @property
     def losses(self) -> Mapping[str, int]:
-        """Nothing is counted beforehand, so `take` warns."""
+        """Nothing, since no text is tokenised beforehand. `take` warns instead."""
         return {}
 
     def take(self, rows: np.ndarray) -> list[np.ndarray]:

@@ -158,7 +158,7 @@ class _Fork(Transform):
 
 
 class _ColourFork(_Fork):
-    """Its ops change only the values of pixels, so the images that they get can be written back into the batch."""
+    """A fork whose ops change only the values of pixels, so that their results can be written back into the batch."""
 
     def apply(self, images: Images, draws: Draws) -> Images:
         assert isinstance(images.pixels, Tensor)
@@ -177,7 +177,7 @@ class _DeviceFork(_Fork):
 
 
 class _MixingFork(_DeviceFork):
-    """Both rows of a pair take the same branch, and all labels become floats, whichever they take."""
+    """A fork with MixUp or CutMix. Both rows of a pair take the same branch, and all labels become floats."""
 
     mixes = True
 

@@ -31,7 +31,7 @@ _borrowing = threading.RLock()
 
 
 def _unlock_in_child() -> None:
-    """A forked worker lacks the thread that may have held the lock."""
+    """Free the lock in a forked worker, which lacks the thread that may have held it."""
     global _borrowing
     _borrowing = threading.RLock()
 

@@ -75,7 +75,7 @@ def _with_changed_members(op: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _with_mask_type(mask_type: type, op: Any) -> Any:
-    """``ToDtype`` looks a mask's exact type up in its table, so a copy of that gets our subclass."""
+    """The op, or for ``ToDtype`` a copy whose table has our subclass of masks. It looks up the exact type."""
     from torchvision import tv_tensors
 
     table = getattr(op, "dtype", None)

@@ -96,13 +96,13 @@ class Stack:
     def start(
         self, pictures: Pictures, draws: Draws, overlay: Overlay | None = None, supply: Supply | None = None
     ) -> list[Images]:
-        """The worker's share. `supply` draws the companions, if the ops take any."""
+        """Run the worker's share of the ops. `supply` draws the companions, if the ops take any."""
         if self.has_views and not isinstance(pictures, np.ndarray):
             pictures = [picture if isinstance(picture, np.ndarray) else Decoded(picture) for picture in pictures]
         return [view.start(pictures, overlay, draws, supply) for view in self.at(draws.epoch).views]
 
     def finish(self, views: Sequence[Images], draws: Draws) -> list[Images]:
-        """The device's share."""
+        """Run the device's share of the ops."""
         own_views = self.at(draws.epoch).views
         return [run(view.on_device, images, draws) for view, images in zip(own_views, views, strict=True)]
 
@@ -156,7 +156,7 @@ class _View:
             del self.in_worker[0]
 
     def start(self, pictures: Pictures, overlay: Overlay | None, draws: Draws, supply: Supply | None) -> Images:
-        """The worker's share."""
+        """Run the worker's share of the ops."""
         others = None if supply is None else partial(self._companions, supply)
         return run(self.in_worker, self.first.render(pictures, overlay, draws, supply), draws, others)
 

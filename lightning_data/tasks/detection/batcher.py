@@ -37,7 +37,7 @@ def objects_of(source: Source) -> Objects:
 
 
 class DetectionBatcher(PictureBatcher):
-    """For any source whose targets are `Objects`. The pixels leave a worker as one tensor, and the boxes as columns.
+    """Makes the batches of a source with `Objects`. Pixels leave a worker as one tensor, and boxes as columns.
 
     Args:
         reader: Reads the source.

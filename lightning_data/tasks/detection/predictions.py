@@ -146,7 +146,7 @@ class _Taps(NamedTuple):
 
     @classmethod
     def near(cls, filled: np.ndarray, centres: np.ndarray) -> "_Taps":
-        """For those of the original's pixels whose `centres`, given in the frame, are near its `filled` pixels."""
+        """The taps for the original's pixels whose `centres`, given in the frame, are near its `filled` pixels."""
         first, last = np.flatnonzero(filled)[[0, -1]]
         near = np.flatnonzero((centres >= max(first - 1, 0)) & (centres <= min(last + 2, len(filled))))
         positions = (centres[near] - 0.5).clip(0, len(filled) - 1)
@@ -156,7 +156,7 @@ class _Taps(NamedTuple):
         return cls(pixels, before, after, (positions - before).astype(np.float32)[:, None])
 
     def interpolate(self, values: np.ndarray) -> np.ndarray:
-        """(P, n) from (the frame's pixels, n)."""
+        """(P, n) the values at the original's P pixels, from a row of n values for each pixel of the frame."""
         before = values[self.before]
         return before + (values[self.after] - before) * self.weights
 

@@ -118,7 +118,7 @@ class Detection(PictureTask):
         return DetectionBatcher(reader, stack, self.layout, labels, rows, training, self.masks, keypoints)
 
     def _keypoints(self, corpus: Corpus, split: str) -> Keypoints | None:
-        """Those of a split's source. One without objects, such as a test file, takes their number from another."""
+        """The keypoints of a split's source. One without objects, as for a test, takes their number from another."""
         objects = objects_of(corpus.split(split).source)
         if len(objects.labels):
             return objects.keypoints

@@ -106,7 +106,7 @@ class MixedBatcher(Batcher):
 
 
 class MixedFieldsBatcher(MixedBatcher):
-    """For the tasks whose batches ``returns`` describes.
+    """A mixture's batcher for the tasks whose batches ``returns`` describes.
 
     Args:
         returns: The mixture's fields.
@@ -178,7 +178,7 @@ class MixedFieldsBatcher(MixedBatcher):
 
 
 class MixedDetectionBatcher(MixedBatcher):
-    """For boxes. Each image's targets also have the key ``member``.
+    """A mixture's batcher for boxes. Each image's targets also have the key ``member``.
 
     Args:
         fills_up: The format fills every batch up to the loader's capacity.

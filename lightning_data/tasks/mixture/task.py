@@ -28,7 +28,7 @@ from lightning_data.transforms.stack import Stack
 
 
 class MixedTask(Task):
-    """Its methods take a `MixedCorpus`.
+    """The task of a mixture, which hands each row to its member's task. Its methods take a `MixedCorpus`.
 
     Args:
         tasks: The members' own, by name. It works on copies, since tasks keep readers of their sources.

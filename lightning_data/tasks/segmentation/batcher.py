@@ -52,7 +52,7 @@ def masks_of(source: Source) -> Masks:
 
 
 class SegmentationBatcher(PictureBatcher):
-    """For any source whose targets are `Masks`. Images of different sizes are padded to the right and below.
+    """Makes the batches of a source with `Masks`. Images of different sizes are padded to the right and below.
 
     Args:
         reader: Reads the source.

@@ -151,7 +151,7 @@ def test_each_patient_is_validated_in_one_fold():
     assert sorted(patients) == sorted(table["patient_id"].unique())
 
 
-def test_a_leak_is_found_and_its_training_copy_is_left_out():
+def test_a_leak_is_left_out_and_a_changed_copy_is_the_first_suspect():
     shutil.rmtree("photos")
     rng = np.random.default_rng(0)
     for number in range(12):
@@ -159,11 +159,15 @@ def test_a_leak_is_found_and_its_training_copy_is_left_out():
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(0, 256, (8, 8, 3), np.uint8)).resize((128, 128)).save(path)
     Image.open("photos/val/a/8.png").resize((96, 96)).save("photos/train/a/resized.jpg", quality=90)
+    cropped = Image.open("photos/val/b/9.png").crop((10, 6, 122, 118))
+    cropped.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save("photos/train/b/changed.png")
 
     names = run("Find leaks between training and validation")
     assert "resized.jpg" in Path("audit.html").read_text("utf-8")
-    assert sorted(Path(path).name for path in names["data"].paths("train")) == [f"{n}.png" for n in range(8)]
+    trained_on = sorted(Path(path).stem for path in names["data"].paths("train"))
+    assert trained_on == [*"01234567", "changed"]
     assert "val/a/8.png" in names["data"].paths("val")
+    assert [item.name for item in names["deeper"].similar[0].items] == ["val/b/9.png", "train/b/changed.png"]
 
 
 def test_rare_classes_are_served_equally_often_or_weighted():

@@ -41,7 +41,7 @@ def _stretched(value: float, base: float, factor: float, white: float) -> float:
 
 @part
 def _mean_grey(red: np.ndarray, green: np.ndarray, blue: np.ndarray, white: float) -> float:
-    total = 0
+    total = np.intp(0)
     for at in range(len(red)):
         total += np.intp(np.int32(_clipped(_grey(red[at], green[at], blue[at], white), white) * _FIXED_POINT))
     return _rounded(float32(total / len(red) / _FIXED_POINT), white)

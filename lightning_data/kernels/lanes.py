@@ -129,7 +129,7 @@ def _joined(builder: Any, vectors: list[Any]) -> Any:
     """Some vectors end to end. Their number is a power of two."""
     while len(vectors) > 1:
         picks = list(range(2 * vectors[0].type.count))
-        vectors = [_shuffle(builder, *vectors[at : at + 2], picks) for at in range(0, len(vectors), 2)]
+        vectors = [_shuffle(builder, vectors[at], vectors[at + 1], picks) for at in range(0, len(vectors), 2)]
     return vectors[0]
 
 

@@ -165,7 +165,7 @@ def _resize(picture: np.ndarray, axes: np.ndarray, radius: int, fill: np.ndarray
 
 
 @inlined
-def _copied(axis: np.ndarray, size: int, length: int) -> tuple[int, int, int, int]:
+def _copied(axis: np.ndarray, size: int, length: int) -> tuple[int, int, np.intp, int]:
     """The outputs `low` to `high` that show an input, which is ``origin + output * step``."""
     step = 1 if axis[STEP] > 0 else -1
     origin = np.intp(axis[START]) - (step < 0)

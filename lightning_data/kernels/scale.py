@@ -20,7 +20,7 @@ def scale(pixels: np.ndarray, gain: np.ndarray, offset: np.ndarray, out: np.ndar
             first = -np.intp(target.ctypes.data // 4) & (SIDE - 1)  # only whole cache lines can be streamed
             last = length - ((length - first) & (SIDE - 1))
             if last - first < LANES:
-                first = last = 0
+                first = last = np.intp(0)
             gains, offsets = splat(gain, channel), splat(offset, channel)
             for start in range(first, last, LANES):
                 at = min(start, last - LANES)  # the last vector overlaps the one before

@@ -7,12 +7,14 @@ change is at fault. After adding a case, run `python -m tests.test_pinned`, whic
 import contextlib
 import json
 import tempfile
+import warnings
 import zlib
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import lightning_data as ld
 from lightning_data import transforms as T
@@ -199,6 +201,10 @@ COMPANION_OPS = {
     "by epoch": [T.ByEpoch({0: [T.RandomApply([T.Mosaic(12)])], 2: [T.Resize(20)]}), FLIP],
 }
 
+INDEXED = {"batch_size": 6, "seed": 3, "returns": ["index", "label"]}
+TAGS = {"label_column": "tags", "label_separator": " "}
+SCORES = {"label_column": "score", "task": "regression"}
+
 RECIPES = {
     "affine": {},
     "cifar10": {},
@@ -236,6 +242,13 @@ def with_boxes(ops, target_format, **options):
     return data.batch(epoch=1), data.batch(epoch=2), data.batch("val"), data.classes
 
 
+def with_shapes(ops):
+    folder = generated.write_shapes()
+    recipe = ld.Recipe([*ops, FLOATS], [])
+    data = ld.CocoDataModule(folder, masks=True, keypoints=True, recipe=recipe, batch_size=12, val_split=4, seed=3)
+    return data.batch(epoch=1), data.batch("val")
+
+
 def pasted():
     folder = Path("painted")
     painted.write(folder, None)
@@ -253,6 +266,50 @@ def mixed(ops=(), **options):
     members = [module(train_subset=count, recipe=recipe) for count in (30, 7)]
     data = ld.MixtureDataModule(members, batch_size=8, seed=3, returns=["image", "label", "index"], **options)
     return data.batch(epoch=0), data.batch(epoch=5, step=3)
+
+
+def mixed_boxes():
+    recipe = ld.Recipe([T.Mosaic(12, p=0.5), FLIP], [])
+    members = [ld.CocoDataModule(generated.write_coco(), recipe=recipe, val_split=count) for count in (4, 10)]
+    return ld.MixtureDataModule(members, weights=[1, 2], batch_size=6, seed=3).batch(epoch=1)
+
+
+def side_by_side(**options):
+    members = {f"of {count}": module(train_subset=count, batch_size=4, train_transforms=[FLIP]) for count in (30, 9)}
+    data = ld.CombinedDataModule(members, **options)
+    return data.batch(epoch=0), data.batch(epoch=3, step=1)
+
+
+def rows_of(data):
+    """Those of each split, and the first batch of an epoch."""
+    return [data.indices(split).tolist() for split in ("train", "val")], data.batch(epoch=2)
+
+
+def from_table(**options):
+    table = generated.write_table()
+    return rows_of(ld.ImageFolderDataModule("scans", labels_file=table, **INDEXED, **options))
+
+
+def from_shards(**options):
+    return rows_of(ld.WebDatasetDataModule(generated.write_shards(), **INDEXED, **options))
+
+
+def evaluated_in_lanes():
+    source = NumberedShards([7, 0, 12, 9, 10, 1, 11], eval_lanes=3)
+    return [rows_in(batch) for batch in numbered(source, source, batch_size=10).loader("val")]
+
+
+def with_stand_ins():
+    source = NumberedShards([30, 20, 40, 30] * 3, unreadable=[3, 100])
+    data = numbered(source, batch_size=360, on_error="skip")
+    with warnings.catch_warnings(action="ignore", category=ld.DataWarning):
+        return rows_in(data.batch(epoch=1))
+
+
+def one_by_one(ops):
+    samples = module(val_split=0, seed=3, recipe=ld.Recipe(ops, [])).dataset("train")
+    torch.manual_seed(0)
+    return [samples[index] for index in (0, 7, 7)]
 
 
 def reviews(**options):
@@ -290,6 +347,8 @@ CASES = {
     **{f"companions: {name}": partial(with_boxes, ops, "torchvision") for name, ops in COMPANION_OPS.items()},
     "companions: yolo": partial(with_boxes, None, "huggingface", recipe=ld.recipes.yolo(32, 3, 1, mixup=0.5)),
     "companions: copy-paste": pasted,
+    **{f"shapes: {name}": partial(with_shapes, ops) for name, ops in BOX_OPS.items() if "pad" not in name},
+    "shapes: mosaic": partial(with_shapes, COMPANION_OPS["mosaic"]),
     "boxes: original ids": partial(with_boxes, None, "torchvision", category_ids="original"),
     "boxes: cached": partial(with_boxes, BOX_OPS["jitter"], "padded", cache="cache", cache_max_side=16),
     "boxes: detr": partial(with_boxes, None, "huggingface", recipe=ld.recipes.detr(max_size=40)),
@@ -300,6 +359,25 @@ CASES = {
     "mixture: by weights": partial(mixed, weights=[1, 4]),
     "mixture: in order": partial(mixed, weights=[3, 1], shuffle=False),
     "mixture: MixUp": partial(mixed, [FLOATS, T.MixUp()]),
+    "mixture: repeats": partial(mixed, weights=[2, 1], repeats=2),
+    "mixture: companions": mixed_boxes,
+    "combined: longest member": side_by_side,
+    "combined: shortest member": partial(side_by_side, epoch_of="of 9"),
+    "tags: groups": partial(from_table, **TAGS, groups="patient", val_split=0.25),
+    "tags: group folds": partial(from_table, **TAGS, groups="patient", num_folds=3, fold=1),
+    "tags: subset": partial(from_table, **TAGS, train_subset=10),
+    "tags: test split": partial(from_table, **TAGS, test_split=6),
+    "scores: folds": partial(from_table, **SCORES, num_folds=4, fold=2),
+    "scores: group folds": partial(from_table, **SCORES, groups="patient", num_folds=3, fold=1),
+    "scores: subset": partial(from_table, **SCORES, train_subset=10),
+    "scores: weights and repeats": partial(from_table, **SCORES, sample_weights="patient", repeats=2),
+    "shards: holdouts": partial(from_shards, val_split=0.2, test_split=0.2),
+    "shards: nested subset": partial(from_shards, val_split=0.1, train_subset=12, subset_method="nested"),
+    "shards: groups": partial(from_shards, groups="json.patient", val_split=0.25),
+    "shards: evaluation in lanes": evaluated_in_lanes,
+    "shards: stand-ins": with_stand_ins,
+    "samples: crops": partial(one_by_one, [T.RandomResizedCrop(12), FLIP]),
+    "samples: MixUp": partial(one_by_one, [FLOATS, T.MixUp()]),
     "text: cut": partial(reviews, num_words=10, sequence_length=6),
     "text: whole": partial(reviews, sequence_length=None, returns=["tokens", "attention_mask", "label", "index"]),
     "text: folds": partial(reviews, num_folds=3, fold=1),

@@ -2,6 +2,7 @@
 
 import io
 import json
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -67,6 +68,60 @@ def write_coco(root="coco"):
     categories = [{"id": number, "name": name} for number, name in zip([2, 5, 9], CLASSES, strict=True)]
     content = {"images": images, "annotations": annotations, "categories": categories}
     _write(Path(root, "train", "_annotations.coco.json"), json.dumps(content).encode())
+    return root
+
+
+def write_shapes(root="shapes"):
+    """`write_coco`'s images, with a triangle and three keypoints in each box."""
+    path = Path(write_coco(root), "train", "_annotations.coco.json")
+    content = json.loads(path.read_bytes())
+    for category in content["categories"]:
+        category["keypoints"] = ["nose", "left_eye", "right_eye"]
+    for record in content["annotations"]:
+        x, y, width, height = record["bbox"]
+        record["segmentation"] = [[x, y, x + width, y + 1, x + 1, y + height]]
+        record["keypoints"] = [x + 1, y + 3, 2, x + 1, y + 1, 1, x + 3, y + 2, 2]
+    _write(path, json.dumps(content).encode())
+    return root
+
+
+def write_table(root="scans"):
+    """30 images of 10 patients in one folder. It returns the path of the table of their tags and scores."""
+    lines = ["id,patient,tags,score"]
+    for number in range(30):
+        _write(Path(root, f"{number}.png"), png(picture(number)[:16, :16]))
+        tags = " ".join(name for name, step in zip(CLASSES, [2, 3, 7], strict=True) if number % step == 0)
+        lines.append(f"{number}.png,{number // 3},{tags},{number**2 % 17 / 4}")
+    _write(Path(f"{root}.csv"), "\n".join(lines).encode())
+    return f"{root}.csv"
+
+
+def write_masks(root="regions"):
+    """16 images with label masks, and the names of their classes."""
+    for number in range(16):
+        _write(Path(root, "images", f"{number}.png"), png(picture(number)))
+        _write(Path(root, "masks", f"{number}.png"), png(picture(number)[..., 0] % 3))
+    _write(Path(root, "classes.txt"), "\n".join(CLASSES).encode())
+    return root
+
+
+def write_shards(root="shards"):
+    """40 samples in 8 shards, each with a class and a patient."""
+    for shard in range(8):
+        with tarfile.open(None, "w", file := io.BytesIO(), format=tarfile.USTAR_FORMAT) as tar:
+            for number in range(5 * shard, 5 * shard + 5):
+                image = io.BytesIO()
+                Image.fromarray(picture(number)[:16, :16]).save(image, "BMP")
+                fields = {
+                    "bmp": image.getvalue(),
+                    "cls": b"%d" % (number % 3),
+                    "json": b'{"patient": %d}' % (number // 3),
+                }
+                for field, content in fields.items():
+                    member = tarfile.TarInfo(f"{number}.{field}")
+                    member.size = len(content)
+                    tar.addfile(member, io.BytesIO(content))
+        _write(Path(root, f"{shard}.tar"), file.getvalue())
     return root
 
 

@@ -36,7 +36,39 @@ def text():
     return ld.IMDBDataModule(data.write_reviews(), download=False, num_words=12, sequence_length=8, **COMMON)
 
 
+def tags():
+    options = {"label_column": "tags", "label_separator": " ", "groups": "patient", "sample_weights": "score"}
+    table = data.write_table()
+    return ld.ImageFolderDataModule("scans", labels_file=table, recipe=ld.Recipe(AUGMENTING, []), **options, **COMMON)
+
+
+def shapes():
+    recipe = ld.Recipe([T.ByEpoch({0: [T.Mosaic(16)], 2: [T.Resize(20)]}), T.RandomHorizontalFlip()], [])
+    return ld.CocoDataModule(data.write_shapes(), masks=True, keypoints=True, recipe=recipe, val_split=0, **COMMON)
+
+
+def label_masks():
+    recipe = {"name": "segmentation", "image_size": 16}
+    return ld.SegmentationDataModule(data.write_masks(), recipe=recipe, val_split=0, **COMMON)
+
+
+def shards(**options):
+    recipe = ld.Recipe(AUGMENTING, [])
+    return ld.WebDatasetDataModule(data.write_shards(), recipe=recipe, val_split=0.25, **options, **COMMON)
+
+
+def mixture():
+    recipe = ld.Recipe(AUGMENTING, [T.CenterCrop(12)])
+    members = [ld.ImageFolderDataModule(data.write_photos(), recipe=recipe, train_subset=count) for count in (15, 6)]
+    return ld.MixtureDataModule(members, weights=[1, 2], **COMMON)
+
+
+def combined():
+    return ld.CombinedDataModule({"photos": classification(), "shards": shards()}, epoch_of="photos")
+
+
 RUNS = {make.__name__: make for make in (classification, named_recipe, float_labels, detection, text)}
+RUNS |= {make.__name__: make for make in (tags, shapes, label_masks, shards, mixture, combined)}
 
 FIT_ARGUMENTS = [
     "--config=digits",

@@ -17,6 +17,17 @@ from tests.released.summary import close_to, summary
 RELEASES = [Path(__file__).with_name("0.1.0")]
 
 
+def checkpoints_of(names):
+    """Run a test for each release that has stored a checkpoint of each of these runs."""
+    cases = [(folder, run) for folder in RELEASES for run in names if run in json.loads(expected_text(folder))]
+    ids = [f"{folder.name}-{run}" for folder, run in cases]
+    return pytest.mark.parametrize(("stored", "run"), cases, indirect=["stored"], ids=ids)
+
+
+def expected_text(folder):
+    return (folder / "expected.json").read_text("utf-8")
+
+
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def stored(request, tmp_path, monkeypatch):
     """A copy of a release's files, beside an empty working folder."""
@@ -26,14 +37,14 @@ def stored(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def expected(stored):
-    return json.loads((stored / "expected.json").read_text("utf-8"))
+    return json.loads(expected_text(stored))
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.pixels")}
 
 
-@pytest.mark.parametrize("run", runs.RUNS)
+@checkpoints_of(runs.RUNS)
 def test_a_checkpoint_from_mid_epoch_resumes_at_the_next_batch(stored, expected, run):
     checkpoint = stored / f"{run}.ckpt"
     model = runs.fit(runs.Recorder(), runs.RUNS[run](), checkpoint)
@@ -42,7 +53,7 @@ def test_a_checkpoint_from_mid_epoch_resumes_at_the_next_batch(stored, expected,
     assert model.weight.item() == torch.load(checkpoint)["state_dict"]["weight"].item() - len(model.seen)
 
 
-@pytest.mark.parametrize("run", ["named_recipe", "detection", "text"])
+@checkpoints_of(["named_recipe", "detection", "text", "label_masks"])
 def test_a_checkpoint_rebuilds_its_datamodule(stored, expected, run):
     module = type(runs.RUNS[run]()).load_from_checkpoint(stored / f"{run}.ckpt")
     epoch, step, batch = expected[run][0]
@@ -74,6 +85,12 @@ def test_an_audit_report_excludes_the_same_rows(stored, expected):
     module = ld.ImageFolderDataModule(data.write_photos(), val_split=0, exclude=stored / "audit.json")
     assert len(expected["audit"]) < 25
     assert module.indices().tolist() == expected["audit"]
+
+
+@pytest.mark.parametrize("stored", RELEASES[1:], indirect=True)  # the first had no shards
+def test_an_index_of_shards_gives_the_same_batches(stored, expected):
+    module = runs.shards(index=stored / "shards.index", groups="json.patient")
+    assert summary(module.batch()) == close_to(expected["index"])
 
 
 def test_the_pixel_cache_of_an_archive_is_used_as_it_is(stored, expected):

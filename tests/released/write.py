@@ -35,6 +35,10 @@ def write(folder):
     (folder / "audit.json").write_text(report.to_json() + "\n", "utf-8")
     expected["audit"] = ld.ImageFolderDataModule("photos", val_split=0, exclude=report).indices().tolist()
 
+    index = folder / "shards.index"
+    assert main(["index", data.write_shards(), "--output", str(index), "--field", "json.patient"]) == 0
+    expected["index"] = summary(runs.shards(index=index, groups="json.patient").batch())
+
     expected["zip_cache"] = summary(runs.cached_zip(folder / "zip_cache").batch())
     expected["frames_cache"] = summary(runs.cached_frames(runs.Frames(), folder / "frames_cache").batch())
     for lock in folder.rglob("*.lock"):

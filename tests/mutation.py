@@ -39,6 +39,13 @@ def of_text(content, rng):
     return b"".join(pieces)
 
 
+def of_paths(content, rng):
+    """Like `of_text`, but no path in the result can lead out of its folder, to files that are not the test's own."""
+    damaged = of_text(content, rng).translate(None, b"\\~")
+    relative = re.sub(rb"(?<![\w.])/", b"", damaged)
+    return re.sub(rb"\.\.+", b".", relative)
+
+
 def of_json(content, rng, keys=None):
     """Replace or remove one value at any depth; given `keys`, one at or below any of them."""
     if rng.random() < 0.2:

@@ -71,11 +71,8 @@ def yolo(root, damaged, line="1 0.5 0.5 0.25 0.5", more="", **options):
         put(root / f"labels/train/{name}.txt", f"{line}\n0{line[1:]}\n")
     put(root / "list.txt", "".join(f"./images/train/{name}.png\n" for name in NAMES))
     put(root / "data.yaml", f"path: .\ntrain: list.txt\nnames:\n  0: cat\n  1: 'dog'\n{more}")
-    return Case(
-        root / damaged,
-        partial(ld.YoloDataModule, root / "data.yaml", **options),
-        describes_others=damaged == "list.txt",
-    )
+    module = partial(ld.YoloDataModule, root / "data.yaml", **options)
+    return Case(root / damaged, module, mutation.of_paths, describes_others=damaged == "list.txt")
 
 
 def pascal(root, damaged, damage=mutation.of_text, **options):

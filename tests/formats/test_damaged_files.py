@@ -48,7 +48,7 @@ def check_objects(target, size, class_count):
 
 
 def check_damage(case, root, content, whole, seed):
-    case.file.write_bytes(case.damage(content, random.Random(seed)))
+    case.file.write_bytes(case.damage(content, random.Random(seed)) if seed else b"")
     try:
         batches = served(case)
     except ld.DataError as error:

@@ -49,6 +49,8 @@ def split_by_lists(tree: Tree, lists: Mapping[str, str], pairs: Sequence[Pair]) 
                 splits[split].append(pair)
             elif listed_in[pair] != path:
                 raise DataError(f'{tree.describe(listed_in[pair])} and {path} both list "{line}". Remove it from one.')
+    if "train" in splits and not splits["train"]:
+        raise DataError(f"{tree.describe(lists['train'])} is empty. List the training images in it, or remove it.")
     return splits
 
 

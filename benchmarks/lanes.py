@@ -2,7 +2,6 @@
 
 import gc
 import io
-import multiprocessing
 import random
 import resource
 import tempfile
@@ -79,8 +78,7 @@ def billion() -> list[tuple[str, str]]:
     """Starting and resuming, and the memory that they take."""
     imported = peak_megabytes()
     with tempfile.TemporaryDirectory() as folder:
-        with multiprocessing.get_context("fork").Pool(1) as writer:  # whose memory is not the loader's
-            writer.apply(write_billion, [Path(folder)])
+        write_billion(Path(folder))
         ld.WebDatasetDataModule(train=f"{folder}/00000.tar", lengths=10_000, classes=1000, val_split=0).batch()
         before = peak_megabytes()  # with the libraries and the kernels
         starting, resuming = first_batch(Path(folder), resume=False), first_batch(Path(folder), resume=True)

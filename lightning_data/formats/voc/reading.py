@@ -117,6 +117,8 @@ def _records(files: VocFiles, image_sets: Mapping[str, str] | None, masks: bool)
     by_name, records = files.annotations_by_name(), {}
     for split, path in lists.items():
         names = files.names_in(path)
+        if split == "train" and not names:
+            raise DataError(f"{files.tree.describe(path)} is empty. List the training images in it, or remove it.")
         if not image_sets and stem(path) == "trainval" and "val" in lists:
             validated = set(files.names_in(lists["val"]))
             names = [name for name in names if name not in validated]

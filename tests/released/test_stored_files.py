@@ -14,7 +14,7 @@ from lightning_data.cli.configs import build_data
 from tests.released import data, runs
 from tests.released.summary import close_to, summary
 
-RELEASES = [Path(__file__).with_name("0.1.0")]
+RELEASES = [Path(__file__).with_name(version) for version in ("0.1.0", "0.2.0")]
 
 
 def checkpoints_of(names):

@@ -1,0 +1,118 @@
+# lightning.pytorch==2.6.6
+# lightning_data config format 1
+seed_everything: 7
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: null
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 15
+  min_epochs: null
+  max_steps: 1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: null
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: null
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: lightning_data.models.Classifier
+  init_args:
+    backbone: null
+    pretrained: false
+    width: 2
+    learning_rate: 0.005
+    weight_decay: 0.05
+    task: null
+data:
+  class_path: lightning_data.ImageFolderDataModule
+  init_args:
+    data_dir: photos
+    num_words: 20000
+    sequence_length: 100
+    word_index: null
+    tokenizer: null
+    text_column: null
+    channels: 3
+    pixel_range: null
+    apply_exif: true
+    reduced_decode: true
+    jpeg_decoder: builtin
+    on_error: raise
+    cache: false
+    cache_max_side: null
+    classes:
+    - cat
+    - ant
+    - bee
+    task: null
+    image_column: null
+    label_column: null
+    label_separator: null
+    folder_rule: torchvision
+    batch_size: 4
+    global_batch_size: null
+    eval_batch_size: null
+    substeps: null
+    num_workers: 0
+    pin_memory: null
+    seed: null
+    split_seed: 42
+    subset_seed: null
+    groups: null
+    val_split: 0.2
+    num_folds: null
+    fold: null
+    fold_column: null
+    split_column: null
+    test_split: null
+    train_subset: null
+    eval_subset: null
+    subset_method: stratified
+    shuffle: true
+    drop_last: true
+    balance_classes: false
+    sample_weights: null
+    repeats: 1
+    image_size: null
+    recipe:
+      name: imagenet
+      image_size: 16
+    train_transforms: null
+    eval_transforms: null
+    returns: null
+    exclude: null
+    hold_signals: true
+    labels_file: null
+optimizer: null
+lr_scheduler: null
+ckpt_path: null
+weights_only: null

@@ -20,16 +20,19 @@ _MOST_BYTES = 2**23  # with more, nothing is gained
 
 
 def assemble_joined(dataset: SplitDataset, steps: Iterable[Step | Sequence[int]]) -> Iterator[WorkerBatch]:
-    """The batch of each step, for a batcher that is `divisible`. The first is made alone, and shows how many fit."""
-    steps = iter(steps)
-    for samples in islice(steps, 1):
-        first = dataset.assemble(samples)
-        size = sum(leaf.nbytes for leaf in tree_leaves(first.payload) if isinstance(leaf, Tensor))
-        count = min(_MOST_STEPS, max(1, _MOST_BYTES // size))
-        yield first
-        while upcoming := list(islice(steps, count)):
-            for _, alike in groupby(upcoming, _shared_by_samples):
-                yield from _together(dataset, list(alike))
+    """The batch of each step, for a batcher that is `divisible`."""
+    for _, alike in groupby(steps, _shared_by_samples):
+        yield from _in_groups(dataset, alike)
+
+
+def _in_groups(dataset: SplitDataset, steps: Iterator[Step | Sequence[int]]) -> Iterator[WorkerBatch]:
+    """The batches of steps that are alike. The first is made alone, and shows how many fit."""
+    first = dataset.assemble(next(steps))
+    size = sum(leaf.nbytes for leaf in tree_leaves(first.payload) if isinstance(leaf, Tensor))
+    count = min(_MOST_STEPS, max(1, _MOST_BYTES // size))
+    yield first
+    while upcoming := list(islice(steps, count)):
+        yield from _together(dataset, upcoming)
 
 
 def _shared_by_samples(samples: Step | Sequence[int]) -> tuple[int, int]:

@@ -25,10 +25,14 @@ class ArraySource(Source):
     def __len__(self) -> int:
         return len(self.images)
 
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether kernels can take the images as they lie, so that `read` copies none."""
+        return self.images.dtype == np.uint8 and self.images.flags.c_contiguous and self.images.size > 0
+
     def read(self, rows: np.ndarray) -> Picked | np.ndarray:
         images = self.images if self.images.ndim == 4 else self.images[..., None]
-        ready = images.dtype == np.uint8 and images.flags.c_contiguous and images.size
-        return Picked(images, rows) if ready else images[rows]
+        return Picked(images, rows) if self.is_read_in_place else images[rows]
 
     def fingerprint(self) -> int:
         return checksum([self.images[:: 1 + len(self) // _FINGERPRINTED_ROWS]], super().fingerprint())

@@ -168,7 +168,11 @@ class ClassificationBatcher(PictureBatcher):
 
     @property
     def divisible(self) -> bool:
-        return not self.wants_workers  # arrays that are only cropped and mirrored
+        """Arrays that are only cropped and mirrored. A user's op or source may count on getting just one batch."""
+        if type(self.source) is not ArraySource or not self.source.is_read_in_place or not self.stack.is_light:
+            return False
+        ops = [member for op in self.stack.ops for member in members(op)]
+        return all(type(op).__module__.startswith("lightning_data.") for op in ops)
 
     def divide(self, payload: _Payload, parts: Sequence[slice]) -> list[_Payload]:
         views, augmented, _, _ = payload

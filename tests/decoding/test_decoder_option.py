@@ -6,10 +6,12 @@ import tarfile
 import numpy as np
 import pytest
 import torch
+import yaml
 from PIL import Image
 
 import lightning_data as ld
 from lightning_data import transforms as T
+from lightning_data.cli.configs import build_data
 
 USUAL = {"val_split": 0, "batch_size": 4, "num_workers": 0}
 
@@ -40,6 +42,12 @@ def from_shards(root, **options):
     return ld.WebDatasetDataModule([str(root.with_name("0.tar"))], returns=("image",), **USUAL | options).batch()
 
 
+def from_config(root, **options):
+    data = {"class_path": "ImageFolderDataModule", "init_args": {"data_dir": str(root), **USUAL | options}}
+    (config := root.with_name("config.yaml")).write_text(yaml.safe_dump({"data": data}), "utf-8")
+    return build_data(config).batch()
+
+
 USES = {
     "workers": lambda root, **options: epoch(module(root, num_workers=1, **options)),
     "samples": lambda root, **options: module(root, **options).dataset("train")[0],
@@ -49,6 +57,7 @@ USES = {
     "preprocess": lambda root, **options: module(root, **options).preprocess(root / "a" / "0.jpg"),
     "new images": lambda root, **options: ld.NewImages(root, like=module(root, **options)).batch("predict"),
     "shards": from_shards,
+    "config": from_config,
 }
 
 

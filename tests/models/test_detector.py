@@ -78,7 +78,8 @@ print(trainer.validate(model, data, verbose=False)[0]["val_map"])
 @pytest.mark.parametrize("target_format", FORMATS)
 def test_the_detector_trains_on_each_format(folder, target_format):
     data = small(folder, target_format, batch_size=2)
-    model = Detector(data.num_classes, min_size=96, max_size=128)
+    sizes = {"min_size": 96, "max_size": 128} if target_format == "torchvision" else {}
+    model = Detector(data.num_classes, **sizes)
     model.network.rpn._post_nms_top_n = {"training": 20, "testing": 20}  # the box head is most of the time
     head = model.network.roi_heads.box_predictor.cls_score.weight
     before, trainer = head.detach().clone(), L.Trainer(accelerator="cpu", fast_dev_run=True, **QUIET)

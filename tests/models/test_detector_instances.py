@@ -24,7 +24,8 @@ def pair(part, target_format="torchvision", count=2):
     options |= {"pad_to": 96, "max_boxes": 3} if target_format == "padded" else {}
     data = served([T.RandomHorizontalFlip(1), T.ToRange()], Painted(count=count), batch_size=2, **options)
     points = {"num_keypoints": 3} if part == "keypoints" else {}
-    return Detector(data.num_classes, SMALL[part], min_size=64, max_size=96, **points), data
+    sizes = {"min_size": 64, "max_size": 96} if target_format == "torchvision" else {}
+    return Detector(data.num_classes, SMALL[part], **sizes, **points), data
 
 
 @pytest.mark.parametrize(("part", "target_format"), list(zip(["masks", "keypoints"] * 2, FORMATS[::-1], strict=True)))

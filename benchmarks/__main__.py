@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context, set_start_method
 from pathlib import Path
@@ -47,7 +48,15 @@ def main(chosen: list[str]) -> None:
         sys.exit(f"The sample data is not in {inputs.SAMPLES}. Set LIGHTNING_DATA_SAMPLES to its folder.")
     with tempfile.TemporaryDirectory() as folder:
         chart = Path(folder, "chart.png")
-        figures = {name: _measured(name, chart) for name in chosen or sections}
+        figures, failed = {}, []
+        for name in chosen or sections:
+            try:
+                figures[name] = _measured(name, chart)
+            except Exception:  # a long run should show every fault, not only its first
+                traceback.print_exc()
+                failed.append(name)
+        if failed:
+            sys.exit(f"The page is unchanged, because these sections failed: {', '.join(failed)}.")
         if not chosen:
             _write(figures, chart)
 

@@ -17,6 +17,12 @@ from tests.results.pages import headline
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* subset has lost")  # a tenth of a tiny layout
 
+SMALLER = {  # at their own sizes, the networks take half a minute each
+    "ade20k": ["--data.image_size=64"],
+    "coco_huggingface": ["--data.recipe.max_size=192"],
+    "coco_padded": ["--data.recipe.max_size=192"],
+}
+
 
 @pytest.fixture(scope="module")
 def on_layout(tmp_path_factory, samples):
@@ -48,6 +54,7 @@ def test_every_config_trains(name, on_layout, tmp_path, monkeypatch):
     short = {"max_epochs": 1, "limit_train_batches": 2, "limit_val_batches": 2, "num_sanity_val_steps": 0}
     arguments = [f"--trainer.{option}={value}" for option, value in short.items()]
     arguments += [f"--data.{size}=2", "--data.eval_batch_size=2", "--data.num_workers=0", "--trainer.accelerator=cpu"]
+    arguments += SMALLER.get(name, [])
     assert main(["fit", "--config", f"configs/{name}.yaml", *on_layout(name), *arguments]) == 0
     saved = torch.load(next(Path("lightning_logs").rglob("*.ckpt")))
     assert saved["global_step"] == 2 * options.get("substeps", 1)

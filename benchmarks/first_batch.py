@@ -8,7 +8,6 @@ from pathlib import Path
 
 from benchmarks import inputs, peers
 
-_CHECKOUT = Path(__file__).resolve().parents[1]
 _PROGRAM = """
 import sys, time
 import lightning_data as ld
@@ -30,10 +29,10 @@ def measure() -> list[tuple[str, str]]:
     """What was measured, and the figure."""
     with tempfile.TemporaryDirectory() as name:
         root = inputs.imagenet(Path(name), 64)
-        ours = first_batch(Path(sys.executable), _CHECKOUT, root)
+        ours = first_batch(Path(sys.executable), peers.CHECKOUT, root)
         rows = [("The first `vit` batch, with no kernel compiled (CPU time)", f"{ours:.1f} s")]
         if peers.is_installed("release"):
-            before = first_batch(peers.folder_of("release") / "bin" / "python", Path(name), root)
+            before = first_batch(peers.python_of("release"), Path(name), root)
             rows.append(("The same in the first release", f"{before:.1f} s, {before / ours:.1f} times as long"))
     return rows
 

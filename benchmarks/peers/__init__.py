@@ -10,8 +10,8 @@ from typing import Any
 
 from benchmarks.timing import Pass, passes
 
-_CHECKOUT = Path(__file__).resolve().parents[2]
-_ENVIRONMENTS = Path(os.environ.get("LIGHTNING_DATA_PEERS", _CHECKOUT / ".peers"))
+CHECKOUT = Path(__file__).resolve().parents[2]
+_ENVIRONMENTS = Path(os.environ.get("LIGHTNING_DATA_PEERS", CHECKOUT / ".peers"))
 
 
 def folder_of(peer: str) -> Path:
@@ -19,22 +19,27 @@ def folder_of(peer: str) -> Path:
     return _ENVIRONMENTS / peer
 
 
+def python_of(peer: str) -> Path:
+    """The interpreter of the peer's environment."""
+    return folder_of(peer) / "bin" / "python"
+
+
 def is_installed(peer: str) -> bool:
     """Whether the peer's environment exists."""
-    return (_ENVIRONMENTS / peer / "bin" / "python").exists()
+    return python_of(peer).exists()
 
 
 def output_of(peer: str, module: str, *arguments: str) -> str:
     """What a module of this package prints when it is run once in the peer's environment."""
-    command = [_ENVIRONMENTS / peer / "bin" / "python", "-m", f"{__name__}.{module}", *arguments]
-    return subprocess.run(command, cwd=_CHECKOUT, stdout=subprocess.PIPE, text=True, check=True).stdout
+    command = [python_of(peer), "-m", f"{__name__}.{module}", *arguments]
+    return subprocess.run(command, cwd=CHECKOUT, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 @contextmanager
 def started(peer: str, workload: str, data: Path) -> Iterator[Pass]:
     """Passes over a workload in the peer's process."""
-    command = [_ENVIRONMENTS / peer / "bin" / "python", "-m", f"{__name__}.with_{peer}", workload, data]
-    with subprocess.Popen(command, cwd=_CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    command = [python_of(peer), "-m", f"{__name__}.with_{peer}", workload, data]
+    with subprocess.Popen(command, cwd=CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def one() -> float:
             assert process.stdin is not None
